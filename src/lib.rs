@@ -1,0 +1,1 @@
+//! Batched matrix multiplication on the CPU.
