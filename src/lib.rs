@@ -1,1 +1,68 @@
-//! Batched matrix multiplication on the CPU.
+//! Safe, fast batched matrix multiplication on the CPU: in pure Rust, or on MKL or OpenBLAS.
+//!
+//! ```
+//! use batchgemm::{Product, TensorRef};
+//!
+//! // Attention scores for 8 heads that share one set of keys. Nothing is copied.
+//! let (q, k) = (vec![1.0_f32; 8 * 16 * 64], vec![0.5; 16 * 64]);
+//! let q = TensorRef::new(&q, &[8, 16, 64])?;
+//! let k = TensorRef::new(&k, &[1, 16, 64])?;
+//! let scores = Product::new(q, k.transposed()).alpha(0.125).eval()?;
+//! assert_eq!(scores.shape(), [8, 16, 16]);
+//! assert_eq!(scores.as_slice()[0], 4.0);
+//! # Ok::<(), batchgemm::Error>(())
+//! ```
+//!
+//! # The doors
+//!
+//! | you have | use |
+//! |---|---|
+//! | slices and BLAS arguments | [`sgemm`], [`sgemm_batch`], [`sgemm_batch_strided`], or [`gemm`] and its kin for any [`Element`] |
+//! | tensors with any strides | [`TensorRef`] and [`TensorMut`], with [`Product`], [`matmul`], [`bmm`], [`affine`] and the rest |
+//! | one shape, many times | [`Plan`], and [`Packed`] for constant weights |
+//! | pointers | [`raw`] |
+//!
+//! # The rules
+//!
+//! They hold for every door and backend.
+//!
+//! - With `beta` zero the output is never read, and with `alpha` zero A and B are never read.
+//! - With `k` zero the product is zero; with no items, rows or columns, nothing is touched.
+//! - NaN and infinity propagate, through ReLU too.
+//! - Bad input is an [`Error`] that names its cause, and nothing has been written.
+//! - The native backend gives the same bits for any number of threads.
+
+#![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+// The layers, from the ground up. Each imports only from those before it.
+mod options;
+
+mod error;
+mod number;
+mod view;
+
+mod problem;
+
+mod backend;
+
+mod schedule;
+
+mod element;
+
+mod blas;
+mod ops;
+pub mod raw;
+
+pub use blas::*;
+pub use element::Element;
+pub use error::{Error, Operand};
+pub use ops::*;
+pub use options::{Activation, Backend, Isa, Options};
+pub use problem::BatchRule;
+pub use schedule::Route;
+pub use view::{Tensor, TensorMut, TensorRef};

@@ -1,0 +1,44 @@
+//! The BLAS door: CBLAS's names and argument order, on slices.
+
+#![expect(clippy::too_many_arguments, reason = "the argument lists are CBLAS's")]
+
+mod grouped;
+mod strided;
+mod typed;
+
+pub use grouped::{Group, gemm_batch, gemm_batch_with};
+pub use strided::{gemm, gemm_batch_strided, gemm_batch_strided_with, gemm_with};
+pub use typed::*;
+
+use crate::problem::Storage;
+
+/// How the matrices of a BLAS call are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Rows are contiguous, and a leading dimension is the distance between them.
+    RowMajor,
+    /// Columns are contiguous, and a leading dimension is the distance between them.
+    ColMajor,
+}
+
+/// What is done to a stored matrix before it enters the product: BLAS's `op`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Transpose {
+    /// Nothing.
+    No,
+    /// It is transposed.
+    Yes,
+    /// It is transposed and conjugated. For real elements this equals [`Transpose::Yes`].
+    Conjugate,
+}
+
+#[inline(always)]
+fn storage(layout: Layout, transpose: Transpose, leading: usize) -> Storage {
+    Storage {
+        row_major: (layout == Layout::RowMajor) == (transpose == Transpose::No),
+        leading,
+        conjugate: transpose == Transpose::Conjugate,
+    }
+}

@@ -1,0 +1,53 @@
+//! The types that matrices can hold.
+
+use core::fmt::Debug;
+
+use crate::schedule::Compiled;
+
+/// A type that matrices can hold. The trait is sealed.
+///
+/// | type | feature | `Scalar` | arithmetic |
+/// |---|---|---|---|
+/// | `f32`, `f64` | | itself | IEEE, fused where the processor can |
+/// | `u8`, `i8`, `i16`, `i32`, `i64` | | itself | wrapping |
+/// | `half::f16`, `half::bf16` | `half` | `f32` | summed in `f32` over all of k, rounded once |
+/// | `num_complex::Complex<f32>`, `Complex<f64>` | `complex` | itself | four real products each |
+///
+/// ```
+/// use batchgemm::{Element, Error, Product, Tensor, TensorRef};
+///
+/// fn gram<T: Element>(x: TensorRef<T>, scale: T::Scalar) -> Result<Tensor<T>, Error> {
+///     Product::new(x.transposed(), x).alpha(scale).eval()
+/// }
+///
+/// assert_eq!(gram(TensorRef::new(&[3_u8, 4], &[2, 1])?, 11)?.as_slice(), [19]); // 275, wrapped
+/// # Ok::<(), Error>(())
+/// ```
+#[expect(private_bounds, reason = "the private supertrait is the seal")]
+pub trait Element:
+    Compiled<Wide: From<<Self as Element>::Scalar>>
+    + Copy
+    + Default
+    + Debug
+    + PartialEq
+    + Send
+    + Sync
+    + 'static
+{
+    /// The type of `alpha` and `beta`.
+    type Scalar: Copy + Default + Debug + PartialEq + Send + Sync + 'static;
+}
+
+macro_rules! elements {
+    ($($type:ty => $scalar:ty),+) => {$(
+        impl Element for $type {
+            type Scalar = $scalar;
+        }
+    )+};
+}
+
+elements!(f32 => f32, f64 => f64, u8 => u8, i8 => i8, i16 => i16, i32 => i32, i64 => i64);
+#[cfg(feature = "half")]
+elements!(half::f16 => f32, half::bf16 => f32);
+#[cfg(feature = "complex")]
+elements!(num_complex::Complex<f32> => Self, num_complex::Complex<f64> => Self);

@@ -1,0 +1,194 @@
+//! Why a call was refused.
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+use core::fmt;
+
+use crate::options::{Backend, Isa};
+
+/// The argument that an [`Error`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operand {
+    /// The left operand.
+    A,
+    /// The right operand.
+    B,
+    /// The tensor that `beta` scales.
+    Input,
+    /// The bias.
+    Bias,
+    /// The output, which BLAS calls C.
+    Output,
+    /// A view that is not yet part of any operation.
+    View,
+}
+
+impl fmt::Display for Operand {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::A => "A",
+            Self::B => "B",
+            Self::Input => "the input",
+            Self::Bias => "the bias",
+            Self::Output => "the output C",
+            Self::View => "the view",
+        })
+    }
+}
+
+/// Why a call was refused. A call that returns one has written nothing.
+///
+/// ```
+/// use batchgemm::{Error, TensorRef};
+///
+/// let error = TensorRef::new(&[1.0_f32; 5], &[2, 3]).unwrap_err();
+/// assert!(matches!(error, Error::BufferTooShort { needed: 6, len: 5, .. }));
+/// assert_eq!(error.to_string(), "the view needs 6 elements, but its slice has 5");
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message explains its fields")]
+pub enum Error {
+    /// A slice ends before the last element that is asked of it.
+    #[error("{operand} needs {needed} elements, but its slice has {len}")]
+    #[non_exhaustive]
+    BufferTooShort { operand: Operand, needed: usize, len: usize },
+
+    /// Negative strides lead to before the start of the slice.
+    #[error("negative strides reach {reach} elements back from offset {offset}, out of the slice")]
+    #[non_exhaustive]
+    BeforeBuffer { offset: usize, reach: usize },
+
+    /// A leading dimension is shorter than the row or column that it spans, or is zero.
+    #[error("the leading dimension of {operand} is {value}, but must be at least {minimum}")]
+    #[non_exhaustive]
+    LeadingDimension { operand: Operand, value: usize, minimum: usize },
+
+    /// An element count or an offset does not fit `isize`.
+    #[error("the extent of {operand}, of shape {shape:?}, overflows isize")]
+    #[non_exhaustive]
+    Overflow { operand: Operand, shape: Vec<usize> },
+
+    /// Two indices of an output may name the same element.
+    #[error("the output overlaps itself on axis {axis}: shape {shape:?}, strides {strides:?}")]
+    #[non_exhaustive]
+    OverlappingOutput { axis: usize, shape: Vec<usize>, strides: Vec<isize> },
+
+    /// An operand has a number of axes that the operation does not take.
+    #[error("{operand} has shape {shape:?}, but its rank must be {}", RankRange(*.min, *.max))]
+    #[non_exhaustive]
+    Rank { operand: Operand, shape: Vec<usize>, min: usize, max: usize },
+
+    /// A shape and its strides differ in length.
+    #[error("shape {shape:?} needs one stride for each axis, but has strides {strides:?}")]
+    #[non_exhaustive]
+    StrideCount { shape: Vec<usize>, strides: Vec<isize> },
+
+    /// Two operands do not fit together.
+    #[error(
+        "axis {axis} of {operand}, of shape {shape:?}, does not match {other}, of shape {other_shape:?}"
+    )]
+    #[non_exhaustive]
+    ShapeMismatch {
+        operand: Operand,
+        axis: usize,
+        shape: Vec<usize>,
+        other: Operand,
+        other_shape: Vec<usize>,
+    },
+
+    /// An operand does not have the shape that is required of it, and cannot be broadcast to it.
+    #[error("axis {axis} of {operand}, of shape {shape:?}, does not fit shape {expected:?}")]
+    #[non_exhaustive]
+    WrongShape { operand: Operand, axis: usize, shape: Vec<usize>, expected: Vec<usize> },
+
+    /// An axis does not exist.
+    #[error("shape {shape:?} has no axis {axis}")]
+    #[non_exhaustive]
+    Axis { axis: usize, shape: Vec<usize> },
+
+    /// A list of axes does not name each axis once.
+    #[error("{axes:?} is not a permutation of the axes of shape {shape:?}")]
+    #[non_exhaustive]
+    Permutation { axes: Vec<usize>, shape: Vec<usize> },
+
+    /// A range or an index lies outside its axis.
+    #[error("{start}..{end} is not within axis {axis} of shape {shape:?}")]
+    #[non_exhaustive]
+    Range { axis: usize, start: usize, end: usize, shape: Vec<usize> },
+
+    /// A step of zero was asked for.
+    #[error("the step along axis {axis} is zero")]
+    #[non_exhaustive]
+    ZeroStep { axis: usize },
+
+    /// No strides give the elements of a view the new shape.
+    #[error("shape {shape:?} with strides {strides:?} cannot be viewed as shape {target:?}")]
+    #[non_exhaustive]
+    Reshape { shape: Vec<usize>, strides: Vec<isize>, target: Vec<usize> },
+
+    /// The three lists of a group differ in length.
+    #[error("the lists hold {a} A, {b} B and {c} C matrices, but must be equally long")]
+    #[non_exhaustive]
+    ListLengths { a: usize, b: usize, c: usize },
+
+    /// A group of a grouped batch was refused, as a whole or for one of its items.
+    #[error("group {group}{}: {cause}", ItemSuffix(*.item))]
+    #[non_exhaustive]
+    Group { group: usize, item: Option<usize>, cause: Box<Error> },
+
+    /// A plan was run without a slice for one of its operands.
+    #[error("the plan needs a slice for {operand}")]
+    #[non_exhaustive]
+    MissingBuffer { operand: Operand },
+
+    /// A plan was given a slice for an operand that it lacks, or holds packed.
+    #[error("the plan takes no slice for {operand}")]
+    #[non_exhaustive]
+    UnusedBuffer { operand: Operand },
+
+    /// The options of an operation contradict each other or its operands.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Unsupported { reason: &'static str },
+
+    /// There is no memory for an owned result.
+    #[error("cannot allocate a tensor of shape {shape:?}")]
+    #[non_exhaustive]
+    Allocation { shape: Vec<usize> },
+
+    /// A backend that was asked for is not built in, or cannot be used.
+    #[error("backend {backend} is not available: {reason}")]
+    #[non_exhaustive]
+    BackendUnavailable { backend: Backend, reason: &'static str },
+
+    /// An instruction set that was asked for is missing from the processor or the build.
+    #[error("instruction set {isa} is not available on this processor or in this build")]
+    #[non_exhaustive]
+    IsaUnavailable { isa: Isa },
+
+    /// An environment variable has a value that means nothing.
+    #[error("{name} is {value:?}, but must be {expected}")]
+    #[non_exhaustive]
+    Setting { name: &'static str, value: String, expected: &'static str },
+}
+
+struct RankRange(usize, usize);
+
+impl fmt::Display for RankRange {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self(min, max) if min == max => write!(formatter, "{min}"),
+            Self(0, max) => write!(formatter, "at most {max}"),
+            Self(min, max) => write!(formatter, "from {min} to {max}"),
+        }
+    }
+}
+
+struct ItemSuffix(Option<usize>);
+
+impl fmt::Display for ItemSuffix {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.map_or(Ok(()), |item| write!(formatter, ", item {item}"))
+    }
+}

@@ -1,0 +1,119 @@
+//! Check and choose once, run many times.
+
+use core::fmt;
+
+use super::Product;
+use crate::{
+    element::Element,
+    error::Error,
+    schedule::{Buffers, Prepared, Route},
+    view::TensorMut,
+};
+
+/// A [`Product`] whose shapes have been checked and whose kernels have been chosen, to be run on
+/// new data any number of times.
+///
+/// A plan keeps the shape, the strides and the offset of each view, and borrows nothing. Each run
+/// takes slices in place of those that the views were made from, and checks only their lengths.
+/// (For a view from raw parts, that slice starts at its lowest element.) On one thread, and with
+/// feature `std`, no run after the first allocates.
+///
+/// ```
+/// use batchgemm::{Plan, Product, TensorMut, TensorRef};
+///
+/// let (zeros, mut c) = ([0.0_f32; 4], [0.0; 4]);
+/// let square = TensorRef::new(&zeros, &[2, 2])?;
+/// let plan = Plan::new(Product::new(square, square), &TensorMut::new(&mut c, &[2, 2])?)?;
+///
+/// plan.run(&[1.0, 2.0, 3.0, 4.0], &[5.0, 6.0, 7.0, 8.0], &mut c)?;
+/// assert_eq!(c, [19.0, 22.0, 43.0, 50.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Plan<T: Element> {
+    prepared: Prepared<T>,
+}
+
+impl<T: Element> Plan<T> {
+    /// Plans `product.write_to(out)`. No element is touched. A [`Packed`](crate::Packed) B stays
+    /// with the plan.
+    ///
+    /// # Errors
+    /// As [`Product::write_to`].
+    pub fn new(product: Product<'_, T>, out: &TensorMut<'_, T>) -> Result<Self, Error> {
+        Ok(Self { prepared: product.prepare(out)? })
+    }
+
+    /// Runs a plan whose only operands are A and B.
+    ///
+    /// # Errors
+    /// As [`Self::run_with`].
+    #[inline]
+    pub fn run(&self, a: &[T], b: &[T], out: &mut [T]) -> Result<(), Error> {
+        self.run_with(PlanInputs::new(a).b(b), out)
+    }
+
+    /// Runs any plan.
+    ///
+    /// # Errors
+    /// If a slice is too short, is missing, or is given for an operand that takes none.
+    #[inline]
+    pub fn run_with(&self, inputs: PlanInputs<'_, T>, out: &mut [T]) -> Result<(), Error> {
+        self.prepared.run(inputs.0, out)
+    }
+
+    /// How the plan runs.
+    #[must_use]
+    pub fn route(&self) -> Route {
+        self.prepared.route()
+    }
+}
+
+impl<T: Element> fmt::Debug for Plan<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Plan").field("route", &self.route()).finish_non_exhaustive()
+    }
+}
+
+/// The slices for one run of a [`Plan`]: one for each view that its product had.
+///
+/// ```
+/// use batchgemm::{Packed, Plan, PlanInputs, Product, TensorMut, TensorRef};
+///
+/// let weights = Packed::new(TensorRef::new(&[5, 6, 7, 8], &[2, 2])?)?;
+/// let (row, mut y) = (TensorRef::new(&[0; 2], &[2])?, [0; 2]);
+/// let layer = Plan::new(Product::new(row, &weights).bias(row), &TensorMut::new(&mut y, &[2])?)?;
+///
+/// layer.run_with(PlanInputs::new(&[1, 2]).bias(&[100, 200]), &mut y)?;
+/// assert_eq!(y, [119, 222]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct PlanInputs<'a, T>(Buffers<'a, T>);
+
+impl<'a, T> PlanInputs<'a, T> {
+    /// The slice for A.
+    #[inline]
+    pub fn new(a: &'a [T]) -> Self {
+        Self(Buffers { a, b: None, input: None, bias: None })
+    }
+
+    /// The slice for B, unless it is packed.
+    #[inline]
+    pub fn b(self, b: &'a [T]) -> Self {
+        Self(Buffers { b: Some(b), ..self.0 })
+    }
+
+    /// The slice for the [input](Product::input).
+    #[inline]
+    pub fn input(self, input: &'a [T]) -> Self {
+        Self(Buffers { input: Some(input), ..self.0 })
+    }
+
+    /// The slice for the [bias](Product::bias).
+    #[inline]
+    pub fn bias(self, bias: &'a [T]) -> Self {
+        Self(Buffers { bias: Some(bias), ..self.0 })
+    }
+}

@@ -1,0 +1,167 @@
+//! The general product.
+
+use core::fmt;
+
+use super::RightOperand;
+use crate::{
+    element::Element,
+    error::Error,
+    number::Number,
+    options::{Activation, Backend, Options},
+    problem::{BatchRule, ViewProduct},
+    schedule::{Prepared, Route, Settings},
+    view::{Tensor, TensorMut, TensorRef},
+};
+
+/// The general product: `activation(alpha * A B + beta * input + bias)`.
+///
+/// A and B follow NumPy's `matmul`. The last two axes of each are a matrix, and the axes before
+/// them broadcast against each other. An operand with one axis is a vector, and leaves no axis in
+/// the result. The input and the bias broadcast to the shape of the result.
+///
+/// ```
+/// use batchgemm::{Product, TensorMut, TensorRef};
+///
+/// // Two items on the left, one matrix on the right.
+/// let a = TensorRef::new(&[1.0_f32, 2.0, 3.0, 4.0], &[2, 1, 2])?;
+/// let b = TensorRef::new(&[5.0, 6.0, 7.0, 8.0], &[2, 2])?;
+///
+/// let owned = Product::new(a, b).eval()?;
+/// assert_eq!(owned.shape(), [2, 1, 2]);
+/// assert_eq!(owned.as_slice(), [19.0, 22.0, 43.0, 50.0]);
+///
+/// // Accumulated in place, on one thread.
+/// let mut c = [100.0; 4];
+/// let out = TensorMut::new(&mut c, &[2, 1, 2])?;
+/// Product::new(a, b).alpha(-1.0).beta(1.0).threads(1).write_to(out)?;
+/// assert_eq!(c, [81.0, 78.0, 57.0, 50.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+#[must_use = "a product does nothing until `write_to` or `eval`"]
+pub struct Product<'a, T: Element> {
+    views: ViewProduct<'a, T>,
+    options: Options,
+}
+
+impl<'a, T: Element> Product<'a, T> {
+    /// `A B`, where `b` is a view or a [`&Packed`](crate::Packed). Nothing is checked yet.
+    pub fn new(a: TensorRef<'a, T>, b: impl Into<RightOperand<'a, T>>) -> Self {
+        let views = ViewProduct {
+            a,
+            b: b.into().0,
+            input: None,
+            bias: None,
+            alpha: Number::ONE,
+            beta: None,
+            relu: false,
+            rule: BatchRule::Broadcast,
+        };
+        Self { views, options: Options::new() }
+    }
+
+    /// Scales `A B`. The default is one. With zero, A and B are never read.
+    pub fn alpha(mut self, alpha: T::Scalar) -> Self {
+        self.views.alpha = alpha.into();
+        self
+    }
+
+    /// Scales the [input](Self::input) or, without one, what the output held before. The default
+    /// is one with an input and zero without. With zero, neither is ever read.
+    pub fn beta(mut self, beta: T::Scalar) -> Self {
+        self.views.beta = Some(beta.into());
+        self
+    }
+
+    /// Adds `beta * input`. What the output held before is then ignored.
+    pub fn input(mut self, input: TensorRef<'a, T>) -> Self {
+        self.views.input = Some(input);
+        self
+    }
+
+    /// Adds `bias`, unscaled: shape `[n]` for all items, or `[items, 1, n]` for one each.
+    pub fn bias(mut self, bias: TensorRef<'a, T>) -> Self {
+        self.views.bias = Some(bias);
+        self
+    }
+
+    /// Applies `activation` to each element, last of all.
+    pub fn activation(mut self, activation: Activation) -> Self {
+        self.views.relu = match activation {
+            Activation::Identity => false,
+            Activation::Relu => true,
+        };
+        self
+    }
+
+    /// Pairs the items of A and B by another rule than broadcasting.
+    pub fn batch_rule(mut self, rule: BatchRule) -> Self {
+        self.views.rule = rule;
+        self
+    }
+
+    /// Replaces all options, those from [`Self::backend`] and [`Self::threads`] too.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Short for [`Options::backend`].
+    pub fn backend(self, backend: Backend) -> Self {
+        self.options(self.options.backend(backend))
+    }
+
+    /// Short for [`Options::threads`].
+    pub fn threads(self, threads: usize) -> Self {
+        self.options(self.options.threads(threads))
+    }
+
+    /// Computes the product into `out`, which has exactly the shape of the result.
+    ///
+    /// # Errors
+    /// If an operand has no axis, the shapes do not fit, ReLU is asked of complex elements, or a
+    /// setting is bad or not available. Nothing is then written.
+    pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
+        let settings = Settings::new(self.options)?;
+        (T::entry().execute)(&self.views.check(out)?, settings);
+        Ok(())
+    }
+
+    /// Computes the product into a new row-major tensor.
+    ///
+    /// # Errors
+    /// As [`Self::write_to`]; if the memory cannot be had; and if `beta` is not zero but there is
+    /// no input for it to scale.
+    pub fn eval(self) -> Result<Tensor<T>, Error> {
+        if self.views.input.is_none() && self.views.beta() != Number::ZERO {
+            let reason = "beta is not zero, but a new tensor has no input for it to scale";
+            return Err(Error::Unsupported { reason });
+        }
+        let (shape, rank) = self.views.result_shape()?;
+        let mut result = Tensor::zeros(&shape[..rank])?;
+        self.write_to(result.view_mut())?;
+        Ok(result)
+    }
+
+    /// How [`Self::write_to`] would compute the product into `out`. No element is touched.
+    ///
+    /// # Errors
+    /// As [`Self::write_to`].
+    pub fn route(&self, out: &TensorMut<'_, T>) -> Result<Route, Error> {
+        Ok(self.prepare(out)?.route())
+    }
+
+    pub(super) fn prepare(&self, out: &TensorMut<'_, T>) -> Result<Prepared<T>, Error> {
+        (T::entry().prepare)(&self.views, out, Settings::new(self.options)?)
+    }
+}
+
+impl<T: Element> fmt::Debug for Product<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Product")
+            .field("a", &self.views.a)
+            .field("b", &self.views.b)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,174 @@
+//! From BLAS arguments on slices to a checked problem.
+
+use alloc::boxed::Box;
+use core::marker::PhantomData;
+
+use super::{Axis, Batch, Checked, Groups, List, Pointers, Problem, Source, Strides};
+use crate::{
+    error::{Error, Operand},
+    number::{Number, Stored},
+    view::validate,
+};
+
+/// How one matrix, as it enters the product, lies in its slice.
+#[derive(Clone, Copy)]
+pub(crate) struct Storage {
+    pub row_major: bool,
+    pub leading: usize,
+    pub conjugate: bool,
+}
+
+impl Storage {
+    /// A stride past `isize` saturates: the validator refuses it unless it is never used.
+    #[inline(always)]
+    fn strides(self) -> [isize; 2] {
+        let leading = saturated(self.leading);
+        if self.row_major { [leading, 1] } else { [1, leading] }
+    }
+
+    /// The length of the slice that `count` such matrices need, `step` apart.
+    #[inline(always)]
+    fn needed(
+        self,
+        operand: Operand,
+        [rows, cols]: [usize; 2],
+        (count, step): (usize, isize),
+    ) -> Result<usize, Error> {
+        let minimum = if self.row_major { cols } else { rows }.max(1);
+        if self.leading < minimum {
+            return Err(Error::LeadingDimension { operand, value: self.leading, minimum });
+        }
+        let [row, col] = self.strides();
+        Ok(validate::reach(operand, &[count, rows, cols], &[step, row, col])?.forward)
+    }
+}
+
+#[inline(always)]
+fn saturated(stride: usize) -> isize {
+    isize::try_from(stride).unwrap_or(isize::MAX)
+}
+
+/// The arguments that all items of a BLAS call share.
+#[derive(Clone, Copy)]
+pub(crate) struct SliceProduct<W> {
+    /// `[m, n, k]`.
+    pub sizes: [usize; 3],
+    /// Of A, B and C.
+    pub storage: [Storage; 3],
+    pub alpha: W,
+    pub beta: W,
+}
+
+impl<W: Number> SliceProduct<W> {
+    #[inline(always)]
+    fn problem(&self) -> Problem<W> {
+        let [a, b, c] = self.storage;
+        let strides = [a.strides(), b.strides(), c.strides()];
+        Problem {
+            conjugate_a: a.conjugate,
+            conjugate_b: b.conjugate,
+            ..Problem::in_place(self.sizes, strides, self.alpha, self.beta)
+        }
+    }
+
+    /// The lengths that A, B and C need for `count` items, `steps` apart.
+    #[inline(always)]
+    fn needed(&self, count: usize, steps: Strides) -> Result<[usize; 3], Error> {
+        let ([m, n, k], [a, b, c]) = (self.sizes, self.storage);
+        Ok([
+            a.needed(Operand::A, [m, k], (count, steps.a))?,
+            b.needed(Operand::B, [k, n], (count, steps.b))?,
+            c.needed(Operand::Output, [m, n], (count, steps.c))?,
+        ])
+    }
+
+    /// Checks a batch of `count` items, each operand's `steps` apart in one slice.
+    #[inline(always)]
+    pub fn check_strided<'a, T: Stored<Wide = W>>(
+        &self,
+        count: usize,
+        steps: [usize; 3],
+        (a, b, c): (&'a [T], &'a [T], &'a mut [T]),
+    ) -> Result<Checked<'a, T>, Error> {
+        let steps =
+            Strides::in_place(saturated(steps[0]), saturated(steps[1]), saturated(steps[2]));
+        all_hold(self.needed(count, steps)?, [a.len(), b.len(), c.len()])?;
+        let mut problem = self.problem();
+        // The leading dimension alone keeps a single matrix from overlapping itself.
+        if count != 1 {
+            let ([m, n, _], [row, col]) = (self.sizes, self.storage[2].strides());
+            validate::disjoint(&[count, m, n], &[steps.c, row, col])?;
+            problem.repeat_along(&mut [Axis { len: count, strides: steps }]);
+        }
+        problem.orient();
+        let pointers = Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
+        Ok(Checked::new(problem, Source::Strided(pointers)))
+    }
+}
+
+#[inline(always)]
+fn all_hold(needed: [usize; 3], lens: [usize; 3]) -> Result<(), Error> {
+    validate::holds(Operand::A, needed[0], lens[0])?;
+    validate::holds(Operand::B, needed[1], lens[1])?;
+    validate::holds(Operand::Output, needed[2], lens[2])
+}
+
+/// One group of a grouped batch. Both methods give the same answer each time, and the outputs
+/// are owned: whoever borrows the group mutably may write them.
+pub(crate) trait SliceGroup<T: Stored>: Sync {
+    fn product(&self) -> SliceProduct<T::Wide>;
+    fn lists(&self) -> Lists<'_, T>;
+}
+
+/// The A, B and C of each item.
+type Lists<'a, T> = (&'a [&'a [T]], &'a [&'a [T]], &'a [&'a mut [T]]);
+
+/// Groups of which every one has been checked.
+pub(crate) struct CheckedGroups<'a, T, G> {
+    groups: &'a mut [G],
+    element: PhantomData<T>,
+}
+
+impl<'a, T: Stored, G: SliceGroup<T>> CheckedGroups<'a, T, G> {
+    pub fn new(groups: &'a mut [G]) -> Result<Self, Error> {
+        for (index, group) in groups.iter().enumerate() {
+            let refusal = |item, cause| Error::Group { group: index, item, cause: Box::new(cause) };
+            let (a, b, c) = group.lists();
+            if a.len() != c.len() || b.len() != c.len() {
+                return Err(refusal(
+                    None,
+                    Error::ListLengths { a: a.len(), b: b.len(), c: c.len() },
+                ));
+            }
+            let needed =
+                group.product().needed(1, Strides::ZERO).map_err(|cause| refusal(None, cause))?;
+            for (item, ((a, b), c)) in a.iter().zip(b).zip(c).enumerate() {
+                all_hold(needed, [a.len(), b.len(), c.len()])
+                    .map_err(|cause| refusal(Some(item), cause))?;
+            }
+        }
+        Ok(Self { groups, element: PhantomData })
+    }
+}
+
+impl<T: Stored, G: SliceGroup<T>> Groups<T> for CheckedGroups<'_, T, G> {
+    fn count(&self) -> usize {
+        self.groups.len()
+    }
+
+    fn group(&self, index: usize) -> Checked<'_, T> {
+        let group = &self.groups[index];
+        let (a, b, c) = group.lists();
+        let mut problem = group.product().problem();
+        problem.batch = Batch::along(Axis { len: c.len(), strides: Strides::ZERO });
+        problem.orient();
+        // The outputs are distinct mutable borrows, held through `groups`. Reading each as a raw
+        // pointer, and not through a shared reborrow, keeps its right to write.
+        let source = Source::Lists {
+            a: List::Slices(a.as_ptr().cast()),
+            b: List::Slices(b.as_ptr().cast()),
+            c: List::Slices(c.as_ptr().cast()),
+        };
+        Checked::new(problem, source)
+    }
+}

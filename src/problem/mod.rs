@@ -1,0 +1,196 @@
+//! The checked, canonical form that every door translates into and every backend receives.
+
+mod axis;
+mod from_slices;
+mod from_views;
+mod panels;
+mod source;
+
+use alloc::vec::Vec;
+use core::mem;
+
+pub(crate) use axis::{Axis, Operands, Pointers, Strides, advance};
+pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
+pub use from_views::BatchRule;
+pub(crate) use from_views::{Right, ViewProduct};
+pub(crate) use panels::Panels;
+pub(crate) use source::{Checked, Groups, List, Source};
+
+use crate::{number::Number, options::Isa};
+
+/// What turns a sum of products into a result: `relu(alpha * sum + beta * input + bias)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Epilogue<W> {
+    pub alpha: W,
+    /// Zero means that the input is never read.
+    pub beta: W,
+    pub bias: bool,
+    pub relu: bool,
+}
+
+impl<W: Number> Epilogue<W> {
+    #[inline(always)]
+    pub fn linear(alpha: W, beta: W) -> Self {
+        Self { alpha, beta, bias: false, relu: false }
+    }
+
+    #[inline(always)]
+    pub fn reads_input(&self) -> bool {
+        self.beta != W::ZERO
+    }
+}
+
+/// The items of a batch: the first `items` steps of some nested loops.
+#[derive(Clone, Debug)]
+pub(crate) struct Batch {
+    pub items: usize,
+    /// The innermost loop, which kernels run themselves.
+    pub inner: Axis,
+    /// The loops around it, from the inside out. Most batches have none, and allocate nothing.
+    pub outer: Vec<Axis>,
+}
+
+impl Batch {
+    #[inline(always)]
+    pub fn along(inner: Axis) -> Self {
+        Self { items: inner.len, inner, outer: Vec::new() }
+    }
+}
+
+/// A batch of products, without its pointers. `W` is the type that sums are formed in.
+///
+/// After [`Problem::orient`], the strides of an axis of length one are one for the operands that
+/// move along it, so that such an axis passes every test for contiguity.
+#[derive(Clone, Debug)]
+pub(crate) struct Problem<W> {
+    /// m.
+    pub rows: Axis,
+    /// n.
+    pub cols: Axis,
+    /// k.
+    pub depth: Axis,
+    /// A second loop that is summed over, around `depth`.
+    pub summed: Axis,
+    pub batch: Batch,
+    pub epilogue: Epilogue<W>,
+    pub conjugate_a: bool,
+    pub conjugate_b: bool,
+    /// The problem is the transpose of the caller's: A is the caller's B, and B the caller's A.
+    pub transposed: bool,
+    /// B lies in the [`Panels`] of this instruction set.
+    pub packed_for: Option<Isa>,
+}
+
+impl<W: Number> Problem<W> {
+    /// A single product, not yet oriented.
+    #[inline(always)]
+    pub fn new(rows: Axis, cols: Axis, depth: Axis, epilogue: Epilogue<W>) -> Self {
+        Self {
+            rows,
+            cols,
+            depth,
+            summed: Axis::UNIT,
+            batch: Batch::along(Axis::UNIT),
+            epilogue,
+            conjugate_a: false,
+            conjugate_b: false,
+            transposed: false,
+            packed_for: None,
+        }
+    }
+
+    /// A single product into C in place, from `[row, column]` strides of A, B and C.
+    #[inline(always)]
+    pub fn in_place([m, n, k]: [usize; 3], [a, b, c]: [[isize; 2]; 3], alpha: W, beta: W) -> Self {
+        Self::new(
+            Axis { len: m, strides: Strides::in_place(a[0], 0, c[0]) },
+            Axis { len: n, strides: Strides::in_place(0, b[1], c[1]) },
+            Axis { len: k, strides: Strides::in_place(a[1], b[0], 0) },
+            Epilogue::linear(alpha, beta),
+        )
+    }
+
+    /// Repeats the product along strided `axes`. Axes that continue each other become one, and an
+    /// axis that shares an operand becomes more rows or columns where the strides allow it.
+    #[inline]
+    pub fn repeat_along(&mut self, axes: &mut [Axis]) {
+        if axes.iter().any(|axis| axis.len == 0) {
+            self.batch.items = 0;
+            return;
+        }
+        // The output is then written in the order of its addresses.
+        axes.sort_unstable_by_key(|axis| axis.strides.c.unsigned_abs());
+        for &axis in axes.iter().filter(|axis| axis.len > 1) {
+            let folded = (axis.strides.b == 0 && self.rows.absorb(axis))
+                || (axis.strides.a == 0 && self.packed_for.is_none() && self.cols.absorb(axis));
+            if !folded {
+                let batch = &mut self.batch;
+                batch.items *= axis.len;
+                if !batch.outer.last_mut().unwrap_or(&mut batch.inner).absorb(axis) {
+                    batch.outer.push(axis);
+                }
+            }
+        }
+    }
+
+    /// Sums the products along `axis` into one output.
+    pub fn sum_along(&mut self, axis: Axis) {
+        if axis.len == 0 {
+            self.depth.len = 0;
+        } else if axis.len > 1 && (self.packed_for.is_some() || !self.depth.absorb(axis)) {
+            self.summed = axis;
+        }
+    }
+
+    /// The last step of construction: turns the product so that C's shortest stride runs along
+    /// the columns, as vectors do, and a matrix times a vector has one row.
+    #[inline(always)]
+    pub fn orient(&mut self) {
+        let column_major = self.rows.strides.c.unsigned_abs() < self.cols.strides.c.unsigned_abs();
+        if self.rows.len > 1 && (self.cols.len == 1 || column_major) && self.packed_for.is_none() {
+            self.transpose();
+        }
+        if self.rows.len == 1 {
+            self.rows.strides = Strides { a: 1, b: 0, c: 1, input: 1, bias: 1 };
+        }
+        if self.cols.len == 1 {
+            self.cols.strides = Strides { a: 0, b: 1, c: 1, input: 1, bias: 1 };
+        }
+        if self.depth.len == 1 {
+            self.depth.strides = Strides::in_place(1, 1, 0);
+        }
+    }
+
+    #[inline]
+    fn transpose(&mut self) {
+        mem::swap(&mut self.rows, &mut self.cols);
+        mem::swap(&mut self.conjugate_a, &mut self.conjugate_b);
+        let Self { rows, cols, depth, summed, batch, .. } = self;
+        for axis in [rows, cols, depth, summed, &mut batch.inner] {
+            axis.strides.swap_factors();
+        }
+        for axis in &mut batch.outer {
+            axis.strides.swap_factors();
+        }
+        self.transposed = true;
+    }
+
+    /// There is no element to write.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.batch.items == 0 || self.rows.len == 0 || self.cols.len == 0
+    }
+
+    /// A and B play no part, and must not be read.
+    #[inline(always)]
+    pub fn lacks_product(&self) -> bool {
+        self.depth.len == 0 || self.epilogue.alpha == W::ZERO
+    }
+
+    /// The multiply-adds of one item, saturating.
+    #[inline(always)]
+    pub fn item_work(&self) -> usize {
+        let depth = self.depth.len.saturating_mul(self.summed.len);
+        self.rows.len.saturating_mul(self.cols.len).saturating_mul(depth)
+    }
+}

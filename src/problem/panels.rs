@@ -1,0 +1,25 @@
+//! A right operand that was rearranged ahead of its products.
+
+use alloc::vec::Vec;
+
+use crate::options::Isa;
+
+/// A `k` by `n` matrix in the order that the native backend reads fastest. Only that backend
+/// makes one.
+pub(crate) struct Panels<T> {
+    pub buffer: Vec<T>,
+    /// Where in `buffer` the matrix starts: on a cache line.
+    pub start: usize,
+    /// `[k, n]`.
+    pub shape: [usize; 2],
+    /// Along k and along n. With `packed_for`, the second holds only from panel to panel.
+    pub strides: [isize; 2],
+    /// The instruction set whose kernels know the layout, or `None` for a plain dense matrix.
+    pub packed_for: Option<Isa>,
+}
+
+impl<T> Panels<T> {
+    pub fn as_ptr(&self) -> *const T {
+        self.buffer.as_ptr().wrapping_add(self.start)
+    }
+}

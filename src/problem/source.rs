@@ -1,0 +1,85 @@
+//! Where the matrices of a problem lie, and the proof that they may be used.
+
+use core::marker::PhantomData;
+
+use super::{Pointers, Problem};
+use crate::number::Stored;
+
+/// An array with one matrix for each item.
+#[derive(Clone, Copy)]
+pub(crate) enum List<T> {
+    Pointers(*const *const T),
+    /// References to slices, which have the layout of these.
+    Slices(*const *const [T]),
+}
+
+/// The matrices of a problem.
+#[derive(Clone, Copy)]
+pub(crate) enum Source<T> {
+    /// The first item; the batch's strides lead to the others.
+    Strided(Pointers<T>),
+    /// Every item on its own. C is the input, and there is no bias.
+    Lists { a: List<T>, b: List<T>, c: List<T> },
+}
+
+// SAFETY: sharing the addresses is harmless. Whoever follows them does so in an `unsafe` block,
+// and answers there for threads writing apart.
+unsafe impl<T: Sync + Send> Sync for Source<T> {}
+
+impl<T> Source<T> {
+    /// Puts the caller's A and B in the order that `problem` has them in.
+    #[inline(always)]
+    pub fn oriented_for<W>(mut self, problem: &Problem<W>) -> Self {
+        if problem.transposed {
+            match &mut self {
+                Self::Strided(pointers) => pointers.swap_factors(),
+                Self::Lists { a, b, .. } => core::mem::swap(a, b),
+            }
+        }
+        self
+    }
+}
+
+/// A problem with matrices that are *valid* for it during `'a`:
+///
+/// - every element of A and B that it names is readable, unless it lacks a product; so is every
+///   element of the input and of the bias, where the epilogue reads them;
+/// - every element of C is writable, is named once, and is no other operand's element, except
+///   that the input may be C itself, with C's strides.
+pub(crate) struct Checked<'a, T: Stored> {
+    problem: Problem<T::Wide>,
+    source: Source<T>,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<T: Stored> Checked<'_, T> {
+    /// For this layer's constructors, each of which establishes validity from safe arguments.
+    #[inline(always)]
+    pub(super) fn new(problem: Problem<T::Wide>, source: Source<T>) -> Self {
+        Self { source: source.oriented_for(&problem), problem, borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// `problem` must be oriented, and `source`, in the caller's order, valid for it.
+    #[inline(always)]
+    pub unsafe fn assume(problem: Problem<T::Wide>, source: Source<T>) -> Self {
+        Self::new(problem, source)
+    }
+
+    #[inline(always)]
+    pub fn problem(&self) -> &Problem<T::Wide> {
+        &self.problem
+    }
+
+    #[inline(always)]
+    pub fn source(&self) -> &Source<T> {
+        &self.source
+    }
+}
+
+/// Problems whose outputs are apart from each other's operands, so that they may run at once.
+/// Whoever is handed them runs each once.
+pub(crate) trait Groups<T: Stored>: Sync {
+    fn count(&self) -> usize;
+    fn group(&self, index: usize) -> Checked<'_, T>;
+}

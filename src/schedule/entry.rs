@@ -1,0 +1,60 @@
+//! The engine, compiled once for each element type.
+//!
+//! Doors are generic, and so are compiled in the crates that use them. They reach the engine only
+//! through these tables, which keeps it out of those crates' build times and debug profiles.
+
+use super::{Prepared, Settings, execute, groups::execute_groups};
+use crate::{
+    backend::native::{self, Native},
+    error::Error,
+    problem::{Checked, Groups, Panels, Source, ViewProduct},
+    view::{TensorMut, TensorRef},
+};
+
+type Prepare<T> =
+    fn(&ViewProduct<'_, T>, &TensorMut<'_, T>, Settings) -> Result<Prepared<T>, Error>;
+type Prepack<T> = fn(TensorRef<'_, T>, Settings) -> Result<Panels<T>, Error>;
+
+pub(crate) struct Entry<T: Native> {
+    pub execute: fn(&Checked<'_, T>, Settings),
+    pub execute_groups: fn(&dyn Groups<T>, Settings),
+    pub prepare: Prepare<T>,
+    pub(super) run_prepared: unsafe fn(&Prepared<T>, &Source<T>),
+    pub prepack: Prepack<T>,
+}
+
+impl<T: Native> Entry<T> {
+    const fn new() -> Self {
+        Self {
+            execute,
+            execute_groups,
+            prepare: Prepared::new,
+            run_prepared: Prepared::run_scheduled,
+            // SAFETY: settings name only an instruction set that the processor has.
+            prepack: |b, settings| unsafe { native::prepack(b, settings.isa()) },
+        }
+    }
+}
+
+/// An element type that the engine is compiled for.
+pub(crate) trait Compiled: Native {
+    fn entry() -> &'static Entry<Self>;
+}
+
+macro_rules! compile {
+    ($($type:ty),+) => {$(
+        impl Compiled for $type {
+            #[inline]
+            fn entry() -> &'static Entry<Self> {
+                static ENTRY: Entry<$type> = Entry::new();
+                &ENTRY
+            }
+        }
+    )+};
+}
+
+compile!(f32, f64, u8, i8, i16, i32, i64);
+#[cfg(feature = "half")]
+compile!(half::f16, half::bf16);
+#[cfg(feature = "complex")]
+compile!(num_complex::Complex<f32>, num_complex::Complex<f64>);

@@ -1,0 +1,165 @@
+//! A call's options, completed from the environment and the processor.
+
+use crate::{
+    error::Error,
+    options::{Backend, Isa, Options},
+};
+
+/// Options with nothing left open. The processor has `isa`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Settings {
+    backend: Backend,
+    isa: Isa,
+    /// At least one.
+    max_threads: usize,
+}
+
+impl Settings {
+    /// What holds when nothing is asked for.
+    fn fallback() -> Self {
+        let isa = Isa::ALL.into_iter().find(|isa| isa.is_available()).unwrap_or(Isa::Portable);
+        Self { backend: Backend::Auto, isa, max_threads: usize::MAX }
+    }
+
+    #[inline]
+    pub fn new(options: Options) -> Result<Self, Error> {
+        let defaults = defaults();
+        match &defaults.error {
+            None => defaults.settings.with(options),
+            Some(error) => Err(error.clone()),
+        }
+    }
+
+    /// For callers that cannot report: what is wrong or unavailable gives way to the native
+    /// backend on its best instruction set, and the cap on threads still holds.
+    #[inline]
+    pub fn lenient(options: Options) -> Self {
+        Self::new(options).unwrap_or_else(|_| {
+            let max_threads = options.threads.map_or(defaults().settings.max_threads, cap);
+            Self { backend: Backend::Native, max_threads, ..Self::fallback() }
+        })
+    }
+
+    #[inline]
+    fn with(mut self, options: Options) -> Result<Self, Error> {
+        if let Some(isa) = options.isa {
+            if !isa.is_available() {
+                return Err(Error::IsaUnavailable { isa });
+            }
+            self.isa = isa;
+        }
+        self.max_threads = options.threads.map_or(self.max_threads, cap);
+        self.backend = options.backend.unwrap_or(self.backend);
+        self.backend.check_usable()?;
+        Ok(self)
+    }
+
+    #[inline]
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    #[inline]
+    pub fn isa(&self) -> Isa {
+        self.isa
+    }
+
+    #[inline]
+    pub fn max_threads(&self) -> usize {
+        self.max_threads
+    }
+
+    /// The same, on the calling thread alone.
+    pub fn serial(self) -> Self {
+        Self { max_threads: 1, ..self }
+    }
+}
+
+#[inline]
+fn cap(threads: usize) -> usize {
+    if threads == 0 { usize::MAX } else { threads }
+}
+
+impl Backend {
+    /// Whether this backend is built in and can be used.
+    ///
+    /// ```
+    /// assert!(batchgemm::Backend::Native.is_available());
+    /// ```
+    #[must_use]
+    pub fn is_available(self) -> bool {
+        self.check_usable().is_ok()
+    }
+
+    #[inline]
+    fn check_usable(self) -> Result<(), Error> {
+        let reason = match self {
+            Self::Auto | Self::Native => return Ok(()),
+            Self::Mkl => "the crate was built without feature `mkl`",
+            Self::OpenBlas => "the crate was built without feature `openblas`",
+        };
+        Err(Error::BackendUnavailable { backend: self, reason })
+    }
+}
+
+/// What the environment asks for, as far as it is valid, and its first fault.
+struct Defaults {
+    settings: Settings,
+    error: Option<Error>,
+}
+
+#[cfg(not(feature = "std"))]
+#[inline]
+fn defaults() -> Defaults {
+    Defaults { settings: Settings::fallback(), error: None }
+}
+
+#[cfg(feature = "std")]
+#[inline]
+fn defaults() -> &'static Defaults {
+    static DEFAULTS: std::sync::OnceLock<Defaults> = std::sync::OnceLock::new();
+    DEFAULTS.get_or_init(read_environment)
+}
+
+#[cfg(feature = "std")]
+#[cold]
+fn read_environment() -> Defaults {
+    const BACKENDS: [Backend; 4] =
+        [Backend::Auto, Backend::Native, Backend::Mkl, Backend::OpenBlas];
+    let mut error = None;
+    let threads =
+        variable("BATCHGEMM_NUM_THREADS", "a whole number", &mut error, |value| value.parse().ok());
+    let backend =
+        variable("BATCHGEMM_BACKEND", "auto, native, mkl or openblas", &mut error, |value| {
+            BACKENDS.into_iter().find(|backend| backend.name().eq_ignore_ascii_case(value))
+        });
+    let expected = "portable, or whichever of avx2, avx512 and neon this processor has";
+    let isa = variable("BATCHGEMM_ISA", expected, &mut error, |value| {
+        Isa::ALL
+            .into_iter()
+            .find(|isa| isa.name().eq_ignore_ascii_case(value) && isa.is_available())
+    });
+    let fallback = Settings::fallback();
+    let settings = Settings {
+        backend: backend.unwrap_or(fallback.backend),
+        isa: isa.unwrap_or(fallback.isa),
+        max_threads: threads.map_or(fallback.max_threads, cap),
+    };
+    Defaults { settings, error }
+}
+
+/// The value of a variable that is set, not blank, and valid. An invalid one leaves an `error`.
+#[cfg(feature = "std")]
+fn variable<X>(
+    name: &'static str,
+    expected: &'static str,
+    error: &mut Option<Error>,
+    parse: impl Fn(&str) -> Option<X>,
+) -> Option<X> {
+    let value = std::env::var_os(name)?.to_string_lossy().into_owned();
+    let parsed = parse(Some(value.trim()).filter(|value| !value.is_empty())?);
+    if parsed.is_none() {
+        error.get_or_insert(Error::Setting { name, value, expected });
+    }
+    parsed
+}
