@@ -1,0 +1,192 @@
+//! The command line, and the choice of a suite.
+
+use std::fmt::Write;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use peers::{C_PEERS, Peers, RUST_PEERS};
+
+use crate::{Case, Timer};
+
+const SELECTIONS: &str = "\
+Selections:
+  tiny                  a class of benches/shapes.tsv: tiny small attention decode shared large stream
+  small/s16             one of its rows
+  f32:512:16x16x16:NT   any row-major shape, as fields in any order; only MxNxK is needed
+      f32, f64            the element type [f32]
+      512                 the number of items [as many as fill 256 KiB]
+      NN, NT, TN, TT      whether A and B are stored transposed [NN]
+      shared              one B for all items
+      alpha=X, beta=X     [1 and 0]
+      pad=N               N unused elements after each stored row
+      misalign=N          buffers start N elements past a cache line
+  nx8xn:NT              for sweep and plot: a shape in which n runs through --sizes
+
+Environment:
+  BATCHGEMM_PEERS       where benches/install-peers.sh puts the C peers [benches/installed]
+
+A ratio is the median, over the rounds, of the other's time divided by ours: above 1 we are faster.";
+
+/// Measures batchgemm against other libraries, and against itself.
+#[derive(Parser)]
+#[command(name = "race", override_usage = "cargo bench -- [SUITE] [SELECTION]... [OPTIONS]")]
+struct Arguments {
+    /// A suite (the first below by default), then what to select from it
+    #[arg(value_name = "SUITE|SELECTION")]
+    words: Vec<String>,
+    /// Threads that each contender may use
+    #[arg(long, value_name = "N", default_value = "1")]
+    threads: NonZero<usize>,
+    /// Rounds for each shape [default: 21, or fewer for slow shapes]
+    #[arg(long, value_name = "N")]
+    rounds: Option<NonZero<usize>>,
+    /// Only these peers, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',',
+          value_parser = PossibleValuesParser::new(C_PEERS.into_iter().chain(RUST_PEERS).chain(["none"])))]
+    peers: Vec<String>,
+    /// Show everything: every peer in the race, every size in a sweep
+    #[arg(long)]
+    all: bool,
+    /// The values of n, such as 1..160 (inclusive) or 8,16,30..34
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = size_range)]
+    sizes: Vec<(usize, usize)>,
+    /// Where the plot goes [default: docs/performance.svg]
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+fn size_range(text: &str) -> Result<(usize, usize)> {
+    let (first, last) = text.split_once("..").unwrap_or((text, text));
+    let (first, last) = (first.parse()?, last.parse()?);
+    ensure!(1 <= first && first <= last, "sizes start at 1 and ranges ascend");
+    Ok((first, last))
+}
+
+/// A named set of measurements.
+pub struct Suite {
+    name: &'static str,
+    about: &'static str,
+    run: fn(&Bench) -> Result<()>,
+}
+
+impl Suite {
+    /// `about` is its line in `--help`.
+    pub const fn new(
+        name: &'static str,
+        run: fn(&Bench) -> Result<()>,
+        about: &'static str,
+    ) -> Self {
+        Self { name, about, run }
+    }
+}
+
+/// What a suite is given.
+pub struct Bench {
+    /// The words after the suite's name.
+    pub selection: Vec<String>,
+    pub threads: usize,
+    pub all: bool,
+    pub output: Option<PathBuf>,
+    pub peers: Peers,
+    pub timer: Timer,
+    sizes: Vec<usize>,
+    rounds_given: bool,
+}
+
+impl Bench {
+    /// The sizes on the command line, or else `default`.
+    pub fn sizes(&self, default: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        if self.sizes.is_empty() { default.into_iter().collect() } else { self.sizes.clone() }
+    }
+
+    /// The shapes on the command line, or else `default`, each with its text.
+    pub fn cases(&self, default: &[impl AsRef<str>]) -> Result<Vec<(String, Case)>> {
+        self.selection_or(default)
+            .into_iter()
+            .map(|text| Ok((text.to_owned(), Case::parse(text, None)?)))
+            .collect()
+    }
+
+    /// The words on the command line, or else `default`.
+    pub fn selection_or<'a>(&'a self, default: &'a [impl AsRef<str>]) -> Vec<&'a str> {
+        if self.selection.is_empty() {
+            default.iter().map(AsRef::as_ref).collect()
+        } else {
+            self.selection.iter().map(String::as_str).collect()
+        }
+    }
+
+    /// A timer with few and short turns, for suites of hundreds of shapes.
+    pub fn quick_timer(&self) -> Timer {
+        let rounds = if self.rounds_given { self.timer.rounds } else { 7 };
+        Timer { rounds, turn: Duration::from_micros(150), keep_all: false, ..self.timer }
+    }
+
+    /// Names the peers, for a suite that uses them.
+    pub fn print_peers(&self) {
+        println!("Peers: {}.", self.peers.descriptions().join(", "));
+        for (name, reason) in self.peers.absent() {
+            println!("ABSENT: {name} ({reason}).");
+        }
+        println!();
+    }
+}
+
+/// Runs the suite that the command line names, or else the first.
+///
+/// A program that links a BLAS passes `load_c_peers: false`: the symbols of a second one, loaded
+/// at run time, would be bound to the first.
+///
+/// # Safety
+/// No other thread may be running, as for [`Peers::load`].
+pub unsafe fn main(suites: &[Suite], load_c_peers: bool) -> Result<()> {
+    let mut help = String::from("Suites:\n");
+    for Suite { name, about, .. } in suites {
+        writeln!(help, "  {name:<10}{about}")?;
+    }
+    let command = Arguments::command().after_help(format!("{help}\n{SELECTIONS}"));
+    let mut arguments = Arguments::from_arg_matches(&command.get_matches())?;
+
+    let named =
+        suites.iter().find(|suite| arguments.words.first().is_some_and(|word| word == suite.name));
+    let selection = arguments.words.split_off(usize::from(named.is_some()));
+    let threads = arguments.threads.get();
+    let wanted = |name: &str| {
+        (load_c_peers || !C_PEERS.contains(&name))
+            && (arguments.peers.is_empty() || arguments.peers.iter().any(|peer| peer == name))
+    };
+    // SAFETY: the caller's promise; rayon's threads start below.
+    let peers = unsafe { Peers::load(wanted, threads) };
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
+
+    let bench = Bench {
+        selection,
+        threads,
+        all: arguments.all,
+        output: arguments.output,
+        peers,
+        timer: Timer {
+            rounds: arguments.rounds.map_or(21, NonZero::get),
+            turn: Duration::from_millis(2),
+            budget: if arguments.rounds.is_some() {
+                Duration::MAX
+            } else {
+                Duration::from_millis(1200)
+            },
+            // Longer than any peer's idle threads are set to spin.
+            settle: Duration::from_micros(if threads > 1 { 2000 } else { 0 }),
+            keep_all: arguments.all,
+        },
+        sizes: arguments.sizes.iter().flat_map(|&(first, last)| first..=last).collect(),
+        rounds_given: arguments.rounds.is_some(),
+    };
+    println!("{}, {threads} thread{}.", crate::processor(), if threads == 1 { "" } else { "s" });
+    if !load_c_peers {
+        println!("ABSENT: {} (not loaded into a build that links a BLAS).", C_PEERS.join(", "));
+    }
+    (named.unwrap_or(&suites[0]).run)(&bench)
+}

@@ -1,0 +1,20 @@
+//! Everything in the benchmark that does not depend on batchgemm: the command line, the
+//! turn-taking timer, checked random data, the machine's limits, tables and the plot.
+
+mod case;
+mod chart;
+mod cli;
+mod limits;
+mod number;
+mod operands;
+mod table;
+mod timer;
+
+pub use case::{Case, Listed, Precision};
+pub use chart::{Chart, Series};
+pub use cli::{Bench, Suite, main};
+pub use limits::{Limits, processor};
+pub use number::Number;
+pub use operands::{Operands, Placement};
+pub use table::{Table, against, geometric_mean, ratio, speed};
+pub use timer::{Contender, Outcome, Standing, Timer, Turn, Workload};

@@ -1,0 +1,171 @@
+//! The libraries that batchgemm is measured against, behind one interface.
+//!
+//! A library may know several [`Route`]s to one product, and offers them all: the race counts its
+//! fastest. What depends only on the shape (a plan, a generated kernel, a pointer array) is made
+//! beforehand, and what depends on the data (packing, transposing) is part of the call. A batch is
+//! always presented as a batch: no adapter merges items into one product on a library's behalf.
+//!
+//! This crate does not depend on batchgemm, and its generic code is instantiated here, so tuning a
+//! kernel never recompiles a peer.
+
+mod crates;
+mod dynamic;
+mod float;
+mod libxsmm;
+mod mkl;
+mod openblas;
+mod route;
+mod shape;
+
+use num_complex::Complex;
+
+pub use crates::gemmkit_prepacked;
+pub use mkl::{Group, GroupedCall, Mkl};
+pub use route::Route;
+pub use shape::{Shape, Storage};
+
+use float::Float;
+use libxsmm::Libxsmm;
+use openblas::OpenBlas;
+use route::Routes;
+
+/// The peers written in C, which are loaded at run time and may be absent.
+pub const C_PEERS: [&str; 3] = ["mkl", "openblas", "libxsmm"];
+/// The peers that are crates, and always present.
+pub const RUST_PEERS: [&str; 5] = ["faer", "nano-gemm", "gemmkit", "gemm", "matrixmultiply"];
+
+/// The peers that take part in a run.
+pub struct Peers {
+    present: Vec<(&'static str, Library)>,
+    absent: Vec<(&'static str, String)>,
+    threads: usize,
+}
+
+enum Library {
+    Mkl(Mkl),
+    OpenBlas(OpenBlas),
+    Libxsmm(Libxsmm),
+    Faer,
+    NanoGemm,
+    Gemmkit,
+    Gemm,
+    Matrixmultiply,
+}
+
+impl Peers {
+    /// Loads the peers that `wanted` accepts, each set up to use up to `threads` threads.
+    ///
+    /// # Safety
+    /// No other thread may be running: the C libraries are configured through the environment.
+    pub unsafe fn load(wanted: impl Fn(&str) -> bool, threads: usize) -> Self {
+        // SAFETY: the caller's promise. No library is loaded yet, so none has started a thread.
+        unsafe {
+            dynamic::export(C_PEERS.into_iter().filter(|name| wanted(name)).flat_map(|name| {
+                match name {
+                    "mkl" => Mkl::environment(threads),
+                    "openblas" => OpenBlas::environment(threads),
+                    _ => Vec::new(),
+                }
+            }));
+        }
+        let (mut present, mut absent) = (Vec::new(), Vec::new());
+        for name in C_PEERS.into_iter().chain(RUST_PEERS).filter(|name| wanted(name)) {
+            let library = match name {
+                "mkl" => Mkl::load(threads).map(Library::Mkl),
+                "openblas" => OpenBlas::load().map(Library::OpenBlas),
+                "libxsmm" => Libxsmm::load().map(Library::Libxsmm),
+                "faer" => Ok(Library::Faer),
+                "nano-gemm" => Ok(Library::NanoGemm),
+                "gemmkit" => Ok(Library::Gemmkit),
+                "gemm" => Ok(Library::Gemm),
+                "matrixmultiply" => Ok(Library::Matrixmultiply),
+                _ => unreachable!("{name} is listed but has no adapter"),
+            };
+            match library {
+                Ok(library) => present.push((name, library)),
+                Err(reason) => absent.push((name, reason)),
+            }
+        }
+        Self { present, absent, threads }
+    }
+
+    /// The names of the peers that were loaded.
+    pub fn names(&self) -> Vec<&'static str> {
+        self.present.iter().map(|(name, _)| *name).collect()
+    }
+
+    /// The peers that were loaded, the C ones as they describe themselves.
+    pub fn descriptions(&self) -> Vec<&str> {
+        let described = self.present.iter().map(|(name, library)| match library {
+            Library::Mkl(mkl) => &mkl.description,
+            Library::OpenBlas(openblas) => &openblas.description,
+            Library::Libxsmm(libxsmm) => &libxsmm.description,
+            _ => *name,
+        });
+        described.collect()
+    }
+
+    /// The peers that were wanted and could not be loaded, each with the reason.
+    pub fn absent(&self) -> &[(&'static str, String)] {
+        &self.absent
+    }
+
+    /// MKL, if it is present.
+    pub fn mkl(&self) -> Option<&Mkl> {
+        self.present.iter().find_map(|(_, library)| match library {
+            Library::Mkl(mkl) => Some(mkl),
+            _ => None,
+        })
+    }
+
+    fn real_routes<T: Float>(&self, shape: &Shape) -> Vec<Route<T>> {
+        let mut all = Vec::new();
+        for (name, library) in &self.present {
+            let mut routes = Routes::new(name, *shape, self.threads);
+            match library {
+                Library::Mkl(mkl) => mkl.offer(&mut routes),
+                Library::OpenBlas(openblas) => openblas.offer(&mut routes),
+                Library::Libxsmm(libxsmm) => libxsmm.offer(&mut routes),
+                Library::Faer => crates::faer(&mut routes),
+                Library::NanoGemm => crates::nano_gemm(&mut routes),
+                Library::Gemmkit => crates::gemmkit(&mut routes),
+                Library::Gemm => crates::gemm(&mut routes, T::narrow),
+                Library::Matrixmultiply => crates::matrixmultiply(&mut routes),
+            }
+            all.extend(routes.finish());
+        }
+        all
+    }
+
+    fn complex_routes<T: Float>(&self, shape: &Shape) -> Vec<Route<Complex<T>>> {
+        let mut routes = Routes::new("gemm", *shape, self.threads);
+        if self.names().contains(&"gemm") {
+            crates::gemm(&mut routes, |real| Complex::new(T::narrow(real), T::narrow(0.0)));
+        }
+        routes.finish()
+    }
+}
+
+/// An element type that peers multiply. Complex numbers have an adapter for `gemm` only.
+pub trait Contested: Sized {
+    /// Every route to `shape` of every peer that can compute it.
+    fn routes(peers: &Peers, shape: &Shape) -> Vec<Route<Self>>;
+}
+
+// Four plain functions, not a blanket impl, which the benchmark's binary would have to compile.
+macro_rules! contested {
+    ($($element:ty => $routes:ident),*) => {$(
+        impl Contested for $element {
+            #[inline(never)]
+            fn routes(peers: &Peers, shape: &Shape) -> Vec<Route<Self>> {
+                peers.$routes(shape)
+            }
+        }
+    )*};
+}
+contested!(
+    f32 => real_routes,
+    f64 => real_routes,
+    Complex<f32> => complex_routes,
+    Complex<f64> => complex_routes
+);

@@ -1,0 +1,41 @@
+//! The suites, one to a file.
+
+mod elements;
+mod groups;
+mod packed;
+mod plan;
+mod plot;
+mod race;
+mod scaling;
+mod single;
+mod sweep;
+#[cfg(any(feature = "mkl", feature = "openblas"))]
+mod vendor;
+mod views;
+
+use harness::Suite;
+
+/// Each suite's name, function and line in `--help`. The first is the default.
+#[rustfmt::skip]
+pub const ALL: &[Suite] = &[
+    Suite::new("race", race::run, "the strided-batch call against every peer; selects classes, rows or shapes"),
+    Suite::new("sweep", sweep::run, "cliffs and losses for n from 1 to 160; selects shapes in n"),
+    Suite::new("plot", plot::run, "draws GFLOP/s against n; selects one shape in n"),
+    Suite::new("groups", groups::run, "scattered items and mixed groups against MKL's grouped call"),
+    Suite::new("views", views::run, "permuted and broadcast views against contiguous ones"),
+    Suite::new("single", single::run, "one product a call through the raw door; selects shapes"),
+    Suite::new("scaling", scaling::run, "time and scratch memory for ten times the batch; selects shapes"),
+    Suite::new("plan", plan::run, "one product a call through a plan, against nano-gemm; selects shapes"),
+    Suite::new("packed", packed::run, "packed weights against unpacked ones and gemmkit's; selects shapes"),
+    Suite::new("elements", elements::run, "i32, and with --features half,complex those types"),
+    Suite::new("vendor", vendor::run, "with --features mkl or openblas: the wrapper's cost, the small-item cutoff"),
+];
+
+#[cfg(not(any(feature = "mkl", feature = "openblas")))]
+mod vendor {
+    pub fn run(_: &harness::Bench) -> anyhow::Result<()> {
+        anyhow::bail!(
+            "this suite needs a vendor library: add `--features mkl` or `--features openblas`"
+        )
+    }
+}

@@ -1,0 +1,70 @@
+//! Weights packed beforehand, against the same call unpacked and against gemmkit's prepacked one.
+
+use anyhow::{Result, ensure};
+use batchgemm::{Packed, Product};
+use harness::{Bench, Case, Contender, Operands, Precision, Table, against, speed};
+use peers::Shape;
+
+use crate::ours;
+
+const ROWS: [usize; 11] = [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128];
+
+pub fn run(bench: &Bench) -> Result<()> {
+    println!("GFLOP/s, each rival followed by the ratio. Bold: packed is slower.\n");
+    let rows = bench.sizes(ROWS);
+    let shapes: Vec<String> = ["NN", "NT"]
+        .iter()
+        .flat_map(|pair| rows.iter().map(move |rows| format!("1:{rows}x768x768:{pair}")))
+        .collect();
+    let cases = bench.cases(&shapes)?;
+    let label = Table::fitted("shape", cases.iter().map(|(text, _)| text.as_str()));
+    let table =
+        Table::new(&[&label, "packed", "unpacked", "   ratio", "gemmkit prepacked", "   ratio"]);
+    for (text, case) in cases {
+        table.row(&[&[text][..], &measure(bench, &case)?].concat());
+    }
+    Ok(())
+}
+
+fn measure(bench: &Bench, case: &Case) -> Result<Vec<String>> {
+    let shape @ Shape { batch, m, n, transpose_a, transpose_b, .. } = case.shape;
+    ensure!(
+        batch == 1 && case.precision == Precision::F32,
+        "this suite takes one f32 item, as in 1:8x768x768"
+    );
+    let (options, [alpha, beta]) = (ours::native(bench), ours::scalars::<f32>(&shape));
+
+    let operands = ours::operands::<f32>(case);
+    let weights =
+        Packed::new_with(options, ours::views(&mut operands.borrow_mut(), 1)?.1.selected(0, 0)?)?;
+    let packed = Contender::staged("packed", &operands, |operands, turn| {
+        let (a, _, mut c) = ours::views(operands, 1)?;
+        turn.time(|| {
+            Product::new(a, &weights)
+                .alpha(alpha)
+                .beta(beta)
+                .options(options)
+                .write_to(c.view_mut())
+        })
+    });
+    let unpacked = Contender::staged("unpacked", &operands, |operands, turn| {
+        let (a, b, mut c) = ours::views(operands, 1)?;
+        turn.time(|| {
+            Product::new(a, b).alpha(alpha).beta(beta).options(options).write_to(c.view_mut())
+        })
+    });
+
+    // gemmkit's packed B needs a column-major output, so it gets one: the product C' = B' A'.
+    let mirrored =
+        Shape { m: n, n: m, transpose_a: !transpose_b, transpose_b: !transpose_a, ..shape };
+    let theirs = ours::operands::<f32>(&Case { shape: mirrored, ..*case });
+    let route = peers::gemmkit_prepacked(&mirrored, theirs.borrow_mut().slices().0, bench.threads);
+
+    let timer = harness::Timer { keep_all: true, ..bench.timer };
+    let outcome = timer.race(packed, vec![unpacked, Operands::peer(&theirs, route)])?;
+    let mut cells = vec![speed(shape.gigaflop(), outcome.seconds)];
+    for rival in [outcome.required("unpacked")?, outcome.required("gemmkit")?] {
+        cells.extend([speed(shape.gigaflop(), rival.seconds), against(rival.ratio, 1.0)]);
+    }
+    Ok(cells)
+}

@@ -1,0 +1,51 @@
+//! The plot of GFLOP/s against size.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use harness::{Bench, Case, Chart, Limits, Series, Timer};
+
+use crate::ours;
+
+/// Powers of two, which flatter every library, with odd and other even sizes between them.
+const SIZES: [usize; 32] = [
+    2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 19, 24, 28, 32, 39, 48, 56, 64, 79, 96, 112, 128, 159,
+    192, 224, 256, 319, 384, 512, 767, 1024,
+];
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let [variant] = bench.selection_or(&["f32:nxnxn"])[..] else { bail!("a plot shows one shape") };
+    bench.print_peers();
+    let names = ["batchgemm"].into_iter().chain(bench.peers.names());
+    let mut series: Vec<Series> =
+        names.map(|name| Series { name: name.to_owned(), points: Vec::new() }).collect();
+    let timer = Timer { keep_all: true, turn: bench.timer.turn / 2, ..bench.timer };
+    for size in bench.sizes(SIZES) {
+        let case = Case::parse(variant, Some(size))?;
+        let (outcome, _) = ours::against_peers(bench, &timer, &case)?;
+        let gigaflop = case.shape.gigaflop();
+        series[0].points.push((size, gigaflop / outcome.seconds));
+        for Series { name, points } in &mut series[1..] {
+            points.extend(outcome.of(name).map(|peer| (size, gigaflop / peer.seconds)));
+        }
+    }
+    let chart = Chart {
+        title: format!("Batched matrix products, {variant}"),
+        subtitle: format!(
+            "{}, {}, threads: {}",
+            harness::processor(),
+            ours::instruction_set(bench)?,
+            bench.threads
+        ),
+        series,
+        peak: Limits::measure().fma_peak(Case::parse(variant, Some(1))?.precision),
+    };
+
+    let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/performance.svg");
+    let path = bench.output.as_ref().unwrap_or(&default);
+    fs::write(path, chart.to_string())
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    println!("Wrote {}.", path.canonicalize()?.display());
+    Ok(())
+}
