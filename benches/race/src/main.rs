@@ -22,8 +22,16 @@ mod ours;
 mod per_call;
 mod suites;
 
-fn main() -> anyhow::Result<()> {
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
     let links_a_blas = cfg!(any(feature = "mkl", feature = "openblas"));
     // SAFETY: no other thread has been started.
-    unsafe { harness::main(suites::ALL, !links_a_blas) }
+    match unsafe { harness::main(suites::ALL, !links_a_blas) } {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
 }

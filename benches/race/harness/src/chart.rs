@@ -1,5 +1,6 @@
 //! A line chart of GFLOP/s against size, as SVG.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 const WIDTH: f64 = 860.0;
@@ -17,8 +18,8 @@ const COLOURS: [&str; 9] = [
 /// One library's line.
 pub struct Series {
     pub name: String,
-    /// Sizes in ascending order, each with its GFLOP/s.
-    pub points: Vec<(usize, f64)>,
+    /// GFLOP/s at each size.
+    pub points: BTreeMap<usize, f64>,
 }
 
 /// Displays as an SVG document. The first series is drawn heavier, and on top.
@@ -47,15 +48,15 @@ fn line(
 impl Display for Chart {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let points = || self.series.iter().flat_map(|series| &series.points);
-        let first = points().map(|point| point.0).min().unwrap_or(1).ilog2();
+        let first = points().map(|point| *point.0).min().unwrap_or(1).ilog2();
         let last = points()
-            .map(|point| point.0)
+            .map(|point| *point.0)
             .max()
             .unwrap_or(1)
             .next_power_of_two()
             .ilog2()
             .max(first + 1);
-        let highest = points().map(|point| point.1).chain(self.peak).fold(1.0, f64::max);
+        let highest = points().map(|point| *point.1).chain(self.peak).fold(1.0, f64::max);
         let decade = 10_f64.powf((highest / 10.0).log10().floor());
         let step = [1.0, 2.0, 5.0]
             .map(|digit| digit * decade)
@@ -105,7 +106,7 @@ impl Display for Chart {
                 (COLOURS[index % COLOURS.len()], if index == 0 { 3.0 } else { 1.5 });
             let style =
                 format!(r#"stroke="{colour}" stroke-width="{width}" stroke-linejoin="round""#);
-            line(out, series.points.iter().map(|&(size, speed)| (x(size), y(speed))), &style)?;
+            line(out, series.points.iter().map(|(&size, &speed)| (x(size), y(speed))), &style)?;
             let legend = TOP + 10.0 + 22.0 * index as f64;
             line(out, [(RIGHT + 14.0, legend), (RIGHT + 38.0, legend)], &style)?;
             text(out, RIGHT + 44.0, legend + 4.0, "start", &series.name)?;

@@ -180,6 +180,7 @@ pub unsafe fn main(suites: &[Suite], load_c_peers: bool) -> Result<()> {
             // Longer than any peer's idle threads are set to spin.
             settle: Duration::from_micros(if threads > 1 { 2000 } else { 0 }),
             keep_all: arguments.all,
+            retake: threads == 1,
         },
         sizes: arguments.sizes.iter().flat_map(|&(first, last)| first..=last).collect(),
         rounds_given: arguments.rounds.is_some(),

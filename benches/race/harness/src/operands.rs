@@ -89,11 +89,6 @@ impl<T: Number> Operands<T> {
         (&a[self.starts[0]..], &b[self.starts[1]..], &mut c[self.starts[2]..])
     }
 
-    /// The size of the three buffers together.
-    pub fn bytes(&self) -> usize {
-        self.placement.lens.iter().sum::<usize>() * size_of::<T>()
-    }
-
     /// Every route of every peer, as contenders on these operands, which must be strided.
     pub fn peers<'a>(operands: &'a RefCell<Self>, peers: &Peers) -> Vec<Contender<'a>>
     where

@@ -16,6 +16,10 @@ const QUALIFYING_ROUNDS: usize = 3;
 const CUT: f64 = 1.3;
 /// A rival whose first call takes this many seconds, and twice the fastest one's, gets no other.
 const HOPELESS_SECONDS: f64 = 0.3;
+/// A call or a turn of more seconds than this is not repeated for the sake of a better figure.
+const LONG_SECONDS: f64 = 0.02;
+/// How often a turn is tried while another process takes the core away during it.
+const TRIES: usize = 3;
 
 /// The data that contenders work on, and what their result must be.
 pub trait Workload: 'static {
@@ -117,6 +121,9 @@ pub struct Timer {
     pub settle: Duration,
     /// Whether rivals that are clearly behind still run every round.
     pub keep_all: bool,
+    /// Whether a short turn in which this thread lost its core is taken again. With several
+    /// threads that may be the contender's own doing.
+    pub retake: bool,
 }
 
 struct Lane<'a> {
@@ -170,7 +177,7 @@ impl Timer {
             lane.running = lane.estimate < HOPELESS_SECONDS.max(2.0 * quickest);
         }
         // A first call is cold, so it says little about how many calls fill a turn.
-        for lane in lanes.iter_mut().filter(|lane| lane.estimate < 0.02) {
+        for lane in lanes.iter_mut().filter(|lane| lane.estimate < LONG_SECONDS) {
             lane.estimate = lane.contender.seconds_per_call(0, 1)?;
         }
 
@@ -202,10 +209,25 @@ impl Timer {
             spin_loop();
         }
         let calls = (self.turn.as_secs_f64() / lane.estimate).round() as u32;
-        lane.estimate = lane.contender.seconds_per_call(calls.div_ceil(4), calls.max(1))?;
+        for _ in 0..TRIES {
+            let before = time_without_a_core();
+            lane.estimate = lane.contender.seconds_per_call(calls.div_ceil(4), calls.max(1))?;
+            let lost = time_without_a_core().saturating_sub(before).as_secs_f64();
+            let length = lane.estimate * f64::from(calls.max(1));
+            if !self.retake || length > LONG_SECONDS || lost < 0.05 * length {
+                break;
+            }
+        }
         lane.rounds.push(lane.estimate);
         Ok(())
     }
+}
+
+/// How long this thread has so far been ready to run and kept waiting; zero except on Linux.
+fn time_without_a_core() -> Duration {
+    let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    let nanoseconds = statistics.split(' ').nth(1).and_then(|field| field.parse().ok());
+    Duration::from_nanos(nanoseconds.unwrap_or(0))
 }
 
 /// Goes by each rival's best round, so that a disturbance cannot put the fastest one out.

@@ -1,5 +1,6 @@
 //! The plot of GFLOP/s against size.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
@@ -13,21 +14,28 @@ const SIZES: [usize; 32] = [
     2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 19, 24, 28, 32, 39, 48, 56, 64, 79, 96, 112, 128, 159,
     192, 224, 256, 319, 384, 512, 767, 1024,
 ];
+/// A point is its library's best median of this many, taken seconds apart, so that a slow spell of
+/// the machine does not look like a slow size.
+const PASSES: usize = 3;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let [variant] = bench.selection_or(&["f32:nxnxn"])[..] else { bail!("a plot shows one shape") };
     bench.print_peers();
     let names = ["batchgemm"].into_iter().chain(bench.peers.names());
     let mut series: Vec<Series> =
-        names.map(|name| Series { name: name.to_owned(), points: Vec::new() }).collect();
-    let timer = Timer { keep_all: true, turn: bench.timer.turn / 2, ..bench.timer };
-    for size in bench.sizes(SIZES) {
+        names.map(|name| Series { name: name.to_owned(), points: BTreeMap::new() }).collect();
+    let timer = Timer { keep_all: true, turn: bench.timer.turn / 2, ..bench.quick_timer() };
+    for size in bench.sizes(SIZES).repeat(PASSES) {
         let case = Case::parse(variant, Some(size))?;
         let (outcome, _) = ours::against_peers(bench, &timer, &case)?;
-        let gigaflop = case.shape.gigaflop();
-        series[0].points.push((size, gigaflop / outcome.seconds));
-        for Series { name, points } in &mut series[1..] {
-            points.extend(outcome.of(name).map(|peer| (size, gigaflop / peer.seconds)));
+        for (index, Series { name, points }) in series.iter_mut().enumerate() {
+            let seconds = match outcome.of(name) {
+                Some(peer) => peer.seconds,
+                None if index == 0 => outcome.seconds,
+                None => continue,
+            };
+            let best = points.entry(size).or_default();
+            *best = best.max(case.shape.gigaflop() / seconds);
         }
     }
     let chart = Chart {

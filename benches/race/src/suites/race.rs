@@ -36,8 +36,9 @@ pub fn run(bench: &Bench) -> Result<()> {
 
     let peer_columns = if bench.all { bench.peers.names() } else { Vec::new() };
     let label = Table::fitted("shape", rows.iter().map(|row| row.label.as_str()));
+    let peer_title = &format!("{:1$}", "fastest peer", if bench.all { 36 } else { 15 });
     let mut titles =
-        vec![&label[..], "GFLOP/s", "of peak", "GB/s", "fastest peer   ", "GFLOP/s", "   ratio"];
+        vec![&label[..], "GFLOP/s", "of peak", "GB/s", peer_title, "GFLOP/s", "   ratio"];
     titles.extend(&peer_columns);
     titles.push("kernel               ");
     let table = Table::new(&titles);
