@@ -5,7 +5,10 @@
 
 use super::{Prepared, Settings, execute, groups::execute_groups};
 use crate::{
-    backend::native::{self, Native},
+    backend::{
+        native::{self, Native},
+        vendor::Blas,
+    },
     error::Error,
     problem::{Checked, Groups, Panels, Source, ViewProduct},
     view::{TensorMut, TensorRef},
@@ -23,7 +26,7 @@ pub(crate) struct Entry<T: Native> {
     pub prepack: Prepack<T>,
 }
 
-impl<T: Native> Entry<T> {
+impl<T: Compiled> Entry<T> {
     const fn new() -> Self {
         Self {
             execute,
@@ -37,7 +40,7 @@ impl<T: Native> Entry<T> {
 }
 
 /// An element type that the engine is compiled for.
-pub(crate) trait Compiled: Native {
+pub(crate) trait Compiled: Native + Blas {
     fn entry() -> &'static Entry<Self>;
 }
 

@@ -1,7 +1,7 @@
 //! Threads for a grouped batch, decided on the work of all its groups.
 
-use super::{Settings, execute, split, threads};
-use crate::{backend::native::Native, problem::Groups};
+use super::{Compiled, Settings, split, threads};
+use crate::problem::Groups;
 
 /// Tasks for each thread. Groups differ in size, so there are more than one problem would get.
 const TASKS_PER_THREAD: usize = 8;
@@ -9,7 +9,7 @@ const TASKS_PER_THREAD: usize = 8;
 const SETUP_CYCLES: usize = 150;
 
 /// Small groups run side by side, one thread each; then each large one is split in turn.
-pub(super) fn execute_groups<T: Native>(groups: &dyn Groups<T>, settings: Settings) {
+pub(super) fn execute_groups<T: Compiled>(groups: &dyn Groups<T>, settings: Settings) {
     let count = groups.count();
     let cycles = |index| split::cycles(groups.group(index).problem()).saturating_add(SETUP_CYCLES);
     let total = match count > 1 && settings.max_threads() > 1 {
@@ -23,12 +23,48 @@ pub(super) fn execute_groups<T: Native>(groups: &dyn Groups<T>, settings: Settin
         let tasks = count.min(threads * TASKS_PER_THREAD);
         // Interleaved, so that groups sorted by size still make equal tasks.
         threads::spread(threads, tasks, &|task| {
-            for index in (task..count).step_by(tasks).filter(|&index| is_small(index)) {
-                execute(&groups.group(index), settings.serial());
-            }
+            let small = (task..count).step_by(tasks).filter(|&index| is_small(index));
+            execute_each(groups, small, settings.serial());
         });
     }
-    for index in (0..count).filter(|&index| !is_small(index)) {
-        execute(&groups.group(index), settings);
+    execute_each(groups, (0..count).filter(|&index| !is_small(index)), settings);
+}
+
+#[cfg(not(vendor = "mkl"))]
+fn execute_each<T: Compiled>(
+    groups: &dyn Groups<T>,
+    indices: impl Iterator<Item = usize>,
+    settings: Settings,
+) {
+    indices.for_each(|index| super::execute(&groups.group(index), settings));
+}
+
+/// The groups that MKL computes on this thread alone share its calls.
+#[cfg(vendor = "mkl")]
+fn execute_each<T: Compiled>(
+    groups: &dyn Groups<T>,
+    indices: impl Iterator<Item = usize>,
+    settings: Settings,
+) {
+    use super::{Engine, Schedule};
+    use crate::backend::{Part, vendor::Queue};
+
+    let mut queue = Queue::new(settings.max_threads());
+    for index in indices {
+        let group = groups.group(index);
+        let (problem, source) = (group.problem(), group.source());
+        let schedule = Schedule::new(problem, settings);
+        // SAFETY: a group's source is valid for it, and apart from the other groups' outputs, for
+        // as long as `groups` is borrowed. A problem that gets a call is not empty.
+        unsafe {
+            match &schedule.engine {
+                Engine::Vendor(call) if schedule.threads(problem) == 1 => {
+                    call.enqueue(problem, source, Part::whole(problem), &mut queue);
+                }
+                _ => schedule.run(problem, source),
+            }
+        }
     }
+    // SAFETY: `groups` is still borrowed.
+    unsafe { queue.flush() }
 }

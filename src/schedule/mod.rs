@@ -1,6 +1,7 @@
 //! Which backend and kernel compute a problem, on how many threads; and the one hand-over from a
 //! checked problem to a backend.
 
+mod engine;
 mod entry;
 mod groups;
 mod prepared;
@@ -9,6 +10,7 @@ mod settings;
 mod split;
 pub(crate) mod threads;
 
+use engine::Engine;
 pub(crate) use entry::Compiled;
 pub(crate) use prepared::{Buffers, Prepared};
 pub use route::Route;
@@ -16,11 +18,7 @@ pub(crate) use settings::Settings;
 use split::Split;
 
 use crate::{
-    backend::{
-        Part,
-        native::{Native, Way},
-    },
-    options::{Backend, Isa},
+    backend::{Part, native::Native},
     problem::{Checked, Problem, Source},
 };
 
@@ -28,20 +26,24 @@ use crate::{
 /// that depends on the pool that it runs in.
 #[derive(Clone, Copy)]
 pub(crate) struct Schedule<T: Native> {
-    way: Way<T>,
-    isa: Isa,
+    engine: Engine<T>,
     max_threads: usize,
 }
 
-impl<T: Native> Schedule<T> {
+impl<T: Compiled> Schedule<T> {
     #[inline(always)]
     fn new(problem: &Problem<T::Wide>, settings: Settings) -> Self {
-        let isa = problem.packed_for.unwrap_or(settings.isa());
-        Self { way: Way::choose(problem, isa), isa, max_threads: settings.max_threads() }
+        Self { engine: Engine::choose(problem, settings), max_threads: settings.max_threads() }
     }
 
     fn route(&self) -> Route {
-        Route { backend: Backend::Native, isa: Some(self.isa), kernel: self.way.name() }
+        self.engine.route()
+    }
+
+    /// How many threads `problem` is worth now.
+    #[inline(always)]
+    fn threads(&self, problem: &Problem<T::Wide>) -> usize {
+        threads::worth(split::cycles(problem), self.max_threads.min(self.engine.max_callers()))
     }
 
     /// # Safety
@@ -54,8 +56,8 @@ impl<T: Native> Schedule<T> {
         // SAFETY: the caller's promise. Settings and panels name only instruction sets that the
         // processor has, and the one part is the whole output.
         unsafe {
-            match threads::worth(split::cycles(problem), self.max_threads) {
-                1 => self.way.run(problem, source, Part::whole(problem)),
+            match self.threads(problem) {
+                1 => self.engine.run(problem, source, Part::whole(problem)),
                 threads => self.run_split(problem, source, threads),
             }
         }
@@ -65,17 +67,17 @@ impl<T: Native> Schedule<T> {
     /// As [`Self::run`], for a problem that is not empty.
     #[inline(never)]
     unsafe fn run_split(&self, problem: &Problem<T::Wide>, source: &Source<T>, threads: usize) {
-        let split = Split::new(problem, self.way.grain(), threads);
+        let split = Split::new(problem, self.engine.grain(), threads);
         threads::spread(threads, split.count(), &|index| {
             // SAFETY: the caller's promise. The parts do not overlap, are not empty and respect
             // the grain, and each is run once.
-            unsafe { self.way.run(problem, source, split.part(index)) }
+            unsafe { self.engine.run(problem, source, split.part(index)) }
         });
     }
 }
 
 /// Computes a checked problem.
-fn execute<T: Native>(checked: &Checked<'_, T>, settings: Settings) {
+fn execute<T: Compiled>(checked: &Checked<'_, T>, settings: Settings) {
     let problem = checked.problem();
     // SAFETY: a checked problem's source is valid for it.
     unsafe { Schedule::new(problem, settings).run(problem, checked.source()) }

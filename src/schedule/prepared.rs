@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use super::{Route, Schedule, Settings, split, threads};
+use super::{Compiled, Route, Schedule, Settings, split, threads};
 use crate::{
     backend::native::{Native, SingleCall},
     error::{Error, Operand},
@@ -53,7 +53,7 @@ pub(crate) struct Prepared<T: Native> {
     panels: Option<Arc<Panels<T>>>,
 }
 
-impl<T: Native> Prepared<T> {
+impl<T: Compiled> Prepared<T> {
     pub(super) fn new(
         product: &ViewProduct<'_, T>,
         output: &TensorMut<'_, T>,
@@ -67,7 +67,7 @@ impl<T: Native> Prepared<T> {
             Right::Packed(panels) => (None, Some(Arc::clone(panels))),
         };
         Ok(Self {
-            shortcut: schedule.way.single_call(&problem).filter(|_| serial),
+            shortcut: schedule.engine.single_call(&problem).filter(|_| serial),
             problem,
             schedule,
             a: Footprint::of(product.a.geometry()),
@@ -85,10 +85,7 @@ impl<T: Native> Prepared<T> {
 
     /// Checks the lengths of the slices, and runs.
     #[inline(always)]
-    pub fn run(&self, buffers: Buffers<'_, T>, output: &mut [T]) -> Result<(), Error>
-    where
-        T: super::Compiled,
-    {
+    pub fn run(&self, buffers: Buffers<'_, T>, output: &mut [T]) -> Result<(), Error> {
         let c = self.c.origin(Operand::Output, output.as_mut_ptr().cast_const(), output.len())?;
         let packed = || self.panels.as_ref().map_or(core::ptr::null(), |panels| panels.as_ptr());
         let mut pointers = Operands {

@@ -1,6 +1,7 @@
 //! A call's options, completed from the environment and the processor.
 
 use crate::{
+    backend::vendor,
     error::Error,
     options::{Backend, Isa, Options},
 };
@@ -54,6 +55,7 @@ impl Settings {
         Ok(self)
     }
 
+    #[cfg(vendor)]
     #[inline]
     pub fn backend(&self) -> Backend {
         self.backend
@@ -93,12 +95,7 @@ impl Backend {
 
     #[inline]
     fn check_usable(self) -> Result<(), Error> {
-        let reason = match self {
-            Self::Auto | Self::Native => return Ok(()),
-            Self::Mkl => "the crate was built without feature `mkl`",
-            Self::OpenBlas => "the crate was built without feature `openblas`",
-        };
-        Err(Error::BackendUnavailable { backend: self, reason })
+        vendor::check(self).map_err(|reason| Error::BackendUnavailable { backend: self, reason })
     }
 }
 

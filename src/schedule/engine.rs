@@ -1,0 +1,101 @@
+//! The choice between the native backend and the vendor library.
+
+use super::{Compiled, Route, Settings};
+#[cfg(vendor)]
+use crate::backend::vendor::Call;
+use crate::{
+    backend::{
+        Part,
+        native::{Native, SingleCall, Way},
+    },
+    options::{Backend, Isa},
+    problem::{Problem, Source},
+};
+
+/// Under [`Backend::Auto`], items with fewer multiply-adds than this stay native.
+/// `docs/backends.md` has the measurement.
+#[cfg(vendor)]
+const VENDOR_WORK: usize = 48 * 48 * 48;
+
+/// Who computes a problem, and how. Without a vendor library it is a [`Way`] and no more.
+#[derive(Clone, Copy)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
+pub(super) enum Engine<T: Native> {
+    Native(Way<T>, Isa),
+    #[cfg(vendor)]
+    Vendor(Call<T>),
+}
+
+impl<T: Compiled> Engine<T> {
+    #[inline(always)]
+    pub fn choose(problem: &Problem<T::Wide>, settings: Settings) -> Self {
+        #[cfg(vendor)]
+        {
+            let wanted = match settings.backend() {
+                Backend::Auto => problem.item_work() >= VENDOR_WORK,
+                named => named != Backend::Native,
+            };
+            if wanted && let Some(call) = Call::new(problem, settings.max_threads()) {
+                return Self::Vendor(call);
+            }
+        }
+        let isa = problem.packed_for.unwrap_or(settings.isa());
+        Self::Native(Way::choose(problem, isa), isa)
+    }
+
+    pub fn route(&self) -> Route {
+        match self {
+            Self::Native(way, isa) => {
+                Route { backend: Backend::Native, isa: Some(*isa), kernel: way.name() }
+            }
+            #[cfg(vendor)]
+            Self::Vendor(call) => {
+                Route { backend: Call::<T>::BACKEND, isa: None, kernel: call.name() }
+            }
+        }
+    }
+
+    /// How many threads may work on the problem at once.
+    #[inline(always)]
+    pub fn max_callers(&self) -> usize {
+        match self {
+            Self::Native(..) => usize::MAX,
+            #[cfg(vendor)]
+            Self::Vendor(call) => call.max_callers(),
+        }
+    }
+
+    /// As [`Way::grain`].
+    pub fn grain(&self) -> [usize; 2] {
+        match self {
+            Self::Native(way, _) => way.grain(),
+            #[cfg(vendor)]
+            Self::Vendor(_) => Call::<T>::GRAIN,
+        }
+    }
+
+    /// As [`Way::single_call`].
+    pub fn single_call(&self, problem: &Problem<T::Wide>) -> Option<SingleCall<T>> {
+        match self {
+            Self::Native(way, _) => way.single_call(problem),
+            #[cfg(vendor)]
+            Self::Vendor(_) => None,
+        }
+    }
+
+    /// Computes one part of the output.
+    ///
+    /// # Safety
+    /// As [`Way::run`].
+    #[inline(always)]
+    pub unsafe fn run(&self, problem: &Problem<T::Wide>, source: &Source<T>, part: Part) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Native(way, _) => way.run(problem, source, part),
+                #[cfg(vendor)]
+                Self::Vendor(call) => call.run(problem, source, part),
+            }
+        }
+    }
+}
