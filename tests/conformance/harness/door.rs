@@ -1,0 +1,269 @@
+//! The ways into the crate, which cases each can state, and the calls themselves.
+
+use batchgemm::{
+    Activation, BatchRule, Error, Options, Packed, Plan, PlanInputs, Product, RightOperand,
+    TensorMut, TensorRef, addbmm, addmm, addmv, addr, affine, baddbmm, bmm, dot, matmul, raw,
+};
+
+use super::{Array, Blas, Case, Sample, Value, memory::Buffer};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Door {
+    WriteTo,
+    Eval,
+    Plan,
+    Packed,
+    PackedPlan,
+    Blas,
+    BlasStrided,
+    BlasGrouped,
+    Raw,
+    RawStrided,
+    RawGrouped,
+    // The named functions take no options.
+    Matmul,
+    Affine,
+    Bmm,
+    Baddbmm,
+    Addbmm,
+    Addmm,
+    Addmv,
+    Addr,
+    Dot,
+}
+
+impl Door {
+    pub const WITH_OPTIONS: [Self; 11] = [
+        Self::WriteTo,
+        Self::Eval,
+        Self::Plan,
+        Self::Packed,
+        Self::PackedPlan,
+        Self::Blas,
+        Self::BlasStrided,
+        Self::BlasGrouped,
+        Self::Raw,
+        Self::RawStrided,
+        Self::RawGrouped,
+    ];
+    pub const NAMED: [Self; 9] = [
+        Self::Matmul,
+        Self::Affine,
+        Self::Bmm,
+        Self::Baddbmm,
+        Self::Addbmm,
+        Self::Addmm,
+        Self::Addmv,
+        Self::Addr,
+        Self::Dot,
+    ];
+
+    pub fn is_raw(self) -> bool {
+        matches!(self, Self::Raw | Self::RawStrided | Self::RawGrouped)
+    }
+
+    /// Whether the door can state `case`, which is valid.
+    pub fn takes(self, case: &Case) -> bool {
+        let linear = case.bias.is_none() && !case.relu;
+        let in_place = linear && case.input.is_none() && case.rule != BatchRule::Summed;
+        let broadcast = case.rule == BatchRule::Broadcast;
+        let unscaled = broadcast && (case.alpha, case.beta) == (Value::ONE, Value::ZERO);
+        let ranks = [case.a.shape.len(), case.b.shape.len()];
+        let batches = linear && ranks == [3, 3] && case.a.shape[0] == case.b.shape[0];
+        let blas = || in_place.then(|| Blas::new(case)).flatten();
+        match self {
+            Self::Blas => blas().is_some(),
+            Self::BlasStrided => blas().is_some_and(|blas| blas.steps().is_some()),
+            Self::BlasGrouped => blas().is_some_and(|blas| blas.has_separate_outputs()),
+            Self::Raw | Self::RawGrouped => in_place,
+            Self::RawStrided => in_place && case.matrices().steps().is_some(),
+            _ if case.conjugate.contains(&true) => false,
+            Self::WriteTo | Self::Plan => true,
+            Self::Eval => case.input.is_some() || case.beta == Value::ZERO,
+            Self::Packed | Self::PackedPlan => ranks[1] == 2,
+            Self::Matmul => linear && unscaled,
+            Self::Affine => case.bias.is_some() && unscaled,
+            Self::Bmm => batches && unscaled,
+            Self::Baddbmm => batches && broadcast,
+            Self::Addbmm => batches && case.rule == BatchRule::Summed,
+            Self::Addmm => linear && ranks == [2, 2],
+            Self::Addmv => linear && ranks == [2, 1],
+            Self::Addr => linear && ranks == [2, 2] && case.a.shape[1] == 1,
+            Self::Dot => linear && unscaled && ranks == [1, 1],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub door: Door,
+    pub options: Options,
+}
+
+/// Hears what a call returned, and what the output's whole buffer held afterwards.
+pub type Report<'a> = dyn FnMut(Call, Result<(), Error>, &[Value]) + 'a;
+
+pub fn elements<T: Sample>(array: &Array) -> Vec<T> {
+    array.data.iter().map(|&value| T::from_value(value)).collect()
+}
+
+pub fn values<T: Sample>(elements: &[T]) -> Vec<Value> {
+    elements.iter().map(|element| element.value()).collect()
+}
+
+/// Makes each call in each placement, on a fresh output.
+pub fn run<T: Sample>(case: &Case, calls: &[Call], report: &mut Report<'_>) {
+    let before = elements::<T>(&case.out);
+    for &placement in case.placements {
+        let load = |array: &Array| Buffer::new(&elements::<T>(array), placement);
+        let (a, b) = (load(&case.a), load(&case.b));
+        let (input, bias) = (case.input.as_ref().map(load), case.bias.as_ref().map(load));
+        let inputs = Inputs { case, a: &a, b: &b, input: input.as_deref(), bias: bias.as_deref() };
+        let mut out = Buffer::new(&before, placement);
+        for &call in calls {
+            out.copy_from_slice(&before);
+            let outcome = inputs.call(call, &mut out);
+            report(call, outcome, &values(&out));
+        }
+    }
+}
+
+/// A case, and the buffers that it reads.
+struct Inputs<'a, T> {
+    case: &'a Case,
+    a: &'a [T],
+    b: &'a [T],
+    input: Option<&'a [T]>,
+    bias: Option<&'a [T]>,
+}
+
+fn view<'a, T>(array: &Array, buffer: &'a [T]) -> Result<TensorRef<'a, T>, Error> {
+    TensorRef::with_strides(buffer, array.offset, &array.shape, &array.strides)
+}
+
+fn view_mut<'a, T>(array: &Array, buffer: &'a mut [T]) -> Result<TensorMut<'a, T>, Error> {
+    TensorMut::with_strides(buffer, array.offset, &array.shape, &array.strides)
+}
+
+impl<'a, T: Sample> Inputs<'a, T> {
+    fn scalars(&self) -> [T::Scalar; 2] {
+        [T::scalar(self.case.alpha), T::scalar(self.case.beta)]
+    }
+
+    fn activation(&self) -> Activation {
+        if self.case.relu { Activation::Relu } else { Activation::Identity }
+    }
+
+    /// The input and the bias.
+    fn addends(&self) -> Result<[Option<TensorRef<'a, T>>; 2], Error> {
+        let optional = |array: &Option<Array>, buffer: Option<&'a [T]>| {
+            array.as_ref().zip(buffer).map(|(array, buffer)| view(array, buffer)).transpose()
+        };
+        Ok([optional(&self.case.input, self.input)?, optional(&self.case.bias, self.bias)?])
+    }
+
+    fn call(&self, call: Call, out: &mut [T]) -> Result<(), Error> {
+        let Call { door, options } = call;
+        let blas = || Blas::new(self.case).expect("a case that BLAS can state");
+        let (scalars, factors) = (self.scalars(), [self.a, self.b]);
+        match door {
+            Door::Blas => blas().single(options, scalars, factors, out),
+            Door::BlasStrided => blas().strided(options, scalars, factors, out),
+            Door::BlasGrouped => blas().grouped(options, scalars, factors, out),
+            _ if door.is_raw() => {
+                self.raw(call, out);
+                Ok(())
+            }
+            _ if Door::NAMED.contains(&door) => self.named(door, out),
+            _ => self.product(call, out),
+        }
+    }
+
+    fn product(&self, Call { door, options }: Call, out: &mut [T]) -> Result<(), Error> {
+        let (case, [alpha, beta]) = (self.case, self.scalars());
+        let (a, b) = (view(&case.a, self.a)?, view(&case.b, self.b)?);
+        let packs = matches!(door, Door::Packed | Door::PackedPlan);
+        let packed = packs.then(|| Packed::new_with(options, b)).transpose()?;
+        let right: RightOperand<T> = packed.as_ref().map_or(b.into(), Into::into);
+        let mut product = Product::new(a, right).alpha(alpha).beta(beta).options(options);
+        let [input, bias] = self.addends()?;
+        product = input.map_or(product, |input| product.input(input));
+        product = bias.map_or(product, |bias| product.bias(bias));
+        product = product.batch_rule(case.rule).activation(self.activation());
+        match door {
+            Door::Eval => {
+                let result = product.eval()?;
+                assert_eq!(result.shape(), case.out.shape);
+                for (position, &element) in case.out.positions().into_iter().zip(result.as_slice())
+                {
+                    out[position] = element;
+                }
+                Ok(())
+            }
+            Door::Plan | Door::PackedPlan => {
+                let plan = Plan::new(product, &view_mut(&case.out, &mut out.to_vec())?)?;
+                let mut inputs = PlanInputs::new(self.a);
+                inputs = if packs { inputs } else { inputs.b(self.b) };
+                inputs = self.input.map_or(inputs, |input| inputs.input(input));
+                inputs = self.bias.map_or(inputs, |bias| inputs.bias(bias));
+                drop(packed);
+                plan.run_with(inputs, out)
+            }
+            _ => product.write_to(view_mut(&case.out, out)?),
+        }
+    }
+
+    fn named(&self, door: Door, buffer: &mut [T]) -> Result<(), Error> {
+        let (case, [alpha, beta], [input, bias]) = (self.case, self.scalars(), self.addends()?);
+        let (a, b) = (view(&case.a, self.a)?, view(&case.b, self.b)?);
+        let out = view_mut(&case.out, buffer)?;
+        match door {
+            Door::Matmul => matmul(a, b, out),
+            Door::Affine => affine(a, b, bias.expect("a bias"), self.activation(), out),
+            Door::Bmm => bmm(a, b, out),
+            Door::Baddbmm => baddbmm(input, a, b, beta, alpha, out),
+            Door::Addbmm => addbmm(input, a, b, beta, alpha, out),
+            Door::Addmm => addmm(input, a, b, beta, alpha, out),
+            Door::Addmv => addmv(input, a, b, beta, alpha, out),
+            Door::Addr => addr(input, a.selected(1, 0)?, b.selected(0, 0)?, beta, alpha, out),
+            Door::Dot => dot(a, b).map(|sum| buffer[case.out.offset] = sum),
+            _ => unreachable!("{door:?} is not a named function"),
+        }
+    }
+
+    fn raw(&self, Call { door, options }: Call, out: &mut [T]) {
+        let (case, [alpha, beta]) = (self.case, self.scalars());
+        let valid = view(&case.a, self.a).and(view(&case.b, self.b)).and(view_mut(&case.out, out));
+        valid.expect("operands that lie in their buffers");
+        let matrices = case.matrices();
+        let ([m, n, k], [a_strides, b_strides, c_strides]) = (matrices.sizes, matrices.strides);
+        let product = raw::Gemm::new(m, n, k, a_strides, b_strides, c_strides);
+        let product =
+            product.alpha(alpha).beta(beta).conjugate(case.conjugate[0], case.conjugate[1]);
+        let (a, b, c) = (self.a.as_ptr(), self.b.as_ptr(), out.as_mut_ptr());
+        let pointers =
+            |[i, j, l]: [usize; 3]| (a.wrapping_add(i), b.wrapping_add(j), c.wrapping_add(l));
+        let items = matrices.items.iter().map(|&starts| pointers(starts));
+        // SAFETY: the matrices are those of the views that were just found valid, and the output
+        // is borrowed exclusively.
+        unsafe {
+            match door {
+                Door::Raw => items.for_each(|(a, b, c)| product.run(options, a, b, c)),
+                Door::RawStrided => {
+                    let ((a, b, c), count) = (pointers(matrices.first()), items.len());
+                    let [a_step, b_step, c_step] = matrices.steps().expect("even steps");
+                    product.run_strided(options, (a, a_step), (b, b_step), (c, c_step), count);
+                }
+                _ => {
+                    let (a, b, c): (Vec<_>, Vec<_>, Vec<_>) = items.collect();
+                    let third = c.len() / 3;
+                    let groups = [third..c.len(), 0..0, 0..third].map(|part| {
+                        let (a, b, c) = (&a[part.clone()], &b[part.clone()], &c[part]);
+                        raw::Group::new(product, a.as_ptr(), b.as_ptr(), c.as_ptr(), c.len())
+                    });
+                    raw::gemm_batch(options, &groups);
+                }
+            }
+        }
+    }
+}

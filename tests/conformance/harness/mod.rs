@@ -1,0 +1,124 @@
+//! A test describes a [`Case`]; the harness sends it through doors, on every engine, and holds the
+//! output's whole buffer, gaps included, to the reference.
+
+mod array;
+mod blas;
+mod case;
+mod dice;
+mod door;
+mod kind;
+mod memory;
+mod reference;
+
+pub use array::{Array, Form, POISON, Value};
+use batchgemm::{Backend, Isa, Options};
+pub use blas::Blas;
+pub use case::{Case, Size, Values};
+pub use dice::{Dice, for_all};
+pub use door::{Call, Door, elements, values};
+pub use kind::{F32, F64, KINDS, Kind, Sample, kinds_in_turn};
+pub use memory::Placement;
+#[cfg(all(unix, target_pointer_width = "64"))]
+pub use memory::pages::Pages;
+pub use reference::Expected;
+
+pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Portable];
+pub const VENDORS: [Backend; 2] = [Backend::Mkl, Backend::OpenBlas];
+
+pub const DENSE: [Form; 3] = [Form::Dense; 3];
+
+/// Batches on both sides of each size at which the engine changes its way: tiny items with a
+/// remainder, a B that leaves the first-level cache, several blocks along each of m, n and k, single
+/// rows and columns, and enough work for threads. Each is long in few directions, to stay cheap.
+pub const SIZES: [Size; 15] = [
+    [37, 4, 4, 4],
+    [131, 3, 5, 2],
+    [11, 8, 8, 8],
+    [5, 17, 13, 9],
+    [3, 33, 47, 21],
+    [3, 1, 1, 3100],
+    [2, 2, 15, 3100],
+    [2, 1, 4200, 11],
+    [2, 7, 650, 37],
+    [2, 205, 3, 130],
+    [2, 1030, 1, 35],
+    [2, 197, 35, 20],
+    [2, 13, 200, 401],
+    [2, 101, 295, 33],
+    [2, 99, 35, 390],
+];
+
+/// The native backend on each available instruction set.
+pub fn native_engines() -> Vec<Options> {
+    let native = Options::new().backend(Backend::Native);
+    ISAS.into_iter().filter(|isa| isa.is_available()).map(|isa| native.isa(isa)).collect()
+}
+
+/// [`native_engines`], each available vendor library, and then the choice between them.
+pub fn engines() -> Vec<Options> {
+    let mut backends: Vec<_> = VENDORS.into_iter().filter(|vendor| vendor.is_available()).collect();
+    if !backends.is_empty() {
+        backends.push(Backend::Auto);
+    }
+    let vendors = backends.into_iter().map(|backend| Options::new().backend(backend));
+    native_engines().into_iter().chain(vendors).collect()
+}
+
+/// Each of `doors` on each engine.
+pub fn calls(doors: &[Door]) -> Vec<Call> {
+    let on_each = |&door| match Door::NAMED.contains(&door) {
+        true => vec![Call { door, options: Options::new() }],
+        false => engines().into_iter().map(|options| Call { door, options }).collect(),
+    };
+    doors.iter().flat_map(on_each).collect()
+}
+
+/// The doors that can state `case`.
+pub fn doors_for(case: &Case) -> Vec<Door> {
+    Door::WITH_OPTIONS.into_iter().chain(Door::NAMED).filter(|door| door.takes(case)).collect()
+}
+
+/// Makes the calls for each kind, and requires the reference's result of each.
+#[track_caller]
+pub fn check_calls(case: &Case, kinds: &[&Kind], calls: &[Call]) {
+    assert!(!kinds.is_empty() && !calls.is_empty(), "nothing would be checked of {case:?}");
+    for kind in kinds {
+        let case = case.held_as(kind);
+        let expected = Expected::of(&case, kind);
+        (kind.run)(&case, calls, &mut |call, outcome, actual| {
+            let fault =
+                outcome.map_or_else(|error| Some(error.to_string()), |()| expected.fault(actual));
+            if let Some(fault) = fault {
+                panic!("{}, {call:?}: {fault}\n{case:#?}", kind.name);
+            }
+        });
+    }
+}
+
+/// Every kind, through every door, on every engine.
+#[track_caller]
+pub fn check(case: &Case) {
+    check_calls(case, KINDS, &calls(&doors_for(case)));
+}
+
+/// For cases that are large or many: on every engine, but with the kinds and the doors taking
+/// turns. `f32` and `f64` always take part.
+#[track_caller]
+pub fn check_in_turn(case: &Case, turn: usize) {
+    let mut dice = Dice::new(turn as u64);
+    let mut doors = doors_for(case);
+    doors.retain(|door| Door::WITH_OPTIONS.contains(door));
+    for kind in kinds_in_turn(dice.below(1 << 16)) {
+        check_calls(case, &[kind], &calls(&[dice.pick(&doors)]));
+    }
+}
+
+/// [`check_in_turn`] for the case that `build` makes of each of the [`SIZES`].
+#[track_caller]
+pub fn check_at_every_size(build: impl Fn(Size) -> Case) {
+    // Each caller starts at a turn of its own, so that together they cover the combinations.
+    let first = std::panic::Location::caller().line() as usize * SIZES.len();
+    for (index, size) in SIZES.into_iter().enumerate() {
+        check_in_turn(&build(size).exact(), first + index);
+    }
+}

@@ -1,0 +1,23 @@
+//! The crate against a plain reference, through its public face alone: every door, on every
+//! backend and instruction set that is available, for every element type of the build.
+//!
+//! | variable | meaning |
+//! |---|---|
+//! | `CONFORMANCE_PERCENT` | scales the number of cases of each property; the default is 100 |
+//! | `CONFORMANCE_SEED` | a whole number that picks other cases |
+
+mod harness;
+
+mod doors;
+mod edges;
+#[cfg(feature = "std")]
+mod environment;
+mod extremes;
+#[cfg(all(unix, target_pointer_width = "64"))]
+mod far_offsets;
+mod known_faults;
+mod properties;
+mod refusals;
+mod rules;
+mod threads;
+mod views;

@@ -1,0 +1,152 @@
+//! Threads: the crate's own, its callers', and pools inside pools.
+
+use std::thread;
+
+use batchgemm::{BatchRule, Options, Product, TensorRef};
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+
+use crate::harness::{
+    Call, Case, DENSE, Door, Expected, Form, KINDS, Kind, Values, check_in_turn, engines,
+    native_engines,
+};
+
+fn pool(threads: usize) -> ThreadPool {
+    ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
+}
+
+/// Runs `case` on 1, 2, 3 and 8 threads: the first result must be right, and the others the same.
+fn same_bits(case: &Case, kind: &Kind, door: Door) {
+    let case = case.held_as(kind);
+    let expected = Expected::of(&case, kind);
+    let counts = [1, 2, 3, 8];
+    let with_each_count =
+        |options: Options| counts.map(|count| Call { door, options: options.threads(count) });
+    let calls: Vec<Call> = native_engines().into_iter().flat_map(with_each_count).collect();
+    let (mut serial, mut made) = (Vec::new(), 0);
+    (kind.run)(&case, &calls, &mut |call, outcome, actual| {
+        outcome.unwrap();
+        let bits: Vec<_> =
+            actual.iter().map(|value| [value.re.to_bits(), value.im.to_bits()]).collect();
+        if made % counts.len() == 0 {
+            assert_eq!(expected.fault(actual), None, "{}, {call:?}\n{case:#?}", kind.name);
+            serial = bits;
+        } else {
+            assert!(bits == serial, "{}, {call:?} differs from one thread\n{case:#?}", kind.name);
+        }
+        made += 1;
+    });
+}
+
+/// Each case is worth eight threads or nearly so, and is cut in another direction.
+#[test]
+fn any_number_of_threads_gives_the_same_bits() {
+    let [dense, transposed] = [Form::Dense, Form::Transposed];
+    let summed = Case::shaped([&[9, 61, 75], &[9, 75, 101], &[61, 101]], DENSE);
+    let cyclic = Case::shaped([&[3, 30, 41], &[67, 41, 35], &[67, 30, 35]], DENSE);
+    let cases = [
+        (Case::batch([9001, 4, 4, 4], DENSE), Door::WriteTo),
+        (Case::batch([14_003, 3, 3, 3], [dense, transposed, dense]).scaled(0.5, 3.0), Door::Plan),
+        (Case::batch([301, 17, 23, 19], DENSE).scaled(3.0, 1.0), Door::BlasGrouped),
+        (Case::batch([3, 107, 121, 99], [transposed, dense, transposed]), Door::RawGrouped),
+        (Case::batch([1, 131, 77, 403], DENSE).scaled(3.0, 0.5), Door::Blas),
+        (Case::batch([1, 37, 1101, 97], [transposed, transposed, dense]), Door::WriteTo),
+        (Case::batch([1, 2003, 37, 45], [dense, dense, Form::Scrambled(1)]), Door::Raw),
+        (Case::batch([1, 3, 2101, 301], DENSE), Door::WriteTo),
+        (Case::batch([1, 2, 1201, 517], [dense, transposed, dense]), Door::WriteTo),
+        (Case::batch([1, 1301, 1, 517], DENSE), Door::Plan),
+        (Case::layer([7, 9, 301, 211], DENSE).with_bias(&[301], dense).with_relu(), Door::Packed),
+        (summed.with_rule(BatchRule::Summed), Door::WriteTo),
+        (cyclic.with_rule(BatchRule::Cyclic), Door::WriteTo),
+    ];
+    let rounding: Vec<_> = KINDS.iter().filter(|kind| !kind.is_integer()).collect();
+    pool(8).install(|| {
+        for (turn, (case, door)) in cases.into_iter().enumerate() {
+            let case = case.filled(Values::Rounding, turn as u64);
+            // `f32` and `f64`, and one more where the build has half or complex types.
+            let other = rounding[2..].iter().cycle().nth(turn);
+            for kind in rounding[..2].iter().chain(other) {
+                same_bits(&case, kind, door);
+            }
+        }
+    });
+}
+
+#[test]
+fn products_cut_among_many_threads_are_right() {
+    let sizes = [[1, 205, 310, 67], [3, 99, 140, 101], [1, 5, 3001, 130], [1, 4001, 9, 50]];
+    pool(8).install(|| {
+        for (turn, size) in sizes.into_iter().enumerate() {
+            check_in_turn(&Case::layer(size, [Form::Padded; 3]).scaled(2.0, 1.0).exact(), turn);
+        }
+    });
+}
+
+#[test]
+fn concurrent_callers_do_not_disturb_each_other() {
+    let ones = TensorRef::new(&[1.0_f32; 8], &[4, 2]).unwrap();
+    let call = |caller: u8| {
+        let a = vec![f32::from(caller + 1); 400_000];
+        let a = match caller % 2 {
+            0 => TensorRef::new(&a, &[100_000, 4]).unwrap(),
+            _ => TensorRef::new(&a, &[4, 100_000]).unwrap().transposed(),
+        };
+        for options in engines().repeat(3) {
+            let result = Product::new(a, ones).options(options).eval().unwrap();
+            assert!(result.into_vec() == vec![f32::from(4 * (caller + 1)); 200_000], "{options:?}");
+        }
+    };
+    thread::scope(|scope| {
+        for caller in 0..8 {
+            scope.spawn(move || call(caller));
+        }
+    });
+}
+
+#[test]
+fn many_callers_each_keep_their_own_scratch() {
+    thread::scope(|scope| {
+        for caller in 0..64 {
+            scope.spawn(move || {
+                let forms = [Form::Dense, Form::Transposed, Form::Scrambled(caller as u64)];
+                let case = Case::batch([2, 20 + caller, 45, 30], forms);
+                check_in_turn(&case.filled(Values::Exact, caller as u64), caller);
+            });
+        }
+    });
+}
+
+fn all_ones_multiply(items: usize, options: Options) {
+    let ones = vec![1.0_f32; items * 128 * 128];
+    let view = TensorRef::new(&ones, &[items, 128, 128]).unwrap();
+    let result = Product::new(view, view).options(options).eval().unwrap();
+    assert!(result.into_vec() == vec![128.0; ones.len()], "{options:?}");
+}
+
+#[test]
+fn calls_from_the_tasks_of_a_small_pool_finish() {
+    for options in engines() {
+        pool(2).install(|| (0..64).into_par_iter().for_each(|_| all_ones_multiply(4, options)));
+    }
+}
+
+#[test]
+fn calls_from_a_pool_inside_a_pool_finish() {
+    let (outer, inner) = (pool(3), pool(2));
+    for options in engines() {
+        let both =
+            || rayon::join(|| all_ones_multiply(1, options), || all_ones_multiply(2, options));
+        outer.install(|| (0..6).into_par_iter().for_each(|_| _ = inner.install(both)));
+    }
+}
+
+#[test]
+fn a_call_finishes_while_every_other_thread_of_its_pool_is_blocked() {
+    let barrier = std::sync::Barrier::new(3);
+    pool(3).broadcast(|context| {
+        barrier.wait();
+        if context.index() == 0 {
+            native_engines().into_iter().for_each(|options| all_ones_multiply(4, options));
+        }
+        barrier.wait();
+    });
+}
