@@ -8,8 +8,12 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 /// The features that the benchmark has too, and whether this build has them.
-const FEATURES: [(&str, bool); 2] =
-    [("half", cfg!(feature = "half")), ("complex", cfg!(feature = "complex"))];
+const FEATURES: [(&str, bool); 4] = [
+    ("half", cfg!(feature = "half")),
+    ("complex", cfg!(feature = "complex")),
+    ("mkl", cfg!(feature = "mkl")),
+    ("openblas", cfg!(feature = "openblas")),
+];
 
 fn main() -> ExitCode {
     // `cargo test --all-targets` starts benchmarks too, but without this flag.

@@ -1,5 +1,8 @@
 //! With a vendor library linked: what the safe wrapper costs, and where the vendor overtakes the
 //! native backend, which is where the default backend's cutoff for small items belongs.
+//!
+//! The wrapper's cost shows on one thread. On more, it also shares out items, which the bare call
+//! does not.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
