@@ -2,7 +2,7 @@
 
 use core::fmt::Debug;
 
-use crate::schedule::Compiled;
+use crate::schedule::{Compiled, CompiledSparse};
 
 /// A type that matrices can hold. The trait is sealed.
 ///
@@ -26,6 +26,7 @@ use crate::schedule::Compiled;
 #[expect(private_bounds, reason = "the private supertrait is the seal")]
 pub trait Element:
     Compiled<Wide: From<<Self as Element>::Scalar>>
+    + CompiledSparse
     + Copy
     + Default
     + Debug

@@ -137,6 +137,30 @@ pub enum Error {
     #[non_exhaustive]
     Group { group: usize, item: Option<usize>, cause: Box<Error> },
 
+    /// A sparse matrix does not have one offset more than it has rows.
+    #[error("a sparse matrix of {rows} rows needs one offset more than that, but has {offsets}")]
+    #[non_exhaustive]
+    SparseOffsetCount { rows: usize, offsets: usize },
+
+    /// The three arrays of a sparse matrix disagree on how many entries it has.
+    #[error(
+        "the offsets of a sparse matrix end at {end}, but it has {columns} column indices and {values} values"
+    )]
+    #[non_exhaustive]
+    SparseEntryCount { end: usize, columns: usize, values: usize },
+
+    /// The offsets of a sparse matrix do not start at zero, fall, or pass the last entry.
+    #[error("offset {index} of a sparse matrix is {offset}, but must be {}", RankRange(*.min, *.max))]
+    #[non_exhaustive]
+    SparseOffset { index: usize, offset: usize, min: usize, max: usize },
+
+    /// An entry of a sparse matrix lies outside it.
+    #[error(
+        "entry {entry} of a sparse matrix, in row {row}, has column {column}, but there are only {cols}"
+    )]
+    #[non_exhaustive]
+    SparseColumn { row: usize, entry: usize, column: usize, cols: usize },
+
     /// A plan was run without a slice for one of its operands.
     #[error("the plan needs a slice for {operand}")]
     #[non_exhaustive]

@@ -20,6 +20,7 @@
 //! | slices and BLAS arguments | [`sgemm`], [`sgemm_batch`], [`sgemm_batch_strided`], or [`gemm`] and its kin for any [`Element`] |
 //! | tensors with any strides | [`TensorRef`] and [`TensorMut`], with [`Product`], [`matmul`], [`bmm`], [`affine`] and the rest |
 //! | one shape, many times | [`Plan`], and [`Packed`] for constant weights |
+//! | a sparse matrix in compressed rows | [`sparse`] |
 //! | pointers | [`raw`] |
 //!
 //! # The rules
@@ -57,6 +58,7 @@ mod element;
 mod blas;
 mod ops;
 pub mod raw;
+pub mod sparse;
 
 pub use blas::*;
 pub use element::Element;

@@ -5,6 +5,7 @@ mod from_slices;
 mod from_views;
 mod panels;
 mod source;
+pub(crate) mod sparse;
 
 use alloc::vec::Vec;
 use core::mem;

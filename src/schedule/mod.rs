@@ -7,6 +7,7 @@ mod groups;
 mod prepared;
 mod route;
 mod settings;
+mod sparse;
 mod split;
 pub(crate) mod threads;
 
@@ -15,6 +16,7 @@ pub(crate) use entry::Compiled;
 pub(crate) use prepared::{Buffers, Prepared};
 pub use route::Route;
 pub(crate) use settings::Settings;
+pub(crate) use sparse::CompiledSparse;
 use split::Split;
 
 use crate::{

@@ -9,6 +9,7 @@ mod prepack;
 mod scalar;
 mod scratch;
 pub(crate) mod simd;
+pub(crate) mod sparse;
 mod staged;
 mod table;
 

@@ -1,0 +1,222 @@
+//! Sparse times dense.
+//!
+//! `S D` *gathers*: a row of the output sums the rows of `D` that its entries name. `S' D`
+//! *scatters*: a row of `D` is added to the rows of the output that its entries name. Either way
+//! vectors run along the dense rows, and the entries alone decide the order of an element's terms,
+//! so no cut of the output changes a bit of it.
+//!
+//! A dense matrix that a kernel cannot use as it lies, or would use many times from far away,
+//! passes through a panel of scratch.
+
+mod panel;
+mod plain;
+mod vector;
+
+use core::ops::Range;
+
+pub(crate) use vector::Vectorised;
+
+use super::scratch::{Purpose, Scratch};
+use crate::{
+    number::{Number, Stored},
+    options::Isa,
+    problem::sparse::{Compressed, Grid, SparseProblem},
+};
+
+/// The width of a panel is a multiple of this, in bytes: enough vectors to hide a sum's latency.
+const GRAIN_BYTES: usize = 128;
+/// A panel is no wider than this, in bytes, however few its rows.
+const WIDEST_BYTES: usize = 2048;
+/// What a panel whose rows are visited at random should fit: half of a small second-level cache.
+const CACHED_BYTES: usize = 256 << 10;
+/// What such a panel must fit.
+const LARGEST_BYTES: usize = 8 << 20;
+/// The rows of a panel whose rows are visited in order, and so only once.
+const STREAMED_ROWS: usize = 64;
+/// From this many entries in a column of `S`, on average, a compact copy of the row that they name
+/// pays for itself.
+const REUSE: usize = 16;
+
+/// One call of a kernel: some rows of `S`, applied to the first `width` columns of `D` and `out`.
+/// Both are indexed by the row numbers of the whole problem.
+///
+/// A gather sets `out = alpha * S D + beta * out` in rows `lines`. A scatter adds
+/// `alpha * S' D` to the rows `window` of `out`, from rows `lines` of `S` and `D`.
+///
+/// Each kernel works on a clone, which no store to the output can be suspected of changing.
+#[derive(Clone)]
+pub(crate) struct Tile<'a, T: Stored> {
+    sparse: Compressed<'a, T>,
+    scatters: bool,
+    lines: Range<usize>,
+    window: Range<usize>,
+    width: usize,
+    out: Grid<T::Wide>,
+    alpha: T::Wide,
+    beta: T::Wide,
+}
+
+impl<T: Stored> Tile<'_, T> {
+    /// What a gather scales the sum of these entries by. Without entries there is no term, and an
+    /// infinite `alpha` must not make one.
+    #[inline(always)]
+    fn alpha_for(&self, entries: &Range<usize>) -> T::Wide {
+        if entries.is_empty() { Number::ONE } else { self.alpha }
+    }
+}
+
+/// The innermost loops.
+#[derive(Clone, Copy)]
+enum Loops<T: Stored> {
+    Vector(vector::Kernel<T>),
+    PlainByRows,
+    PlainByColumns,
+}
+
+/// How one sparse problem is computed. It is fixed before the threads are, and with it the bits of
+/// the result.
+pub(crate) struct Way<T: Stored> {
+    loops: Loops<T>,
+    isa: Isa,
+    /// `D` is read from a panel. Only with a vector kernel.
+    packs: bool,
+    /// The sums are formed in a panel.
+    stages: bool,
+    /// The rows and columns of the output that are computed at a time.
+    block: [usize; 2],
+}
+
+impl<T: Vectorised> Way<T> {
+    /// The columns that a cut should leave together.
+    pub const GRAIN: usize = GRAIN_BYTES / size_of::<T::Wide>();
+
+    pub fn choose(problem: &SparseProblem<'_, T>, isa: Isa) -> Self {
+        let SparseProblem { sparse, scatters, cols, dense, out, .. } = *problem;
+        // The dense rows that the columns of `S` name.
+        let named = sparse.shape()[1].max(1);
+        let reuse = sparse.entries() / named;
+        let fits = named <= LARGEST_BYTES / GRAIN_BYTES;
+        let width =
+            Self::GRAIN * (CACHED_BYTES / GRAIN_BYTES / named).clamp(1, WIDEST_BYTES / GRAIN_BYTES);
+
+        let usable = |grid: Grid<T>| T::IS_LANE && grid.col == 1;
+        let visited_at_random = if scatters { out } else { dense };
+        // Narrow elements cannot hold a scatter's running sums, so those always have a panel.
+        let must_copy = scatters && !T::IS_LANE;
+        let suits_vectors = must_copy || usable(visited_at_random) || (fits && reuse > 0);
+        let is_column_major = !must_copy
+            && visited_at_random.col.unsigned_abs() > visited_at_random.row.unsigned_abs();
+        let loops = match T::kernel(isa) {
+            _ if cols == 1 => Loops::PlainByColumns,
+            Some(kernel) if suits_vectors => Loops::Vector(kernel),
+            _ if is_column_major => Loops::PlainByColumns,
+            _ => Loops::PlainByRows,
+        };
+        let compacts = fits && reuse >= REUSE && cols > width;
+        let (packs, stages) = match loops {
+            Loops::Vector(_) => {
+                (!usable(dense) || (compacts && !scatters), !usable(out) || (compacts && scatters))
+            }
+            _ => (false, !T::IS_LANE),
+        };
+
+        let width = if packs || stages { width.min(cols) } else { cols };
+        let rows = match (stages, scatters) {
+            (false, _) => usize::MAX,
+            (true, false) => STREAMED_ROWS,
+            (true, true) => LARGEST_BYTES / (width * size_of::<T::Wide>()),
+        };
+        Self { loops, isa, packs, stages, block: [rows, width] }
+    }
+
+    /// Each cut between rows of the output repeats some work: packing `D`, or a pass over `S`.
+    pub fn prefers_column_cuts(&self, problem: &SparseProblem<'_, T>) -> bool {
+        self.packs || problem.scatters
+    }
+
+    /// Computes `rows` by `cols` of the output.
+    ///
+    /// # Safety
+    /// This way must have been chosen for `problem`, with an instruction set that the processor
+    /// has. The rectangle must lie in the output, and be touched by no other thread.
+    pub unsafe fn run(
+        &self,
+        problem: &SparseProblem<'_, T>,
+        rows: Range<usize>,
+        cols: Range<usize>,
+    ) {
+        let SparseProblem { sparse, scatters, alpha, beta, .. } = *problem;
+        if problem.lacks_product() {
+            let out = problem.out.starting_at(rows.start, cols.start);
+            // SAFETY: the caller's promise.
+            return unsafe { panel::scale(out, [rows.len(), cols.len()], beta) };
+        }
+        let depth = sparse.shape()[usize::from(!scatters)];
+        let depth_block = if scatters && self.packs { STREAMED_ROWS } else { depth };
+        let lens = [(self.packs, depth_block), (self.stages, self.block[0].min(rows.len()))]
+            .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 });
+        let (_scratch, [packed, staged]) = Scratch::take::<T::Wide, 2>(Purpose::Staging, lens);
+
+        for cols in blocks(cols, self.block[1]) {
+            let width = cols.len();
+            let [dense, out] =
+                [problem.dense, problem.out].map(|grid| grid.starting_at(0, cols.start));
+            let mut in_panel = 0..0;
+            for rows in blocks(rows.clone(), self.block[0]) {
+                let (corner, shape) = (out.starting_at(rows.start, 0), [rows.len(), width]);
+                let mut tile = Tile {
+                    sparse,
+                    scatters,
+                    lines: rows.clone(),
+                    window: rows.clone(),
+                    width,
+                    out: if self.stages {
+                        panel::holding(staged, &rows, width)
+                    } else {
+                        out.cast()
+                    },
+                    alpha,
+                    beta: if self.stages { Number::ZERO } else { beta },
+                };
+                // SAFETY: the block lies in the caller's rectangle, and each panel has room for a
+                // block. A matrix that bypasses its panel is cast only if `T` is its own wide type,
+                // and meets a vector kernel only if its rows are contiguous. Zero bytes are zero in
+                // every wide type.
+                unsafe {
+                    match (scatters, self.stages) {
+                        (true, true) => staged.write_bytes(0, rows.len() * width),
+                        (true, false) => panel::scale(corner, shape, beta),
+                        (false, _) => {}
+                    }
+                    for lines in blocks(0..depth, depth_block) {
+                        if scatters {
+                            tile.lines = lines.clone();
+                        }
+                        match self.loops {
+                            Loops::PlainByRows => plain::by_rows(&tile, dense),
+                            Loops::PlainByColumns => plain::by_columns(&tile, dense),
+                            Loops::Vector(kernel) if !self.packs => kernel(&tile, dense.cast()),
+                            Loops::Vector(kernel) => {
+                                if in_panel != lines {
+                                    let from = dense.starting_at(lines.start, 0);
+                                    panel::pack(self.isa, from, packed, [lines.len(), width]);
+                                    in_panel = lines;
+                                }
+                                kernel(&tile, panel::holding(packed, &in_panel, width));
+                            }
+                        }
+                    }
+                    if self.stages {
+                        panel::unpack(self.isa, staged, corner, shape, beta);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// `range`, in pieces of at most `len`.
+fn blocks(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range.step_by(len).map(move |start| start..start.saturating_add(len).min(end))
+}

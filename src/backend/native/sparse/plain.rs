@@ -1,0 +1,120 @@
+//! Plain loops, for any element type and any strides: integers, complex numbers, single columns,
+//! and matrices that are too little used to be worth a panel.
+
+use core::mem;
+
+use super::{Tile, blocks};
+use crate::{
+    number::{Number, Stored},
+    problem::sparse::Grid,
+};
+
+/// How many sums of a row a gather keeps on the stack.
+const SUMS: usize = 64;
+/// How many partial sums a single element is formed in, so that no addition waits for the last.
+const PARTIAL_SUMS: usize = 4;
+
+/// With the innermost loop along the dense rows.
+///
+/// # Safety
+/// `tile.lines` must be rows of `S`. Both dense matrices must be valid in the rows that the tile
+/// names, over its width.
+#[inline(never)]
+pub(super) unsafe fn by_rows<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
+    let tile = &tile.clone();
+    if tile.scatters {
+        // SAFETY: the caller's promise.
+        return unsafe { scatter(tile, dense, tile.out, tile.width) };
+    }
+    let mut sums = [T::Wide::ZERO; SUMS];
+    for row in tile.lines.clone() {
+        for cols in blocks(0..tile.width, SUMS) {
+            let sums = &mut sums[..cols.len()];
+            // SAFETY: the caller's promise covers this row, its entries and the rows they name.
+            unsafe {
+                let entries = tile.sparse.row(row);
+                let alpha = tile.alpha_for(&entries);
+                for entry in entries {
+                    let (named, value) = tile.sparse.entry(entry);
+                    let (from, value) = (dense.starting_at(named, cols.start), value.widen());
+                    for (col, sum) in sums.iter_mut().enumerate() {
+                        *sum = sum.plus(value.times((*from.at(0, col)).widen()));
+                    }
+                }
+                for (col, sum) in sums.iter_mut().enumerate() {
+                    let product = mem::replace(sum, Number::ZERO).scaled(alpha);
+                    finish(product, tile.beta, tile.out.at(row, cols.start + col));
+                }
+            }
+        }
+    }
+}
+
+/// As one product with a vector for each column.
+///
+/// # Safety
+/// As [`by_rows`].
+#[inline(never)]
+pub(super) unsafe fn by_columns<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
+    let tile = &tile.clone();
+    for col in 0..tile.width {
+        let (dense, out) = (dense.starting_at(0, col), tile.out.starting_at(0, col));
+        // SAFETY: the caller's promise covers this column, the entries and the rows they name.
+        unsafe {
+            if tile.scatters {
+                scatter(tile, dense, out, 1);
+                continue;
+            }
+            let term = |entry| {
+                let (named, value) = tile.sparse.entry(entry);
+                value.widen().times((*dense.at(named, 0)).widen())
+            };
+            for row in tile.lines.clone() {
+                let mut entries = tile.sparse.row(row);
+                let alpha = tile.alpha_for(&entries);
+                let mut sums = [T::Wide::ZERO; PARTIAL_SUMS];
+                while entries.end - entries.start >= PARTIAL_SUMS {
+                    for sum in &mut sums {
+                        *sum = sum.plus(term(entries.start));
+                        entries.start += 1;
+                    }
+                }
+                let mut sum = sums[0].plus(sums[1]).plus(sums[2].plus(sums[3]));
+                // A bound that the compiler can see, or it would unroll this loop too.
+                for entry in entries.take(PARTIAL_SUMS - 1) {
+                    sum = sum.plus(term(entry));
+                }
+                finish(sum.scaled(alpha), tile.beta, out.at(row, 0));
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `to` must be valid.
+#[inline(always)]
+unsafe fn finish<W: Number>(product: W, beta: W, to: *mut W) {
+    // SAFETY: the caller's promise.
+    unsafe { to.write(if beta == W::ZERO { product } else { product.plus((*to).scaled(beta)) }) }
+}
+
+/// # Safety
+/// As [`by_rows`], with `out` and `width` in place of the tile's.
+#[inline(always)]
+unsafe fn scatter<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>, out: Grid<T::Wide>, width: usize) {
+    for row in tile.lines.clone() {
+        // SAFETY: the caller's promise covers this row, its entries and the rows of the window.
+        unsafe {
+            for entry in tile.sparse.row(row) {
+                let (named, value) = tile.sparse.entry(entry);
+                if tile.window.contains(&named) {
+                    let factor = value.widen().scaled(tile.alpha);
+                    for col in 0..width {
+                        let to = out.at(named, col);
+                        to.write((*to).plus(factor.times((*dense.at(row, col)).widen())));
+                    }
+                }
+            }
+        }
+    }
+}
