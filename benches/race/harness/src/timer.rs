@@ -108,6 +108,14 @@ impl Turn {
         }
         Ok(())
     }
+
+    /// For a contender in another process: `run` makes that many calls and says how long they took.
+    pub fn time_elsewhere(&mut self, mut run: impl FnMut(u32) -> Result<Duration>) -> Result<()> {
+        for calls in [self.warm_up_calls, self.calls] {
+            self.elapsed = Some(run(calls)?);
+        }
+        Ok(())
+    }
 }
 
 /// How long and how often contenders run.

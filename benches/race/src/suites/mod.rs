@@ -8,6 +8,7 @@ mod plot;
 mod race;
 mod scaling;
 mod single;
+mod sparse;
 mod sweep;
 #[cfg(any(feature = "mkl", feature = "openblas"))]
 mod vendor;
@@ -28,6 +29,7 @@ pub const ALL: &[Suite] = &[
     Suite::new("plan", plan::run, "one product a call through a plan, against nano-gemm; selects shapes"),
     Suite::new("packed", packed::run, "packed weights against unpacked ones and gemmkit's; selects shapes"),
     Suite::new("elements", elements::run, "i32, and with --features half,complex those types"),
+    Suite::new("sparse", sparse::run, "CSR products against sprs and SciPy; selects MxNxK:E, with E entries a row"),
     Suite::new("vendor", vendor::run, "with --features mkl or openblas: the wrapper's cost, the small-item cutoff"),
 ];
 
