@@ -1,10 +1,14 @@
 //! Sparse products: known values, refusals, and random ones against a dense reference.
 
+#[path = "conformance/harness/memory.rs"]
+mod memory;
+
 use batchgemm::{
     Element, Error, Isa, Operand, Options, TensorMut, TensorRef,
     sparse::{Csr, Product},
 };
 use fastrand::Rng;
+use memory::{Buffer, Placement};
 
 const P: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
 /// With unsorted columns, an empty row and a duplicate: `[[1, 2], [0, 0], [0, 7]]`.
@@ -195,7 +199,7 @@ impl Layout {
         if may_repeat && random.u8(..8) == 0 {
             strides[random.usize(..2)] = 0;
         }
-        let mut layout = Self { shape, strides: [0; 2], offset: 1, len: 3 };
+        let mut layout = Self { shape, strides: [0; 2], offset: 0, len: 1 };
         for (axis, stride) in strides.into_iter().enumerate() {
             let (extent, reversed) = (shape[axis].saturating_sub(1) * stride, random.u8(..6) == 0);
             layout.strides[axis] = if reversed { -(stride as isize) } else { stride as isize };
@@ -274,11 +278,11 @@ impl Structure {
     fn densified(&self, values: &[Exact]) -> Vec<Vec<Exact>> {
         let mut matrix = vec![vec![[0; 2]; self.dense.shape[0]]; self.out.shape[0]];
         for (row, ends) in self.offsets.windows(2).enumerate() {
-            for entry in ends[0]..ends[1] {
-                let col = self.columns[entry];
+            let entries = ends[0]..ends[1];
+            for (&col, &value) in self.columns[entries.clone()].iter().zip(&values[entries]) {
                 let sum =
                     if self.transposed { &mut matrix[col][row] } else { &mut matrix[row][col] };
-                *sum = add_product(*sum, values[entry], [1, 0]);
+                *sum = add_product(*sum, value, [1, 0]);
             }
         }
         matrix
@@ -303,7 +307,7 @@ fn compare_with_dense<T: Sample>() {
     let mut sizes: Vec<_> =
         (0..small).map(|_| [12, 12, 12, 6].map(|limit| random.usize(..limit))).collect();
     sizes.iter_mut().step_by(2).for_each(|size| size[2] = random.usize(..300));
-    sizes.extend(large.iter().flat_map(|&size| [size; 6]));
+    sizes.extend(large.iter().flat_map(|&size| [size; 4]));
 
     for (case, size) in sizes.into_iter().enumerate() {
         let transposed = if case < small { random.bool() } else { case % 2 == 0 };
@@ -333,9 +337,11 @@ fn compare_with_dense<T: Sample>() {
             }
         }
 
-        let (values, dense) = (elements(&values), elements(&dense));
+        let places = [Placement::Heap, Placement::AfterFence, Placement::BeforeFence];
+        let place = places[if cfg!(miri) { 0 } else { case % 3 }];
+        let [values, dense] = [values, dense].map(|exact| Buffer::new(&elements(&exact), place));
         for options in each_isa() {
-            let mut out = start.clone();
+            let mut out = Buffer::new(&start, place);
             let scalars = [alpha, beta].map(T::scalar);
             product.run(&mut random, [&values, &dense], scalars, options, &mut out).unwrap();
             let wrong = out.iter().zip(&expected).position(|(found, expected)| found != expected);
