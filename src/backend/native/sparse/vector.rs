@@ -9,7 +9,7 @@ use super::Tile;
 use crate::{
     backend::native::{
         Native,
-        simd::{self, Array, Reduce, Simd},
+        simd::{Array, Reduce, Simd},
     },
     number::{Number, Stored},
     options::Isa,
@@ -50,17 +50,19 @@ macro_rules! vectorise {
                         target_arch = "x86_64",
                         any(feature = "std", target_feature = "avx2")
                     ))]
-                    Isa::Avx2 => x86::avx2::<simd::avx2::$avx2, Self>,
+                    Isa::Avx2 => x86::avx2::<crate::backend::native::simd::avx2::$avx2, Self>,
                     #[cfg(all(
                         target_arch = "x86_64",
                         any(feature = "std", target_feature = "avx2")
                     ))]
                     #[cfg(not(batchgemm_emulate_avx512))]
-                    Isa::Avx512 => x86::avx512::<simd::avx512::$avx512, Self>,
+                    Isa::Avx512 => {
+                        x86::avx512::<crate::backend::native::simd::avx512::$avx512, Self>
+                    }
                     #[cfg(batchgemm_emulate_avx512)]
                     Isa::Avx512 => run::<Array<Wide, { 4 * LANES }>, Self>,
                     #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-                    Isa::Neon => run::<simd::neon::$neon, Self>,
+                    Isa::Neon => run::<crate::backend::native::simd::neon::$neon, Self>,
                     _ => run::<Array<Wide, LANES>, Self>,
                 })
             }
