@@ -18,9 +18,10 @@
 
 use crate::{
     element::Element,
-    number::Number,
     options::Options,
-    problem::{Axis, Batch, Checked, Groups, List, Pointers, Problem, Source, Strides},
+    problem::{
+        Axis, Batch, Checked, CheckedSingle, Groups, List, Pointers, Single, Source, Strides,
+    },
     schedule::Settings,
 };
 
@@ -38,13 +39,7 @@ use crate::{
 /// A matrix without elements may have any pointer.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Gemm<T: Element> {
-    sizes: [usize; 3],
-    strides: [[isize; 2]; 3],
-    alpha: T::Wide,
-    beta: T::Wide,
-    conjugate: [bool; 2],
-}
+pub struct Gemm<T: Element>(Single<T::Wide>);
 
 impl<T: Element> Gemm<T> {
     /// `C = A B`. Each pair of strides counts elements, from row to row and then from column to
@@ -58,40 +53,25 @@ impl<T: Element> Gemm<T> {
         b_strides: [isize; 2],
         c_strides: [isize; 2],
     ) -> Self {
-        Self {
-            sizes: [m, n, k],
-            strides: [a_strides, b_strides, c_strides],
-            alpha: Number::ONE,
-            beta: Number::ZERO,
-            conjugate: [false; 2],
-        }
+        Self(Single::new([m, n, k], [a_strides, b_strides, c_strides]))
     }
 
     /// Scales the product. The default is one.
     #[inline]
     pub fn alpha(self, alpha: T::Scalar) -> Self {
-        Self { alpha: alpha.into(), ..self }
+        Self(Single { alpha: alpha.into(), ..self.0 })
     }
 
     /// Adds C, scaled. The default is zero.
     #[inline]
     pub fn beta(self, beta: T::Scalar) -> Self {
-        Self { beta: beta.into(), ..self }
+        Self(Single { beta: beta.into(), ..self.0 })
     }
 
     /// Whether A and B are conjugated, without being transposed. Real elements ignore it.
     #[inline]
     pub fn conjugate(self, a: bool, b: bool) -> Self {
-        Self { conjugate: [a, b], ..self }
-    }
-
-    #[inline(always)]
-    fn problem(&self) -> Problem<T::Wide> {
-        Problem {
-            conjugate_a: self.conjugate[0],
-            conjugate_b: self.conjugate[1],
-            ..Problem::in_place(self.sizes, self.strides, self.alpha, self.beta)
-        }
+        Self(Single { conjugate: [a, b], ..self.0 })
     }
 
     /// Computes one product.
@@ -101,7 +81,8 @@ impl<T: Element> Gemm<T> {
     #[inline]
     pub unsafe fn run(&self, options: Options, a: *const T, b: *const T, c: *mut T) {
         // SAFETY: the caller's promise.
-        unsafe { execute(options, self.problem(), Pointers::in_place(a, b, c)) }
+        let checked = unsafe { CheckedSingle::assume(&self.0, a, b, c) };
+        (T::entry().execute_single)(&checked, Settings::lenient(options));
     }
 
     /// Computes `batch_size` products. Each operand comes with the stride from item to item, in
@@ -130,26 +111,15 @@ impl<T: Element> Gemm<T> {
         c: (*mut T, isize),
         batch_size: usize,
     ) {
-        let mut problem = self.problem();
+        let mut problem = self.0.problem();
         let strides = Strides::in_place(a.1, b.1, c.1);
         problem.repeat_along(&mut [Axis { len: batch_size, strides }]);
+        problem.orient();
+        let source = Source::Strided(Pointers::in_place(a.0, b.0, c.0));
         // SAFETY: the caller's promise.
-        unsafe { execute(options, problem, Pointers::in_place(a.0, b.0, c.0)) }
+        let checked = unsafe { Checked::assume(problem, source) };
+        (T::entry().execute)(&checked, Settings::lenient(options));
     }
-}
-
-/// # Safety
-/// `pointers` must be valid for `problem`.
-#[inline(always)]
-unsafe fn execute<T: Element>(
-    options: Options,
-    mut problem: Problem<T::Wide>,
-    pointers: Pointers<T>,
-) {
-    problem.orient();
-    // SAFETY: the caller's promise.
-    let checked = unsafe { Checked::assume(problem, Source::Strided(pointers)) };
-    (T::entry().execute)(&checked, Settings::lenient(options));
 }
 
 /// Products that differ only in their pointers: one group of [`gemm_batch`].
@@ -210,7 +180,7 @@ impl<T: Element> Groups<T> for ValidGroups<'_, T> {
 
     fn group(&self, index: usize) -> Checked<'_, T> {
         let Group { product, a, b, c, len } = &self.0[index];
-        let mut problem = product.problem();
+        let mut problem = product.0.problem();
         problem.batch = Batch::along(Axis { len: *len, strides: Strides::ZERO });
         problem.orient();
         let (a, b, c) = (List::Pointers(*a), List::Pointers(*b), List::Pointers(c.cast()));

@@ -1,6 +1,6 @@
 //! Batches of groups, whose matrices lie anywhere.
 
-use super::{Layout, Transpose, storage};
+use super::{Layout, Transpose, shared};
 use crate::{
     element::Element,
     error::Error,
@@ -59,16 +59,8 @@ pub struct Group<'list, 'data, T: Element> {
 impl<T: Element> SliceGroup<T> for Group<'_, '_, T> {
     #[inline]
     fn product(&self) -> SliceProduct<T::Wide> {
-        SliceProduct {
-            sizes: [self.m, self.n, self.k],
-            storage: [
-                storage(self.layout, self.transa, self.lda),
-                storage(self.layout, self.transb, self.ldb),
-                storage(self.layout, Transpose::No, self.ldc),
-            ],
-            alpha: self.alpha.into(),
-            beta: self.beta.into(),
-        }
+        let Self { layout, transa, transb, m, n, k, alpha, lda, ldb, beta, ldc, .. } = *self;
+        shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc])
     }
 
     #[inline]

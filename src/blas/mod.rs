@@ -10,7 +10,10 @@ pub use grouped::{Group, gemm_batch, gemm_batch_with};
 pub use strided::{gemm, gemm_batch_strided, gemm_batch_strided_with, gemm_with};
 pub use typed::*;
 
-use crate::problem::Storage;
+use crate::{
+    element::Element,
+    problem::{SliceProduct, Storage},
+};
 
 /// How the matrices of a BLAS call are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,11 +37,20 @@ pub enum Transpose {
     Conjugate,
 }
 
+/// The arguments that the items of a call share, in CBLAS's order.
 #[inline(always)]
-fn storage(layout: Layout, transpose: Transpose, leading: usize) -> Storage {
-    Storage {
+fn shared<T: Element>(
+    layout: Layout,
+    [transa, transb]: [Transpose; 2],
+    sizes: [usize; 3],
+    [alpha, beta]: [T::Scalar; 2],
+    [lda, ldb, ldc]: [usize; 3],
+) -> SliceProduct<T::Wide> {
+    let storage = |transpose, leading| Storage {
         row_major: (layout == Layout::RowMajor) == (transpose == Transpose::No),
         leading,
         conjugate: transpose == Transpose::Conjugate,
-    }
+    };
+    let storage = [storage(transa, lda), storage(transb, ldb), storage(Transpose::No, ldc)];
+    SliceProduct { sizes, storage, alpha: alpha.into(), beta: beta.into() }
 }

@@ -1,9 +1,7 @@
 //! One product, or a batch whose items lie at even distances.
 
-use super::{Layout, Transpose, storage};
-use crate::{
-    element::Element, error::Error, options::Options, problem::SliceProduct, schedule::Settings,
-};
+use super::{Layout, Transpose, shared};
+use crate::{element::Element, error::Error, options::Options, schedule::Settings};
 
 /// `C = alpha * op(A) op(B) + beta * C`, where `op(A)` is `m` by `k` and `op(B)` is `k` by `n`.
 ///
@@ -71,9 +69,9 @@ pub fn gemm_with<T: Element>(
     c: &mut [T],
     ldc: usize,
 ) -> Result<(), Error> {
-    gemm_batch_strided_with(
-        options, layout, transa, transb, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1,
-    )
+    let settings = Settings::new(options)?;
+    let product = shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc]);
+    product.check_single((a, b, c), |checked| (T::entry().execute_single)(checked, settings))
 }
 
 /// [`gemm`] for `batch_size` items, of which item `i` starts at `a[i * stride_a]`,
@@ -171,16 +169,7 @@ pub fn gemm_batch_strided_with<T: Element>(
     batch_size: usize,
 ) -> Result<(), Error> {
     let settings = Settings::new(options)?;
-    let product = SliceProduct {
-        sizes: [m, n, k],
-        storage: [
-            storage(layout, transa, lda),
-            storage(layout, transb, ldb),
-            storage(layout, Transpose::No, ldc),
-        ],
-        alpha: alpha.into(),
-        beta: beta.into(),
-    };
+    let product = shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc]);
     let checked = product.check_strided(batch_size, [stride_a, stride_b, stride_c], (a, b, c))?;
     (T::entry().execute)(&checked, settings);
     Ok(())

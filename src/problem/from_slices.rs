@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::marker::PhantomData;
 
-use super::{Axis, Batch, Checked, Groups, List, Pointers, Problem, Source, Strides};
+use super::{Axis, Batch, Checked, CheckedSingle, Groups, List, Pointers, Single, Source, Strides};
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
@@ -61,14 +61,10 @@ pub(crate) struct SliceProduct<W> {
 
 impl<W: Number> SliceProduct<W> {
     #[inline(always)]
-    fn problem(&self) -> Problem<W> {
-        let [a, b, c] = self.storage;
+    fn single(&self) -> Single<W> {
+        let (Self { sizes, alpha, beta, .. }, [a, b, c]) = (*self, self.storage);
         let strides = [a.strides(), b.strides(), c.strides()];
-        Problem {
-            conjugate_a: a.conjugate,
-            conjugate_b: b.conjugate,
-            ..Problem::in_place(self.sizes, strides, self.alpha, self.beta)
-        }
+        Single { sizes, strides, alpha, beta, conjugate: [a.conjugate, b.conjugate] }
     }
 
     /// The lengths that A, B and C need for `count` items, `steps` apart.
@@ -82,6 +78,19 @@ impl<W: Number> SliceProduct<W> {
         ])
     }
 
+    /// Checks one product, and hands it to `run`. The leading dimension alone keeps C from
+    /// overlapping itself.
+    #[inline(always)]
+    pub fn check_single<T: Stored<Wide = W>>(
+        &self,
+        (a, b, c): (&[T], &[T], &mut [T]),
+        run: impl FnOnce(&CheckedSingle<'_, T>),
+    ) -> Result<(), Error> {
+        all_hold(self.needed(1, Strides::ZERO)?, [a.len(), b.len(), c.len()])?;
+        run(&CheckedSingle::new(&self.single(), a.as_ptr(), b.as_ptr(), c.as_mut_ptr()));
+        Ok(())
+    }
+
     /// Checks a batch of `count` items, each operand's `steps` apart in one slice.
     #[inline(always)]
     pub fn check_strided<'a, T: Stored<Wide = W>>(
@@ -93,13 +102,10 @@ impl<W: Number> SliceProduct<W> {
         let steps =
             Strides::in_place(saturated(steps[0]), saturated(steps[1]), saturated(steps[2]));
         all_hold(self.needed(count, steps)?, [a.len(), b.len(), c.len()])?;
-        let mut problem = self.problem();
-        // The leading dimension alone keeps a single matrix from overlapping itself.
-        if count != 1 {
-            let ([m, n, _], [row, col]) = (self.sizes, self.storage[2].strides());
-            validate::disjoint(&[count, m, n], &[steps.c, row, col])?;
-            problem.repeat_along(&mut [Axis { len: count, strides: steps }]);
-        }
+        let ([m, n, _], [row, col]) = (self.sizes, self.storage[2].strides());
+        validate::disjoint(&[count, m, n], &[steps.c, row, col])?;
+        let mut problem = self.single().problem();
+        problem.repeat_along(&mut [Axis { len: count, strides: steps }]);
         problem.orient();
         let pointers = Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
         Ok(Checked::new(problem, Source::Strided(pointers)))
@@ -159,7 +165,7 @@ impl<T: Stored, G: SliceGroup<T>> Groups<T> for CheckedGroups<'_, T, G> {
     fn group(&self, index: usize) -> Checked<'_, T> {
         let group = &self.groups[index];
         let (a, b, c) = group.lists();
-        let mut problem = group.product().problem();
+        let mut problem = group.product().single().problem();
         problem.batch = Batch::along(Axis { len: c.len(), strides: Strides::ZERO });
         problem.orient();
         // The outputs are distinct mutable borrows, held through `groups`. Reading each as a raw

@@ -4,17 +4,18 @@ mod axis;
 mod from_slices;
 mod from_views;
 mod panels;
+mod single;
 mod source;
 pub(crate) mod sparse;
 
 use alloc::vec::Vec;
-use core::mem;
 
 pub(crate) use axis::{Axis, Operands, Pointers, Strides, advance};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
 pub use from_views::BatchRule;
 pub(crate) use from_views::{Right, ViewProduct};
 pub(crate) use panels::Panels;
+pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 
 use crate::{number::Number, options::Isa};
@@ -100,17 +101,6 @@ impl<W: Number> Problem<W> {
         }
     }
 
-    /// A single product into C in place, from `[row, column]` strides of A, B and C.
-    #[inline(always)]
-    pub fn in_place([m, n, k]: [usize; 3], [a, b, c]: [[isize; 2]; 3], alpha: W, beta: W) -> Self {
-        Self::new(
-            Axis { len: m, strides: Strides::in_place(a[0], 0, c[0]) },
-            Axis { len: n, strides: Strides::in_place(0, b[1], c[1]) },
-            Axis { len: k, strides: Strides::in_place(a[1], b[0], 0) },
-            Epilogue::linear(alpha, beta),
-        )
-    }
-
     /// Repeats the product along strided `axes`. Axes that continue each other become one, and an
     /// axis that shares an operand becomes more rows or columns where the strides allow it.
     #[inline]
@@ -162,17 +152,16 @@ impl<W: Number> Problem<W> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn transpose(&mut self) {
-        mem::swap(&mut self.rows, &mut self.cols);
-        mem::swap(&mut self.conjugate_a, &mut self.conjugate_b);
-        let Self { rows, cols, depth, summed, batch, .. } = self;
-        for axis in [rows, cols, depth, summed, &mut batch.inner] {
-            axis.strides.swap_factors();
-        }
-        for axis in &mut batch.outer {
-            axis.strides.swap_factors();
-        }
+        (self.rows, self.cols) = (self.cols, self.rows);
+        (self.conjugate_a, self.conjugate_b) = (self.conjugate_b, self.conjugate_a);
+        self.rows.strides.swap_factors();
+        self.cols.strides.swap_factors();
+        self.depth.strides.swap_factors();
+        self.summed.strides.swap_factors();
+        self.batch.inner.strides.swap_factors();
+        self.batch.outer.iter_mut().for_each(|axis| axis.strides.swap_factors());
         self.transposed = true;
     }
 

@@ -8,14 +8,24 @@ use crate::{
         Part,
         native::{Native, SingleCall, Way},
     },
+    number::Number,
     options::{Backend, Isa},
     problem::{Problem, Source},
 };
 
 /// Under [`Backend::Auto`], items with fewer multiply-adds than this stay native.
 /// `docs/backends.md` has the measurement.
-#[cfg(vendor)]
 const VENDOR_WORK: usize = 48 * 48 * 48;
+
+/// The vendor library gets `problem`, if it can take it.
+#[inline(always)]
+pub(super) fn wants_vendor<W: Number>(problem: &Problem<W>, settings: Settings) -> bool {
+    cfg!(vendor)
+        && match settings.backend() {
+            Backend::Auto => problem.item_work() >= VENDOR_WORK,
+            named => named != Backend::Native,
+        }
+}
 
 /// Who computes a problem, and how. Without a vendor library it is a [`Way`] and no more.
 #[derive(Clone, Copy)]
@@ -30,23 +40,19 @@ impl<T: Compiled> Engine<T> {
     #[inline(always)]
     pub fn choose(problem: &Problem<T::Wide>, settings: Settings) -> Self {
         #[cfg(vendor)]
+        if wants_vendor(problem, settings)
+            && let Some(call) = Call::new(problem, settings.max_threads())
         {
-            let wanted = match settings.backend() {
-                Backend::Auto => problem.item_work() >= VENDOR_WORK,
-                named => named != Backend::Native,
-            };
-            if wanted && let Some(call) = Call::new(problem, settings.max_threads()) {
-                return Self::Vendor(call);
-            }
+            return Self::Vendor(call);
         }
         let isa = problem.packed_for.unwrap_or(settings.isa());
         Self::Native(Way::choose(problem, isa), isa)
     }
 
-    pub fn route(&self) -> Route {
+    pub fn route(&self, problem: &Problem<T::Wide>) -> Route {
         match self {
             Self::Native(way, isa) => {
-                Route { backend: Backend::Native, isa: Some(*isa), kernel: way.name() }
+                Route { backend: Backend::Native, isa: Some(*isa), kernel: way.name(problem) }
             }
             #[cfg(vendor)]
             Self::Vendor(call) => {

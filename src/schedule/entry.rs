@@ -3,14 +3,14 @@
 //! Doors are generic, and so are compiled in the crates that use them. They reach the engine only
 //! through these tables, which keeps it out of those crates' build times and debug profiles.
 
-use super::{Prepared, Settings, execute, groups::execute_groups};
+use super::{Prepared, Settings, execute, execute_single, groups::execute_groups};
 use crate::{
     backend::{
         native::{self, Native},
         vendor::Blas,
     },
     error::Error,
-    problem::{Checked, Groups, Panels, Source, ViewProduct},
+    problem::{Checked, CheckedSingle, Groups, Panels, Source, ViewProduct},
     view::{TensorMut, TensorRef},
 };
 
@@ -20,6 +20,7 @@ type Prepack<T> = fn(TensorRef<'_, T>, Settings) -> Result<Panels<T>, Error>;
 
 pub(crate) struct Entry<T: Native> {
     pub execute: fn(&Checked<'_, T>, Settings),
+    pub execute_single: fn(&CheckedSingle<'_, T>, Settings),
     pub execute_groups: fn(&dyn Groups<T>, Settings),
     pub prepare: Prepare<T>,
     pub(super) run_prepared: unsafe fn(&Prepared<T>, &Source<T>),
@@ -30,6 +31,7 @@ impl<T: Compiled> Entry<T> {
     const fn new() -> Self {
         Self {
             execute,
+            execute_single,
             execute_groups,
             prepare: Prepared::new,
             run_prepared: Prepared::run_scheduled,

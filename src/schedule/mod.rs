@@ -20,8 +20,11 @@ pub(crate) use sparse::CompiledSparse;
 use split::Split;
 
 use crate::{
-    backend::{Part, native::Native},
-    problem::{Checked, Problem, Source},
+    backend::{
+        Part,
+        native::{self, Native},
+    },
+    problem::{Checked, CheckedSingle, Problem, Source},
 };
 
 /// What is decided about a problem before it runs. Only the number of threads is left open, since
@@ -36,10 +39,6 @@ impl<T: Compiled> Schedule<T> {
     #[inline(always)]
     fn new(problem: &Problem<T::Wide>, settings: Settings) -> Self {
         Self { engine: Engine::choose(problem, settings), max_threads: settings.max_threads() }
-    }
-
-    fn route(&self) -> Route {
-        self.engine.route()
     }
 
     /// How many threads `problem` is worth now.
@@ -79,8 +78,37 @@ impl<T: Compiled> Schedule<T> {
 }
 
 /// Computes a checked problem.
+#[inline(never)]
 fn execute<T: Compiled>(checked: &Checked<'_, T>, settings: Settings) {
     let problem = checked.problem();
     // SAFETY: a checked problem's source is valid for it.
     unsafe { Schedule::new(problem, settings).run(problem, checked.source()) }
+}
+
+/// Computes a single product. A small one costs less than its schedule would, and goes without.
+fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
+    #[inline(always)]
+    fn run_small<T: Compiled, const PACK: bool>(
+        checked: Checked<'_, T>,
+        settings: Settings,
+    ) -> bool {
+        match *checked.source() {
+            Source::Strided(at) if !engine::wants_vendor(checked.problem(), settings) => {
+                // SAFETY: it is one checked product, and the processor has the instruction set.
+                unsafe { native::run_small::<T, PACK>(checked.problem(), at, settings.isa()) }
+            }
+            _ => false,
+        }
+    }
+
+    #[inline(never)]
+    fn otherwise<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
+        if !run_small::<T, true>(single.expand(), settings) {
+            execute(&single.expand(), settings);
+        }
+    }
+
+    if !run_small::<T, false>(single.expand(), settings) {
+        otherwise(single, settings);
+    }
 }

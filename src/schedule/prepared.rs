@@ -2,9 +2,9 @@
 
 use alloc::sync::Arc;
 
-use super::{Compiled, Route, Schedule, Settings, split, threads};
+use super::{Compiled, Engine, Route, Schedule, Settings, split, threads};
 use crate::{
-    backend::native::{Native, SingleCall},
+    backend::native::{self, Native, SingleCall},
     error::{Error, Operand},
     problem::{Operands, Panels, Problem, Right, Source, ViewProduct},
     view::{TensorMut, geometry::Geometry, validate},
@@ -80,7 +80,7 @@ impl<T: Compiled> Prepared<T> {
     }
 
     pub fn route(&self) -> Route {
-        self.schedule.route()
+        self.schedule.engine.route(&self.problem)
     }
 
     /// Checks the lengths of the slices, and runs.
@@ -112,8 +112,18 @@ impl<T: Compiled> Prepared<T> {
     /// # Safety
     /// `source` must be valid for the problem.
     pub(super) unsafe fn run_scheduled(&self, source: &Source<T>) {
-        // SAFETY: the caller's promise; the schedule was made for this problem.
-        unsafe { self.schedule.run(&self.problem, source) }
+        let problem = &self.problem;
+        // SAFETY: the caller's promise; the schedule was made for this problem, and names an
+        // instruction set that the processor has.
+        unsafe {
+            if let (Engine::Native(_, isa), Source::Strided(at)) = (&self.schedule.engine, source)
+                && (problem.batch.items, problem.summed.len) == (1, 1)
+                && native::run_small::<T, true>(problem, *at, *isa)
+            {
+                return;
+            }
+            self.schedule.run(problem, source);
+        }
     }
 }
 

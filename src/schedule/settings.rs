@@ -35,10 +35,15 @@ impl Settings {
     /// backend on its best instruction set, and the cap on threads still holds.
     #[inline]
     pub fn lenient(options: Options) -> Self {
-        Self::new(options).unwrap_or_else(|_| {
+        #[cold]
+        fn native(options: Options) -> Settings {
             let max_threads = options.threads.map_or(defaults().settings.max_threads, cap);
-            Self { backend: Backend::Native, max_threads, ..Self::fallback() }
-        })
+            Settings { backend: Backend::Native, max_threads, ..Settings::fallback() }
+        }
+
+        let defaults = defaults();
+        let settings = defaults.error.is_none().then(|| defaults.settings.with(options).ok());
+        settings.flatten().unwrap_or_else(|| native(options))
     }
 
     #[inline]
@@ -55,7 +60,6 @@ impl Settings {
         Ok(self)
     }
 
-    #[cfg(vendor)]
     #[inline]
     pub fn backend(&self) -> Backend {
         self.backend

@@ -3,23 +3,36 @@
 
 use core::ops::Range;
 
-use super::table::Table;
-use crate::problem::Problem;
+use super::{kernel::Ahead, table::Table};
+use crate::problem::{Problem, Strides};
 
-/// A B up to this size stays in the first-level cache while the rows of A pass by.
-const L1_BYTES: usize = 32 << 10;
+/// An item with no longer side is always one block.
+pub(super) const SMALL_SIDE: usize = 32;
+/// A B up to this size is not worth a copy: it is cached after the first strip of A.
+const IN_PLACE_BYTES: usize = 112 << 10;
 /// A block of packed B stays in the second-level cache, beside the A and C that stream through.
-const L2_BLOCK_BYTES: usize = 256 << 10;
+const B_BLOCK_BYTES: usize = 256 << 10;
 /// The length of a block along k: a tile's rows of A then stay in the first-level cache.
-const DEPTH_BYTES: usize = 1536;
-/// Small items are taken as many at a time as fit this, so that a second kernel finds them cached.
-const CHUNK_BYTES: usize = 8 << 10;
+const DEPTH_BYTES: usize = 3 << 10;
+/// The same for dot products, where it is a tile's columns of B that stay.
+const DOT_DEPTH_BYTES: usize = 2 << 10;
+/// The rows of A that pass by those columns, from the second-level cache.
+const DOT_ROWS_BYTES: usize = 96 << 10;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
 const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read once, where it lies.
-const FEW_ROWS: usize = 8;
-/// The rows of such a B that are read side by side, each as a stream of its own.
-const STREAMS: usize = 8;
+const FEW_ROWS: usize = 24;
+/// The rows of such a B that are read side by side, each a stream for the prefetcher.
+const STREAMS: usize = 16;
+/// How much of each is read before the next rows are: a page.
+const STREAM_BYTES: usize = 4 << 10;
+/// Small items are taken as many at a time as fit this, so that a second kernel finds them in the
+/// first-level cache.
+const CHUNK_BYTES: usize = 8 << 10;
+/// A batch above this size is taken to come from memory and not from a cache.
+const MEMORY_BYTES: usize = 24 << 20;
+/// How far ahead of a stream its cache lines are asked for.
+const AHEAD_BYTES: usize = 2 << 10;
 
 /// What the kernels do to get at B.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,8 +41,19 @@ pub(super) enum Method {
     Tiles,
     /// Tiles read a copy.
     PackedTiles,
+    /// A single row of A sweeps along its rows.
+    Sweep,
     /// Dot products read its columns where they lie.
     Dots,
+    /// It is one column, and A is one row.
+    Dot,
+}
+
+impl Method {
+    #[inline(always)]
+    pub fn runs_along_k(self) -> bool {
+        matches!(self, Self::Dots | Self::Dot)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,46 +70,89 @@ impl Blocking {
     #[inline(always)]
     pub fn choose<L, W>(problem: &Problem<W>, widest: &Table<L>, table: &Table<L>) -> Self {
         let (m, n, k) = (problem.rows.len, problem.cols.len, problem.depth.len);
-        let (step, b_col) = (problem.depth.strides, problem.cols.strides.b);
-        let size = size_of::<L>();
-        let whole = Self { method: Method::Tiles, pack_a: false, rows: m, cols: n, depth: k };
-        let b_is_small = k.saturating_mul(n) <= L1_BYTES / size;
-        let has_rows = b_col == 1 || problem.packed_for.is_some();
-
-        let has_columns = step.b == 1 && problem.packed_for.is_none();
-        if has_columns && (n == 1 || !has_rows) && dots_pay(m, n, k, widest.lanes) {
-            let depth = even_block(k, 8 * DEPTH_BYTES / size, widest.lanes);
-            let lines = |bytes: usize| (bytes / size / depth).max(1).next_multiple_of(12);
-            return Self {
-                method: Method::Dots,
-                pack_a: step.a != 1,
-                rows: lines(2 * L1_BYTES),
-                cols: lines(L2_BLOCK_BYTES).max(2 * table.width()).next_multiple_of(table.width()),
-                depth,
-            };
-        }
-        if has_rows && b_is_small && m <= 2 * ROW_BLOCK {
+        let (step, size) = (problem.depth.strides, size_of::<L>());
+        let packed = problem.packed_for.is_some();
+        let has_rows = problem.cols.strides.b == 1 || packed;
+        let has_columns = step.b == 1 && !packed;
+        let method = match has_rows {
+            _ if has_columns && (n == 1 || !has_rows) && dots_pay(m, n, k, widest.lanes) => {
+                if m == 1 && n == 1 { Method::Dot } else { Method::Dots }
+            }
+            true => Method::Tiles,
+            false => Method::PackedTiles,
+        };
+        let pack_a = method.runs_along_k() && step.a != 1;
+        let whole = Self { method, pack_a, rows: m, cols: n, depth: k };
+        // Settled first, and without a division, since here the choice can outweigh the product.
+        if is_small(problem) {
             return whole;
         }
-        if b_col == 1 && problem.packed_for.is_none() && m <= FEW_ROWS {
-            if n <= 8 * table.lanes {
-                return whole;
-            }
-            let cols = (L1_BYTES / 2 / size / m).next_multiple_of(8 * table.width());
-            return Self { cols, depth: STREAMS * m.min(2), ..whole };
-        }
 
+        if method.runs_along_k() {
+            // Few rows use each column so briefly that only the length of the sums sets a limit.
+            let most = if m <= 3 { 8 * DOT_DEPTH_BYTES } else { DOT_DEPTH_BYTES };
+            let depth = even_block(k, most / size, widest.lanes);
+            let lines = |bytes: usize| (bytes / size / depth).max(1).next_multiple_of(12);
+            let cols = lines(B_BLOCK_BYTES).max(2 * table.width()).next_multiple_of(table.width());
+            return Self { rows: lines(DOT_ROWS_BYTES), cols, depth, ..whole };
+        }
+        let b_is_small = k.saturating_mul(n) <= IN_PLACE_BYTES / size;
+        // Read down its columns, A would use a sliver of each cache line, many times over.
+        let pack_a = step.a.unsigned_abs() >= 768 / size && n > 4 * table.width();
+        let one_tile_wide = n <= 8 * table.lanes;
+        if has_rows && !packed && !one_tile_wide && m == 1 && k > 8 {
+            return Self { method: Method::Sweep, ..whole };
+        }
+        if has_rows && b_is_small && m <= 2 * ROW_BLOCK && !pack_a {
+            return whole;
+        }
+        if has_rows && !packed && !one_tile_wide && m <= FEW_ROWS {
+            return Self { cols: STREAM_BYTES / size, depth: STREAMS, ..whole };
+        }
+        // One strip of A reads B once: there is nothing to keep in a cache.
+        if has_rows && m <= 6 {
+            return whole;
+        }
         let depth = even_block(k, DEPTH_BYTES / size, 16);
-        let in_place =
-            problem.packed_for.is_some() || (has_rows && (b_is_small || n <= table.lanes));
+        let in_place = packed || (has_rows && (b_is_small || n <= table.lanes));
         Self {
             method: if in_place { Method::Tiles } else { Method::PackedTiles },
-            // Read down its columns, A would use a sliver of each cache line, many times over.
-            pack_a: step.a.unsigned_abs() * size > 256 && n > 4 * table.width(),
+            pack_a,
             rows: ROW_BLOCK,
-            cols: even_block(n, L2_BLOCK_BYTES / size / depth, 4 * table.width()),
+            cols: even_block(n, B_BLOCK_BYTES / size / depth, 2 * table.width()),
             depth,
         }
+    }
+
+    /// What the kernels ask for ahead of its use, where the processor would not do so in time.
+    #[inline(always)]
+    pub fn ahead<L, W>(&self, problem: &Problem<W>) -> Ahead {
+        let (m, n, k) = (problem.rows.len, problem.cols.len, problem.depth.len);
+        let (batch, size) = (&problem.batch, size_of::<L>());
+        if self.method == Method::Dots {
+            // Four long columns are four steady streams already, unless many rows hold them up.
+            let helps = problem.cols.strides.b == k as isize && (k <= 1024 / size || m > 2);
+            let b = if helps { (AHEAD_BYTES / size).max(k.saturating_mul(4)) } else { 0 };
+            return Ahead { b: b as isize, ..Ahead::default() };
+        }
+        if batch.items == 1 && is_small(problem) {
+            return Ahead::default();
+        }
+        let item_bytes = (m + n).saturating_mul(k).saturating_add(m * n).saturating_mul(size);
+        if item_bytes > B_BLOCK_BYTES / 2 {
+            // The next strip of A, and the tile's own C.
+            let a = problem.rows.strides.a.wrapping_mul(6);
+            return Ahead { a, b: 0, c: 0, rows: self.depth >= 64 && m > 8, b_rows: 0 };
+        }
+        if item_bytes <= 2 * CHUNK_BYTES
+            && item_bytes.saturating_mul(batch.items) > MEMORY_BYTES
+            && self.method == Method::Tiles
+        {
+            let items = (3 * AHEAD_BYTES).div_ceil(item_bytes) as isize;
+            let Strides { a, b, c, .. } = batch.inner.strides.map(|item| item.wrapping_mul(items));
+            return Ahead { a, b, c, rows: true, b_rows: k.div_ceil(m) };
+        }
+        Ahead::default()
     }
 
     /// How many items to take at a time, when each is visited more than once.
@@ -96,11 +163,22 @@ impl Blocking {
     }
 }
 
+/// No side is above [`SMALL_SIDE`].
+#[inline(always)]
+pub(super) fn is_small<W>(problem: &Problem<W>) -> bool {
+    problem.rows.len <= SMALL_SIDE
+        && problem.cols.len <= SMALL_SIDE
+        && problem.depth.len <= SMALL_SIDE
+}
+
 /// Dot products end in a sum across lanes for each result, and tiles start with a transposition
 /// of each element of B: the first is cheaper for few rows and a long k.
 #[inline(always)]
 fn dots_pay(m: usize, n: usize, k: usize, lanes: usize) -> bool {
-    k >= lanes && (m <= 2 || m.saturating_mul(lanes) <= k || (n <= 4 && k >= 4 * lanes))
+    match m {
+        1 => k >= lanes,
+        _ => k >= 4 * lanes && (n <= 4 || (m <= ROW_BLOCK && m * lanes <= k)),
+    }
 }
 
 /// The size, a multiple of `grain`, of the fewest equal blocks of about `most` that make `len`.

@@ -6,6 +6,11 @@ use crate::{
     options::Isa,
 };
 
+/// Adds a row times B, with these strides along k and n, to a row of sums. The processor must have
+/// the instruction set, and B must be readable and contiguous in one direction.
+pub(crate) type RowProduct<T> =
+    unsafe fn(&[<T as Stored>::Wide], *const T, [isize; 2], &mut [<T as Stored>::Wide]);
+
 /// An element type of the native backend.
 pub(crate) trait Native: Stored<Wide: Number<Part: Lane>> {
     /// Widens `len` consecutive elements.
@@ -26,6 +31,11 @@ pub(crate) trait Native: Stored<Wide: Number<Part: Lane>> {
     unsafe fn narrow_run(isa: Isa, from: *const Self::Wide, to: *mut Self, len: usize) {
         // SAFETY: the caller's promise.
         unsafe { map_run(isa, from, to, len, Self::narrow) }
+    }
+
+    /// A kernel that widens B as it loads it, if `isa` has one.
+    fn row_product(_: Isa) -> Option<RowProduct<Self>> {
+        None
     }
 }
 
@@ -77,85 +87,62 @@ unsafe fn map_run<X: Copy, Y>(
 }
 
 #[cfg(feature = "half")]
-impl Native for half::bf16 {
-    #[inline]
-    unsafe fn widen_run(isa: Isa, from: *const Self, to: *mut f32, len: usize) {
-        // A bare shift: the arithmetic that follows quiets a signalling NaN anyway.
-        let widen = |value: Self| f32::from_bits(u32::from(value.to_bits()) << 16);
-        // SAFETY: the caller's promise.
-        unsafe { map_run(isa, from, to, len, widen) }
-    }
-}
-
-#[cfg(feature = "half")]
-impl Native for half::f16 {
-    #[cfg(all(target_arch = "x86_64", any(feature = "std", target_feature = "avx2")))]
-    #[inline]
-    unsafe fn widen_run(isa: Isa, from: *const Self, to: *mut f32, len: usize) {
-        let done = f16c::vectorised(isa, len);
-        // SAFETY: the caller's promise; `done` is zero unless the processor has F16C.
-        unsafe {
-            if done > 0 {
-                f16c::widen(from, to, done);
-            }
-            map_run(Isa::Portable, from.add(done), to.add(done), len - done, Self::widen);
-        }
-    }
-
-    #[cfg(all(target_arch = "x86_64", any(feature = "std", target_feature = "avx2")))]
-    #[inline]
-    unsafe fn narrow_run(isa: Isa, from: *const f32, to: *mut Self, len: usize) {
-        let done = f16c::vectorised(isa, len);
-        // SAFETY: the caller's promise; `done` is zero unless the processor has F16C.
-        unsafe {
-            if done > 0 {
-                f16c::narrow(from, to, done);
-            }
-            map_run(Isa::Portable, from.add(done), to.add(done), len - done, Self::narrow);
-        }
-    }
-}
+#[cfg(not(all(target_arch = "x86_64", any(feature = "std", target_feature = "avx2"))))]
+const _: () = {
+    impl Native for half::f16 {}
+    impl Native for half::bf16 {}
+};
 
 #[cfg(feature = "half")]
 #[cfg(all(target_arch = "x86_64", any(feature = "std", target_feature = "avx2")))]
-mod f16c {
-    use core::arch::x86_64::*;
+const _: () = {
+    use super::half_floats::{self, Half};
 
-    use half::f16;
-
-    use crate::options::Isa;
-
-    const LANES: usize = 8;
-
-    /// How many of `len` elements the functions below can take.
-    pub fn vectorised(isa: Isa, len: usize) -> usize {
-        if matches!(isa, Isa::Avx2 | Isa::Avx512) { len / LANES * LANES } else { 0 }
+    fn has_avx2(isa: Isa) -> bool {
+        matches!(isa, Isa::Avx2 | Isa::Avx512)
     }
 
     /// # Safety
-    /// Both runs must be valid, and `len` come from [`vectorised`].
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn widen(from: *const f16, to: *mut f32, len: usize) {
-        for index in (0..len).step_by(LANES) {
-            // SAFETY: the vector lies in both runs.
-            unsafe {
-                let halves = _mm_loadu_si128(from.add(index).cast());
-                _mm256_storeu_ps(to.add(index), _mm256_cvtph_ps(halves));
+    /// As [`Native::widen_run`].
+    unsafe fn widen_run<T: Half>(isa: Isa, from: *const T, to: *mut f32, len: usize) {
+        // SAFETY: the caller's promise; both instruction sets include F16C.
+        unsafe {
+            match has_avx2(isa) {
+                true => half_floats::widen(from, to, len),
+                false => map_run(isa, from, to, len, T::widen),
             }
         }
     }
 
-    /// # Safety
-    /// As [`widen`].
-    #[target_feature(enable = "avx2,f16c")]
-    pub unsafe fn narrow(from: *const f32, to: *mut f16, len: usize) {
-        for index in (0..len).step_by(LANES) {
-            // SAFETY: the vector lies in both runs.
-            unsafe {
-                let singles = _mm256_loadu_ps(from.add(index));
-                let halves = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(singles);
-                _mm_storeu_si128(to.add(index).cast(), halves);
-            }
+    impl Native for half::bf16 {
+        unsafe fn widen_run(isa: Isa, from: *const Self, to: *mut f32, len: usize) {
+            // SAFETY: the caller's promise.
+            unsafe { widen_run(isa, from, to, len) }
+        }
+
+        fn row_product(isa: Isa) -> Option<RowProduct<Self>> {
+            has_avx2(isa).then_some(half_floats::add_row_product)
         }
     }
-}
+
+    impl Native for half::f16 {
+        unsafe fn widen_run(isa: Isa, from: *const Self, to: *mut f32, len: usize) {
+            // SAFETY: the caller's promise.
+            unsafe { widen_run(isa, from, to, len) }
+        }
+
+        unsafe fn narrow_run(isa: Isa, from: *const f32, to: *mut Self, len: usize) {
+            // SAFETY: the caller's promise; both instruction sets include F16C.
+            unsafe {
+                match has_avx2(isa) {
+                    true => half_floats::narrow_f16(from, to, len),
+                    false => map_run(isa, from, to, len, Self::narrow),
+                }
+            }
+        }
+
+        fn row_product(isa: Isa) -> Option<RowProduct<Self>> {
+            has_avx2(isa).then_some(half_floats::add_row_product)
+        }
+    }
+};

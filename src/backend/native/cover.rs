@@ -1,40 +1,39 @@
-//! Which tiles cover a rectangle of the output.
+//! Which kernels cover a rectangle of the output.
 
 use super::{
     kernel::{Area, Block, Kernel},
     table::Table,
 };
-use crate::problem::Pointers;
+use crate::{number::Number, problem::Pointers};
 
-/// Rectangles that together make an output, each with the kernel whose tiles fill it.
+/// Rectangles that together make an output, each with the kernel that fills it.
 #[derive(Clone, Copy)]
 pub(super) struct Cover<L> {
     /// At most two widths of two heights each, or three widths of one.
     regions: [Option<(Kernel<L>, Area)>; 4],
 }
 
-impl<L> Cover<L> {
+impl<L: Number> Cover<L> {
     /// One kernel that takes any area.
-    #[inline]
+    #[inline(always)]
     pub fn uniform(kernel: Kernel<L>, rows: usize, cols: usize) -> Self {
         Self { regions: [Some((kernel, Area::whole(rows, cols))), None, None, None] }
     }
 
-    /// Tiles for `rows` by `cols`, where `table` is the one that fits `cols`, or fits a width of
-    /// which `cols` is a piece of at least two vectors.
+    /// Outer-product kernels for `rows` by `cols` of `block`. `table` is the one that fits `cols`,
+    /// or fits a width of which `cols` is a piece of at least two vectors.
     #[inline]
-    pub fn tiled(table: &Table<L>, rows: usize, cols: usize) -> Self {
+    pub fn tiled(table: &Table<L>, block: &Block<L>, rows: usize, cols: usize) -> Self {
+        if let Some(kernel) = shallow(table, block, rows, cols) {
+            return Self::uniform(kernel, rows, cols);
+        }
         let mut cover = Self { regions: [None; 4] };
         let mut free = cover.regions.iter_mut();
         let mut left = 0;
         while left < cols {
             let (kernels, width) = columns(table, rows, cols - left);
             let right = left + width;
-            // Near-equal heights: 17 rows are 6 + 6 + 5, for a short tile cannot hide latency.
-            let (height, taller) = match rows.div_ceil(kernels.len()) {
-                1 => (rows, 0),
-                tiles => (rows / tiles, rows % tiles),
-            };
+            let (height, taller) = heights(table, kernels.len(), block.depth, rows, width);
             let split = taller * (height + 1);
             for (top, bottom, height) in [(0, split, height + 1), (split, rows, height)] {
                 if top < bottom {
@@ -54,26 +53,77 @@ impl<L> Cover<L> {
     }
 
     /// # Safety
-    /// As for a [`Kernel`], over the rows and columns that the cover was made for.
+    /// As for a [`Kernel`], with the block, the rows and the columns that the cover was made for.
     #[inline]
     pub unsafe fn run(&self, block: &Block<L>, at: &Pointers<L>, items: usize) {
         for (kernel, area) in self.regions.iter().map_while(Option::as_ref) {
-            // SAFETY: each area meets its kernel's conditions on size, by construction.
+            // SAFETY: each area meets its kernel's conditions, by construction.
             unsafe { kernel(block, at, area, items) };
         }
     }
 }
 
+/// The kernel that does all of a product without a loop over k, if there is one.
+#[inline(always)]
+pub(super) fn shallow<L: Number>(
+    table: &Table<L>,
+    block: &Block<L>,
+    rows: usize,
+    cols: usize,
+) -> Option<Kernel<L>> {
+    let depth = block.resident_depth()?;
+    if let Some(kernel) = square(table, block, rows, cols) {
+        return Some(kernel);
+    }
+    let kind = match table.vectors(cols) {
+        1 => usize::from(cols == table.lanes),
+        2 => 2,
+        // It goes down each strip in turn, which suits only short rows.
+        4 | 6 | 8 if table.panel == 2 => 2,
+        _ => return None,
+    };
+    table.resident[kind].get(depth - 1).copied()
+}
+
+/// The kernel that shares a vector among rows or items, given a [`Block::resident_depth`].
+#[inline(always)]
+fn square<L>(table: &Table<L>, block: &Block<L>, rows: usize, cols: usize) -> Option<Kernel<L>> {
+    let [two, four] = table.squares?;
+    let side = block.depth as isize;
+    match (side, rows, block.step.b) {
+        _ if cols != block.depth || block.row.a != side || block.row.c != side => None,
+        (2, 2, 2) => Some(two),
+        (4, 4.., _) => Some(four),
+        _ => None,
+    }
+}
+
+/// A kernel that treats rows narrower than a vector as if they filled one, for items that follow
+/// each other without a gap in B and in C. It reads into the next row of B, and what it stores
+/// past a row of C is overwritten by the next row. So it suits every item but the last of a run.
+#[inline]
+pub(super) fn spilling<L: Number>(
+    table: &Table<L>,
+    block: &Block<L>,
+    rows: usize,
+    cols: usize,
+) -> Option<Kernel<L>> {
+    let depth = block.resident_depth().filter(|_| cols < table.lanes && !block.reads_input())?;
+    let kernel = table.resident[1].get(depth - 1)?;
+    let gapless = [block.step.b, block.item.b, block.row.c, block.item.c]
+        == [cols, depth * cols, cols, rows * cols].map(|len| len as isize);
+    (gapless && square(table, block, rows, cols).is_none()).then_some(*kernel)
+}
+
 /// The tiles, by height, for the start of `cols` columns, and how many columns they take. They
 /// never leave a single vector behind, since a ragged vector overlaps one of its own tile.
-#[inline]
+#[inline(always)]
 fn columns<L>(table: &Table<L>, rows: usize, cols: usize) -> (&'static [Kernel<L>], usize) {
     if cols < table.lanes {
         return (table.halves, cols);
     }
     let tiles = |vectors: usize| table.tiles.get(vectors - 1).copied().unwrap_or_default();
-    // `lanes` is a power of two.
-    let vectors = (cols + table.lanes - 1) >> table.lanes.trailing_zeros();
+    let vectors = table.vectors(cols);
     if vectors <= table.panel + 1 || tiles(vectors).len() >= rows {
         return (tiles(vectors), cols);
     }
@@ -89,4 +139,24 @@ fn columns<L>(table: &Table<L>, rows: usize, cols: usize) -> (&'static [Kernel<L
         rest => vectors - rest,
     };
     (tiles(wide), cols.min(taken * table.lanes))
+}
+
+/// The height of the tiles for `rows`, and how many of them are one row taller. Heights are
+/// near-equal: 17 rows are 6 + 6 + 5, since a short tile cannot hide its latency.
+#[inline(always)]
+fn heights<L>(
+    table: &Table<L>,
+    tallest: usize,
+    depth: usize,
+    rows: usize,
+    cols: usize,
+) -> (usize, usize) {
+    // With 16 registers, tiles of eight sums overlap their stores with the next tile's arithmetic,
+    // as those of twelve do not. That pays while k is short and B is in the first-level cache.
+    let short = table.panel == 2 && tallest == 6 && (16..=64).contains(&depth);
+    match rows {
+        _ if rows <= tallest => (rows, 0),
+        _ if short && rows.is_multiple_of(4) && depth * cols * size_of::<L>() <= 12 << 10 => (4, 0),
+        _ => (rows / rows.div_ceil(tallest), rows % rows.div_ceil(tallest)),
+    }
 }

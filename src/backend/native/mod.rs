@@ -4,7 +4,12 @@ mod blocking;
 mod convert;
 mod cover;
 mod direct;
+#[cfg(feature = "half")]
+#[cfg(all(target_arch = "x86_64", any(feature = "std", target_feature = "avx2")))]
+mod half_floats;
 mod kernel;
+mod loops;
+mod panels;
 mod prepack;
 mod scalar;
 mod scratch;
@@ -39,7 +44,7 @@ const SCALAR_WORK: usize = 64;
 #[expect(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
 pub(crate) enum Way<T: Native> {
     Direct(Direct<LaneOf<T>>),
-    Staged(Staged, Isa),
+    Staged(Staged<T>),
     Scalar,
 }
 
@@ -59,13 +64,13 @@ impl<T: Native> Way<T> {
         if problem.item_work() <= SCALAR_WORK && problem.packed_for.is_none() {
             return Self::Scalar;
         }
-        Self::Staged(Staged::new::<T>(problem), isa)
+        Self::Staged(Staged::new(problem, isa))
     }
 
     /// Text for diagnosis.
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self, problem: &Problem<T::Wide>) -> &'static str {
         match self {
-            Self::Direct(direct) => direct.name(),
+            Self::Direct(direct) => direct.name(problem.rows.len, problem.cols.len),
             Self::Staged(..) => "staged",
             Self::Scalar => "plain loop",
         }
@@ -75,7 +80,7 @@ impl<T: Native> Way<T> {
     pub fn grain(&self) -> [usize; 2] {
         match self {
             Self::Direct(direct) => [12, direct.col_grain()],
-            Self::Staged(staged, _) => [staged.rows, staged.cols],
+            Self::Staged(staged) => [staged.rows, staged.cols],
             Self::Scalar => [1, 64],
         }
     }
@@ -118,9 +123,7 @@ impl<T: Native> Way<T> {
     unsafe fn run_itemwise(&self, runs: Runs<'_, T>, rows: Range<usize>, cols: Range<usize>) {
         let Runs { problem, source, items } = runs;
         let mut stage = match *self {
-            Self::Staged(staged, isa) => {
-                Some(Stage::new(problem, staged, isa, rows.clone(), cols.clone()))
-            }
+            Self::Staged(staged) => Some(Stage::new(problem, staged, rows.clone(), cols.clone())),
             _ => None,
         };
         // SAFETY: the caller's promise covers each item of each run. A product with packed B is
@@ -137,6 +140,28 @@ impl<T: Native> Way<T> {
             });
         }
     }
+}
+
+/// Computes a single small product in the way that [`Way::choose`] would choose, but without the
+/// cost of keeping that choice. Returns false, having done nothing, for any other problem.
+/// `PACK` takes the products whose B is copied, and only those.
+///
+/// # Safety
+/// The processor must have `isa`. `problem` must have one item and no summed axis, and `at` must
+/// be valid for it.
+#[inline(always)]
+pub(crate) unsafe fn run_small<T: Native, const PACK: bool>(
+    problem: &Problem<T::Wide>,
+    at: Pointers<T>,
+    isa: Isa,
+) -> bool {
+    if !T::IS_LANE || !blocking::is_small(problem) || problem.is_empty() || problem.lacks_product()
+    {
+        return false;
+    }
+    let (at, rows, cols) = (at.map(<*const T>::cast), problem.rows.len, problem.cols.len);
+    // SAFETY: the caller's promise, and the item is small.
+    unsafe { Direct::new(problem, isa).run_small::<PACK>(at, rows, cols) }
 }
 
 /// Some items of a problem, with a source that is valid for it.

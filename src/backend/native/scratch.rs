@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
-pub(super) const CACHE_LINE: usize = 64;
+use super::simd::CACHE_LINE;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -62,4 +62,10 @@ impl Drop for Scratch {
         // On a thread that is ending, the buffer is simply freed.
         let _ = IDLE.try_with(|idle| idle[self.purpose as usize].set(lines));
     }
+}
+
+/// A row length of an odd number of cache lines, so that rows fall into different cache sets.
+pub(super) fn padded<T>(len: usize) -> usize {
+    let line = CACHE_LINE / size_of::<T>();
+    (len.div_ceil(line) | 1) * line
 }

@@ -9,14 +9,14 @@ use core::{ops::Range, slice};
 
 use super::{
     blocking::blocks,
-    convert::Native,
-    direct::{Direct, padded},
-    scratch::{Purpose, Scratch},
+    convert::{Native, RowProduct},
+    direct::Direct,
+    scratch::{Purpose, Scratch, padded},
 };
 use crate::{
     number::{Number, Stored},
     options::Isa,
-    problem::{Pointers, Problem, advance},
+    problem::{Pointers, Problem, Single, advance},
 };
 
 type Part<T> = <<T as Stored>::Wide as Number>::Part;
@@ -25,35 +25,42 @@ type Part<T> = <<T as Stored>::Wide as Number>::Part;
 const LEAST_COLS: usize = 32;
 
 /// The size of the blocks. The output may be cut only between them.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Staged {
+#[derive(Clone, Copy)]
+pub(crate) struct Staged<T: Native> {
     pub rows: usize,
     pub cols: usize,
     depth: usize,
+    isa: Isa,
+    /// Set where B is read as it lies.
+    row_product: Option<RowProduct<T>>,
 }
 
-impl Staged {
-    pub fn new<T: Native>(problem: &Problem<T::Wide>) -> Self {
+impl<T: Native> Staged<T> {
+    pub fn new(problem: &Problem<T::Wide>, isa: Isa) -> Self {
         let (m, k) = (problem.rows.len, problem.depth.len);
+        let has_rows = problem.cols.strides.b == 1 && problem.cols.len > 1;
+        let row_product =
+            T::row_product(isa).filter(|_| m <= 4 && (has_rows || problem.depth.strides.b == 1));
         // Each size is for `f32`, and shrinks so that the blocks take about as many bytes.
         let shrink = size_of::<T::Wide>() / size_of::<f32>();
-        let (rows, cols, depth) = match m {
+        // With few rows, B is used at once and never again: its blocks stay in the nearest caches,
+        // and are long in the direction that it is stored in.
+        let (rows, cols, depth) = match (m, row_product, has_rows) {
             _ if T::IS_LANE => (96, 256, k),
-            // B is used at once and never again: its blocks fit the first-level cache, and are
-            // long in the direction that it is stored in.
-            ..=4 if problem.cols.strides.b == 1 && problem.cols.len > 1 => (m, 512 / shrink, 8),
-            ..=4 => (m, 64, 256 / shrink),
+            (_, Some(_), true) => (m, 2048, 32),
+            (_, Some(_), false) => (m, 32, 4096),
+            (..=4, None, true) => (m, 512 / shrink, 8),
+            (..=4, None, false) => (m, 64, 256 / shrink),
             _ => (192, (128 / shrink).max(64), 256 / shrink),
         };
-        Self { rows, cols, depth }
+        Self { rows, cols, depth, isa, row_product }
     }
 }
 
 /// The scratch memory for one rectangle of the output.
 pub(super) struct Stage<'a, T: Native> {
     problem: &'a Problem<T::Wide>,
-    staged: Staged,
-    isa: Isa,
+    staged: Staged<T>,
     rows: Range<usize>,
     cols: Range<usize>,
     _scratch: Scratch,
@@ -72,8 +79,7 @@ impl<'a, T: Native> Stage<'a, T> {
 
     pub fn new(
         problem: &'a Problem<T::Wide>,
-        staged: Staged,
-        isa: Isa,
+        staged: Staged<T>,
         rows: Range<usize>,
         cols: Range<usize>,
     ) -> Self {
@@ -81,9 +87,10 @@ impl<'a, T: Native> Stage<'a, T> {
         let k = if T::IS_LANE { 0 } else { problem.depth.len.min(staged.depth) };
         let padded = padded::<T::Wide>;
         let either_way = |rows: usize, cols: usize| (rows * padded(cols)).max(cols * padded(rows));
-        let lens = [either_way(m, k), Self::PARTS * either_way(k, n), m * padded(n), n];
+        let b_len = if staged.row_product.is_some() { 0 } else { Self::PARTS * either_way(k, n) };
+        let lens = [either_way(m, k), b_len, m * padded(n), n];
         let (scratch, [a, b, sums, addend]) = Scratch::take(Purpose::Staging, lens);
-        Self { problem, staged, isa, rows, cols, _scratch: scratch, a, b, sums, addend }
+        Self { problem, staged, rows, cols, _scratch: scratch, a, b, sums, addend }
     }
 
     /// Computes the rectangle of one item.
@@ -100,7 +107,10 @@ impl<'a, T: Native> Stage<'a, T> {
                     .advanced(&problem.cols.strides, cols.start);
                 // SAFETY: the block lies in the rectangle, and the buffers were sized for it.
                 unsafe {
-                    self.sum(at, rows.len(), cols.len());
+                    match self.staged.row_product {
+                        Some(kernel) => self.sum_by_rows(kernel, at, rows.len(), cols.len()),
+                        None => self.sum(at, rows.len(), cols.len()),
+                    }
                     for row in 0..rows.len() {
                         let sums = self.sums.add(row * padded::<T::Wide>(cols.len()));
                         let sums = slice::from_raw_parts_mut(sums, cols.len());
@@ -134,12 +144,43 @@ impl<'a, T: Native> Stage<'a, T> {
                     let (b, b_strides) = self.stage(b, self.b, self.problem.conjugate_b, parts);
                     let (sizes, strides) =
                         ([m, parts * n, parts * k], [a_strides, b_strides, c_strides]);
-                    let mut block = Problem::in_place(sizes, strides, Part::<T>::ONE, beta);
+                    let mut block = Single { beta, ..Single::new(sizes, strides) }.problem();
                     block.packed_for = self.problem.packed_for;
                     let at = Pointers::in_place(a, b, self.sums.cast());
-                    Direct::new(&block, self.isa).run(0..m, 0..parts * n, &at);
+                    Direct::new(&block, self.staged.isa).run(0..m, 0..parts * n, &at);
                 }
                 beta = Part::<T>::ONE;
+            }
+        }
+    }
+
+    /// As [`Self::sum`], without a copy of B.
+    ///
+    /// # Safety
+    /// As [`Self::sum`], with the problem's own `kernel`.
+    unsafe fn sum_by_rows(&self, kernel: RowProduct<T>, at: Pointers<T>, m: usize, n: usize) {
+        let Problem { rows, cols, depth, summed, .. } = self.problem;
+        let pitch = padded::<T::Wide>(n);
+        // SAFETY: the buffers hold `m` rows of sums and a row of A, each written before it is
+        // viewed. The kernel was chosen for B's strides.
+        unsafe {
+            (0..m * pitch).for_each(|index| self.sums.add(index).write(Number::ZERO));
+            for term in 0..summed.len {
+                for steps in blocks(0..depth.len, self.staged.depth, 0) {
+                    let at =
+                        at.advanced(&summed.strides, term).advanced(&depth.strides, steps.start);
+                    for row in 0..m {
+                        self.widen(
+                            advance(at.a, rows.strides.a, row),
+                            depth.strides.a,
+                            self.a,
+                            steps.len(),
+                        );
+                        let sums = slice::from_raw_parts_mut(self.sums.add(row * pitch), n);
+                        let strides = [depth.strides.b, cols.strides.b];
+                        kernel(slice::from_raw_parts(self.a, steps.len()), at.b, strides, sums);
+                    }
+                }
             }
         }
     }
@@ -194,7 +235,7 @@ impl<'a, T: Native> Stage<'a, T> {
         // SAFETY: the caller's promise.
         unsafe {
             if stride == 1 {
-                T::widen_run(self.isa, from, to, len);
+                T::widen_run(self.staged.isa, from, to, len);
             } else {
                 (0..len)
                     .for_each(|index| to.add(index).write((*advance(from, stride, index)).widen()));
@@ -229,7 +270,7 @@ impl<'a, T: Native> Stage<'a, T> {
         // SAFETY: the caller's promise.
         unsafe {
             if col.c == 1 {
-                T::narrow_run(self.isa, sums.as_ptr(), at.c.cast_mut(), sums.len());
+                T::narrow_run(self.staged.isa, sums.as_ptr(), at.c.cast_mut(), sums.len());
             } else {
                 for (index, &sum) in sums.iter().enumerate() {
                     advance(at.c, col.c, index).cast_mut().write(T::narrow(sum));

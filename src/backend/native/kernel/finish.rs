@@ -1,6 +1,6 @@
 //! From sums in registers to the output: alpha, beta, bias and activation at the last store.
 
-use super::{BIAS, Block, INPUT, RELU, SCALE};
+use super::{BIAS, Block, Finish, INPUT, RELU, SCALE};
 use crate::{
     backend::native::simd::Simd,
     number::Number,
@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(super) struct Stretch<const VECTORS: usize, const HALVES: bool> {
     /// Where that last piece starts.
-    pub last: usize,
+    pub last: isize,
 }
 
 impl<const VECTORS: usize, const HALVES: bool> Stretch<VECTORS, HALVES> {
@@ -23,12 +23,12 @@ impl<const VECTORS: usize, const HALVES: bool> Stretch<VECTORS, HALVES> {
             (false, 1) => 0,
             (false, _) => width - S::LANES,
         };
-        Self { last }
+        Self { last: last as isize }
     }
 
     #[inline(always)]
-    fn offset<S: Simd>(self, vector: usize) -> usize {
-        if vector + 1 == VECTORS { self.last } else { vector * S::LANES }
+    fn offset<S: Simd>(self, vector: usize) -> isize {
+        if vector + 1 == VECTORS { self.last } else { (vector * S::LANES) as isize }
     }
 
     /// # Safety
@@ -37,7 +37,7 @@ impl<const VECTORS: usize, const HALVES: bool> Stretch<VECTORS, HALVES> {
     pub unsafe fn load<S: Simd>(self, row: *const S::Lane, vector: usize) -> S {
         // SAFETY: every piece lies within the stretch.
         unsafe {
-            let piece = row.add(self.offset::<S>(vector));
+            let piece = row.offset(self.offset::<S>(vector));
             if HALVES { S::load_halves(row, piece) } else { S::load(piece) }
         }
     }
@@ -48,7 +48,7 @@ impl<const VECTORS: usize, const HALVES: bool> Stretch<VECTORS, HALVES> {
     pub unsafe fn store<S: Simd>(self, row: *mut S::Lane, vector: usize, value: S) {
         // SAFETY: every piece lies within the stretch.
         unsafe {
-            let piece = row.add(self.offset::<S>(vector));
+            let piece = row.offset(self.offset::<S>(vector));
             if HALVES { value.store_halves(row, piece) } else { value.store(piece) }
         }
     }
@@ -180,5 +180,48 @@ pub(super) unsafe fn element<L: Number>(
             value = value.plus(*at.bias);
         }
         at.c.cast_mut().write(if steps & RELU != 0 { value.relu() } else { value });
+    }
+}
+
+/// The finish of a block that has a [`Block::resident_depth`]: alpha, and an input that lies like
+/// C. With `PLAIN` there is neither. The bits are those of [`apply`].
+#[derive(Clone, Copy)]
+pub(super) struct Linear<S: Simd, const PLAIN: bool> {
+    finish: Finish<S::Lane>,
+    input: *const S::Lane,
+    /// From an element of C to the same one of the input, in bytes.
+    distance: usize,
+}
+
+impl<S: Simd, const PLAIN: bool> Linear<S, PLAIN> {
+    #[inline(always)]
+    pub fn new(block: &Block<S::Lane>, at: &Pointers<S::Lane>) -> Self {
+        let distance = at.input.addr().wrapping_sub(at.c.addr());
+        Self { finish: block.finish, input: at.input, distance }
+    }
+
+    /// Finishes the stretch that starts at `c`, and stores it.
+    ///
+    /// # Safety
+    /// The processor must have `S`, and the stretch must be valid in C and in the input if used.
+    #[inline(always)]
+    pub unsafe fn store<const VECTORS: usize, const HALVES: bool>(
+        self,
+        mut sums: [S; VECTORS],
+        c: *const S::Lane,
+        stretch: Stretch<VECTORS, HALVES>,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            for vector in 0..if PLAIN { 0 } else { VECTORS } {
+                sums[vector] = sums[vector].mul(S::splat(self.finish.alpha));
+                if self.finish.steps & INPUT != 0 {
+                    let row = self.input.with_addr(c.addr().wrapping_add(self.distance));
+                    let value: S = stretch.load(row, vector);
+                    sums[vector] = value.mul_add(S::splat(self.finish.beta), sums[vector]);
+                }
+            }
+            store(&[sums], c, 0, stretch);
+        }
     }
 }

@@ -10,12 +10,21 @@
 mod dot;
 mod finish;
 mod pack;
+mod resident;
+mod square;
 mod tile;
+mod transpose;
+mod vector;
 
 pub(super) use dot::Dots;
 pub(super) use pack::Pack;
+pub(super) use resident::Resident;
+pub(super) use square::{Square2, Square4};
 pub(super) use tile::Tiles;
+pub(super) use transpose::Transpose;
+pub(super) use vector::{Dot, Sweep};
 
+use super::simd::{Simd, prefetch};
 use crate::{
     number::Number,
     problem::{Epilogue, Pointers, Strides},
@@ -35,6 +44,31 @@ pub(crate) struct Block<L> {
     /// B lies in panels: see [`Pack`].
     pub packed: bool,
     pub finish: Finish<L>,
+    pub ahead: Ahead,
+}
+
+/// How far beyond the elements in use a kernel asks for cache lines, in elements.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ahead {
+    pub a: isize,
+    pub b: isize,
+    pub c: isize,
+    /// Whether tiles ask for rows of A and C too, which costs a shallow one more than it gains.
+    pub rows: bool,
+    /// With `rows`, how many rows of B they ask for with each row of C.
+    pub b_rows: usize,
+}
+
+impl Ahead {
+    /// Asks for one line of each operand, for a kernel whose items take about that.
+    #[inline(always)]
+    fn fetch<L>(&self, [a, b, c]: [*const L; 3]) {
+        if self.rows {
+            prefetch(a.wrapping_offset(self.a));
+            prefetch(b.wrapping_offset(self.b));
+            prefetch(c.wrapping_offset(self.c));
+        }
+    }
 }
 
 impl<L> Block<L> {
@@ -42,6 +76,22 @@ impl<L> Block<L> {
     #[inline(always)]
     pub fn has_contiguous_rows(&self) -> bool {
         self.col.c == 1 && matches!((self.col.input, self.col.bias), (0 | 1, 0 | 1))
+    }
+
+    #[inline(always)]
+    pub fn reads_input(&self) -> bool {
+        self.finish.steps & INPUT != 0
+    }
+
+    /// The depth, if all else is as [`Resident`] needs it: A is contiguous along k, and the finish
+    /// has only alpha and an input that lies like C.
+    #[inline(always)]
+    pub fn resident_depth(&self) -> Option<usize> {
+        let like_c = |strides: &Strides| strides.input == strides.c;
+        let linear = self.finish.steps & !(SCALE | INPUT) == 0
+            && (!self.reads_input()
+                || (like_c(&self.row) && like_c(&self.col) && like_c(&self.item)));
+        (linear && self.step.a == 1).then_some(self.depth)
     }
 }
 
@@ -110,4 +160,15 @@ pub(super) trait Body<L> {
     /// pointers must be valid for all that they and `block` name, and the conditions in the
     /// kernel's own description must hold.
     unsafe fn run(block: &Block<L>, at: &Pointers<L>, area: &Area, items: usize);
+}
+
+/// `sum + a * b`, or only the product for the `first` term. That saves zeroing the sums, and a
+/// plain product leaves a register port free for the stores of the tile before.
+///
+/// # Safety
+/// The processor must have `S`.
+#[inline(always)]
+unsafe fn term<S: Simd>(first: bool, a: S, b: S, sum: S) -> S {
+    // SAFETY: the caller's promise.
+    unsafe { if first { a.mul(b) } else { a.mul_add(b, sum) } }
 }

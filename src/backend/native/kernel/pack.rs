@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Area, Block, Body, finish::Stretch};
+use super::{Area, Block, Body, finish::Stretch, transpose::transpose};
 use crate::{
     backend::native::simd::Simd,
     problem::{Pointers, advance},
@@ -90,7 +90,7 @@ unsafe fn copy_vector<S: Simd, const HALVES: bool>(
     stretch: Stretch<1, HALVES>,
 ) {
     let (depth, step, col) = (block.depth, block.step, block.col.b);
-    let high = if HALVES { stretch.last } else { S::LANES - S::HALF };
+    let high = if HALVES { stretch.last as usize } else { S::LANES - S::HALF };
     // SAFETY: every access is to one of those columns, in a row below `depth`.
     unsafe {
         if col == 1 {
@@ -99,16 +99,7 @@ unsafe fn copy_vector<S: Simd, const HALVES: bool>(
                 stretch.store(advance(to, step.c, row).cast_mut(), 0, vector);
             }
         } else if step.b == 1 && depth >= S::TRANSPOSED {
-            let mut next = 0;
-            while next < depth {
-                // The last rows overlap those before them, as the last vector does.
-                let row = next.min(depth - S::TRANSPOSED);
-                let rows = S::transpose(from.add(row), advance(from, col, high).add(row), col);
-                for index in 0..S::TRANSPOSED {
-                    stretch.store(advance(to, step.c, row + index).cast_mut(), 0, rows[index]);
-                }
-                next += S::TRANSPOSED;
-            }
+            transpose::<S, HALVES>(block, from, to, step.c, stretch);
         } else {
             for row in 0..depth {
                 let (from, to) = (advance(from, step.b, row), advance(to, step.c, row).cast_mut());

@@ -5,9 +5,10 @@ use core::marker::PhantomData;
 use super::{
     Area, Block, Body,
     finish::{self, Corner, Stretch},
+    term,
 };
 use crate::{
-    backend::native::simd::{Simd, prefetch},
+    backend::native::simd::{CACHE_LINE, Simd, opaque, prefetch},
     problem::{Pointers, advance},
 };
 
@@ -32,28 +33,45 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize, const HALVES: bool, const
 {
     #[inline(always)]
     unsafe fn run(block: &Block<S::Lane>, at: &Pointers<S::Lane>, area: &Area, items: usize) {
-        let mut item = 0;
+        let width = VECTORS * S::LANES;
+        let Pointers { mut a, b: mut left_b, mut c, .. } =
+            at.advanced(&block.row, area.top).advanced(&block.col, area.left);
+        let (rows, cols) = (area.bottom - area.top, area.right - area.left);
+        // Packed, a ragged last vector keeps its own place, and otherwise it moves back.
+        let slot = if block.packed && !HALVES { Self::slot(block, VECTORS - 1) } else { 0 };
+        let rewind = |item: isize, row: isize| item.wrapping_sub(row.wrapping_mul(rows as isize));
+        let (next_a, next_c) =
+            (rewind(block.item.a, block.row.a), rewind(block.item.c, block.row.c));
+
+        let mut corner = Corner { item: 0, row: area.top, col: area.left };
         loop {
-            let mut row = area.top;
+            let (mut b, mut col) = (left_b, 0);
             loop {
-                let mut col = area.left;
-                loop {
-                    let width = (area.right - col).min(VECTORS * S::LANES);
-                    // SAFETY: the tile lies in the area, by the conditions on its size.
-                    unsafe { Self::tile(block, at, Corner { item, row, col }, width) };
-                    col += width;
-                    if !VECTORS.is_multiple_of(PANEL) || VECTORS == 1 || col == area.right {
-                        break;
-                    }
-                }
-                row += ROWS;
-                if row == area.bottom {
+                let stretch = Stretch::<VECTORS, HALVES>::new::<S>((cols - col).min(width));
+                let last = stretch.last.max(slot);
+                corner.col = area.left + col;
+                // SAFETY: the tile lies in the area, by the conditions on its size.
+                unsafe {
+                    Self::tile(block, at, corner, [a, b, c.wrapping_add(col)], stretch, last)
+                };
+                col += width;
+                if !Self::REPEATS || col >= cols {
                     break;
                 }
+                b = opaque(advance(b, block.col.b, width));
             }
-            item += 1;
-            if item == items {
-                break;
+            a = opaque(advance(a, block.row.a, ROWS));
+            c = opaque(advance(c, block.row.c, ROWS));
+            corner.row += ROWS;
+            if corner.row == area.bottom {
+                corner.item += 1;
+                if corner.item == items {
+                    break;
+                }
+                corner.row = area.top;
+                a = a.wrapping_offset(next_a);
+                left_b = opaque(left_b.wrapping_offset(block.item.b));
+                c = c.wrapping_offset(next_c);
             }
         }
     }
@@ -69,48 +87,131 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize, const HALVES: bool, const
         panel_start * block.col.b + (vector % PANEL * S::LANES) as isize
     }
 
-    /// # Safety
-    /// As [`Body::run`], for the one tile of `width` columns at `corner`.
-    #[inline(always)]
-    unsafe fn tile(block: &Block<S::Lane>, at: &Pointers<S::Lane>, corner: Corner, width: usize) {
-        let Corner { item, row, col } = corner;
-        let stretch = Stretch::<VECTORS, HALVES>::new::<S>(width);
-        let last =
-            if block.packed { Self::slot(block, VECTORS - 1) } else { stretch.last as isize };
-        let mut a = advance(advance(at.a, block.item.a, item), block.row.a, row);
-        let mut b = advance(advance(at.b, block.item.b, item), block.col.b, col);
-        let c = advance(advance(at.c, block.item.c, item), block.row.c, row).wrapping_add(col);
+    /// A small tile gains nothing from unrolling, and one that takes every register would spill.
+    const UNROLLS: bool = ROWS * VECTORS >= 8
+        && ROWS * VECTORS + (if ROWS < VECTORS { ROWS } else { VECTORS }) + 1 < S::REGISTERS;
+    /// An area may be several tiles wide.
+    const REPEATS: bool = VECTORS > 1 && VECTORS.is_multiple_of(PANEL);
 
+    /// # Safety
+    /// As [`Body::run`], for the one tile at `corner`, which starts at `a`, `b` and `c`. In a row of
+    /// B its last vector lies at `last`.
+    #[inline(always)]
+    unsafe fn tile(
+        block: &Block<S::Lane>,
+        at: &Pointers<S::Lane>,
+        corner: Corner,
+        [mut a, mut b, c]: [*const S::Lane; 3],
+        stretch: Stretch<VECTORS, HALVES>,
+        last: isize,
+    ) {
+        if block.ahead.rows {
+            // The tiles of a row of C between them reach along the same rows of A and of B.
+            let next_a = a.wrapping_offset(block.ahead.a).wrapping_add(corner.col);
+            for row in 0..ROWS {
+                prefetch(advance(next_a, block.row.a, row));
+                Self::prefetch_row(advance(c.wrapping_offset(block.ahead.c), block.row.c, row));
+            }
+            let share = block.ahead.b_rows;
+            let mut next_b =
+                advance(b.wrapping_offset(block.ahead.b), block.step.b, corner.row * share);
+            for _ in 0..ROWS * share {
+                Self::prefetch_row(next_b);
+                next_b = opaque(next_b.wrapping_offset(block.step.b));
+            }
+        }
         // SAFETY: `a` and `b` take `depth` steps along the tile's rows of A and columns of B, and
         // no vector passes the tile's width.
         unsafe {
             let mut sums = [[S::zero(); VECTORS]; ROWS];
-            let mut left = block.depth;
-            loop {
-                let mut factors = [S::zero(); VECTORS];
-                for vector in 0..VECTORS {
-                    factors[vector] = match vector + 1 {
-                        _ if VECTORS == 1 => stretch.load(b, 0),
-                        count if count == VECTORS => S::load(b.offset(last)),
-                        _ => S::load(b.offset(Self::slot(block, vector))),
-                    };
-                }
-                prefetch(advance(b, block.step.b, 8));
-                for row in 0..ROWS {
-                    let element = S::splat(*advance(a, block.row.a, row));
-                    for vector in 0..VECTORS {
-                        sums[row][vector] = element.mul_add(factors[vector], sums[row][vector]);
+            let (step, mut left) = (&block.step, block.depth - 1);
+            Self::step(true, &mut sums, block, a, [b, b.offset(last)]);
+            (a, b) = (opaque(a.wrapping_offset(step.a)), opaque(b.wrapping_offset(step.b)));
+            // Four steps a round spend little on addresses, and keep the rounds few enough for the
+            // last one to be predicted.
+            if Self::UNROLLS && step.a == 1 && left >= 4 {
+                let mut b_last = b.offset(last);
+                while left >= 4 {
+                    for index in 0..4 {
+                        let row = [advance(b, step.b, index), advance(b_last, step.b, index)];
+                        Self::step(false, &mut sums, block, a.add(index), row);
                     }
+                    a = opaque(a.wrapping_add(4));
+                    (b, b_last) =
+                        (opaque(advance(b, step.b, 4)), opaque(advance(b_last, step.b, 4)));
+                    left -= 4;
                 }
-                a = a.wrapping_offset(block.step.a);
-                b = b.wrapping_offset(block.step.b);
+            }
+            while left > 0 {
+                Self::step(false, &mut sums, block, a, [b, b.offset(last)]);
+                (a, b) = (opaque(a.wrapping_offset(step.a)), opaque(b.wrapping_offset(step.b)));
                 left -= 1;
-                if left == 0 {
-                    break;
-                }
             }
             finish::apply(&mut sums, block, at, corner, stretch);
             finish::store(&sums, c, block.row.c, stretch);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_row(start: *const S::Lane) {
+        for line in 0..(VECTORS * size_of::<S>()).div_ceil(CACHE_LINE) {
+            prefetch(start.wrapping_byte_add(CACHE_LINE * line));
+        }
+    }
+
+    /// # Safety
+    /// As [`Self::step`].
+    #[inline(always)]
+    unsafe fn factor(block: &Block<S::Lane>, [b, last]: [*const S::Lane; 2], vector: usize) -> S {
+        // SAFETY: the vector is one of the tile's.
+        unsafe {
+            match vector + 1 {
+                _ if HALVES => S::load_halves(b, last),
+                count if count == VECTORS && count > 1 => S::load(last),
+                _ => S::load(b.offset(Self::slot(block, vector))),
+            }
+        }
+    }
+
+    /// Adds one column of A times one row of B, given by its first and its last piece.
+    ///
+    /// # Safety
+    /// The processor must have `S`, and the tile's part of both must be readable.
+    #[inline(always)]
+    unsafe fn step(
+        first: bool,
+        sums: &mut [[S; VECTORS]; ROWS],
+        block: &Block<S::Lane>,
+        a: *const S::Lane,
+        b: [*const S::Lane; 2],
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            // Whichever of the two is smaller stays in registers.
+            if ROWS < VECTORS {
+                let mut elements = [S::zero(); ROWS];
+                for row in 0..ROWS {
+                    elements[row] = S::splat(*advance(a, block.row.a, row));
+                }
+                for vector in 0..VECTORS {
+                    let factor = Self::factor(block, b, vector);
+                    for row in 0..ROWS {
+                        sums[row][vector] = term(first, elements[row], factor, sums[row][vector]);
+                    }
+                }
+            } else {
+                let mut factors = [S::zero(); VECTORS];
+                for vector in 0..VECTORS {
+                    factors[vector] = Self::factor(block, b, vector);
+                }
+                for row in 0..ROWS {
+                    let element = S::splat(*advance(a, block.row.a, row));
+                    for vector in 0..VECTORS {
+                        sums[row][vector] =
+                            term(first, element, factors[vector], sums[row][vector]);
+                    }
+                }
+            }
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use core::arch::x86_64::*;
 
-use super::{Reduce, Simd, register};
+use super::{Reduce, Simd, TwoQuads, register};
 use crate::problem::advance;
 
 /// Transposes four rows of four `f32` within each 16 bytes of their registers.
@@ -140,6 +140,13 @@ register! {
         let odd = Self::load_halves(advance(low, stride, 1), advance(high, stride, 1)).0;
         let unused = Self::zero();
         [Self(_mm256_unpacklo_pd(even, odd)), Self(_mm256_unpackhi_pd(even, odd)), unused, unused]
+    }
+}
+
+impl TwoQuads for F32x8 {
+    #[inline(always)]
+    unsafe fn shuffle<const SOURCES: i32>(self) -> Self {
+        Self(_mm256_permute_ps::<SOURCES>(self.0))
     }
 }
 

@@ -17,6 +17,9 @@ pub(crate) use array::Array;
 
 use crate::number::Number;
 
+/// In bytes.
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// A register of `LANES` numbers.
 ///
 /// # Safety
@@ -26,6 +29,9 @@ use crate::number::Number;
 pub(crate) trait Simd: Copy {
     type Lane: Number;
     const LANES: usize;
+    /// How many the instruction set has, at least.
+    const REGISTERS: usize =
+        if cfg!(target_arch = "aarch64") || size_of::<Self>() == 64 { 32 } else { 16 };
     /// Half of the lanes, or the only one.
     const HALF: usize = Self::LANES.div_ceil(2);
     /// How many rows [`Simd::transpose`] gives: 16 bytes' worth.
@@ -77,6 +83,15 @@ pub(crate) trait Reduce: Simd {
     unsafe fn sums(vectors: [Self; 4]) -> Self::Quad;
 }
 
+/// A register of eight lanes, each half of which can be shuffled within itself.
+///
+/// # Safety
+/// As for [`Simd`].
+pub(crate) trait TwoQuads: Simd {
+    /// Lane `i` of each half takes the lane of that half named by bits `2 i` and `2 i + 1`.
+    unsafe fn shuffle<const SOURCES: i32>(self) -> Self;
+}
+
 /// Asks for the cache line at any address, valid or not.
 #[inline(always)]
 pub(crate) fn prefetch<T>(address: *const T) {
@@ -89,6 +104,23 @@ pub(crate) fn prefetch<T>(address: *const T) {
     let _ = address;
 }
 
+/// The same pointer, with its history hidden from the optimiser, which would otherwise rewrite a
+/// kernel's independent addresses as one long chain of additions.
+#[inline(always)]
+pub(crate) fn opaque<T>(#[allow(unused_mut)] mut pointer: *const T) -> *const T {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    #[allow(clippy::pointers_in_nomem_asm_block, reason = "it is not followed")]
+    // SAFETY: there is no instruction.
+    unsafe {
+        core::arch::asm!(
+            "/* {0} */",
+            inout(reg) pointer,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    pointer
+}
+
 /// Implements [`Simd`] for a register, given the intrinsics that differ only in name.
 #[allow(unused_macros, reason = "a target may have no instruction set but the portable one")]
 macro_rules! register {
@@ -98,7 +130,7 @@ macro_rules! register {
         $($method:item)*
     ) => {
         #[derive(Clone, Copy)]
-        pub(crate) struct $name(pub(super) $register);
+        pub(crate) struct $name(pub $register);
 
         impl Simd for $name {
             type Lane = $lane;

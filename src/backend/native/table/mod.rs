@@ -13,11 +13,24 @@ pub(crate) struct Table<L: 'static> {
     pub tiles: &'static [&'static [Kernel<L>]],
     /// Tiles of two overlapping half vectors, by rows.
     pub halves: &'static [Kernel<L>],
+    /// Kernels that keep B in registers, by depth: for two halves, one vector and two vectors.
+    pub resident: [&'static [Kernel<L>]; 3],
     pub pack: Kernel<L>,
-    /// Only an instruction set's widest table has this.
-    pub dots: Option<Kernel<L>>,
+    pub transpose: Kernel<L>,
+    /// For a B of 2 by 2 and of 4 by 4.
+    pub squares: Option<[Kernel<L>; 2]>,
+    /// Only an instruction set's widest table has these.
+    pub thin: Option<Thin<L>>,
     /// The table for rows that fill at most half a vector. The last one serves a single column.
     pub narrower: Option<&'static Self>,
+}
+
+/// Kernels for an A of few rows.
+pub(crate) struct Thin<L> {
+    /// For one row, and for more.
+    pub dots: [Kernel<L>; 2],
+    pub dot: Kernel<L>,
+    pub sweep: Kernel<L>,
 }
 
 impl<L> Table<L> {
@@ -29,6 +42,13 @@ impl<L> Table<L> {
             table = narrower;
         }
         table
+    }
+
+    /// The vectors that a row of `cols` elements takes.
+    #[inline]
+    pub fn vectors(&self, cols: usize) -> usize {
+        // `lanes` is a power of two, and a division would show in the time of a tiny product.
+        (cols + self.lanes - 1) >> self.lanes.trailing_zeros()
     }
 
     /// The elements across a panel.
@@ -50,6 +70,7 @@ macro_rules! table {
         $enter:ident, $simd:ty, panel: $panel:literal, $(dots: $dots:literal,)?
         halves: [$($half_rows:literal)+],
         tiles: { $($vectors:literal: [$($rows:literal)*])+ },
+        resident: { 1: [$($depth:literal)*] 2: [$($wide_depth:literal)*] },
         narrower: $narrower:expr
     ) => {
         Table {
@@ -57,8 +78,19 @@ macro_rules! table {
             panel: $panel,
             tiles: &[$(&[$($enter::<_, Tiles<$simd, $rows, $vectors, false, $panel>>),*]),+],
             halves: &[$($enter::<_, Tiles<$simd, $half_rows, 1, true, $panel>>),+],
+            resident: [
+                &[$($enter::<_, Resident<$simd, $depth, 1, true>>),*],
+                &[$($enter::<_, Resident<$simd, $depth, 1, false>>),*],
+                &[$($enter::<_, Resident<$simd, $wide_depth, 2, false>>),*],
+            ],
             pack: $enter::<_, Pack<$simd, $panel>>,
-            dots: table!(@optional $($enter::<_, Dots<$simd, $dots>>)?),
+            transpose: $enter::<_, Transpose<$simd, $panel>>,
+            squares: None,
+            thin: table!(@optional $(super::Thin {
+                dots: [$enter::<_, Dots<$simd, 1>>, $enter::<_, Dots<$simd, $dots>>],
+                dot: $enter::<_, Dot<$simd>>,
+                sweep: $enter::<_, Sweep<$simd>>,
+            })?),
             narrower: $narrower,
         }
     };
@@ -68,8 +100,14 @@ macro_rules! table {
 
 /// For rows of at most one vector.
 macro_rules! narrow_table {
-    ($enter:ident, $simd:ty, [$($rows:literal)+], $narrower:expr) => {
-        table!($enter, $simd, panel: 1, halves: [$($rows)+], tiles: { 1: [$($rows)+] }, narrower: $narrower)
+    ($enter:ident, $simd:ty, [$($size:literal)+], $narrower:expr) => {
+        table!(
+            $enter, $simd, panel: 1,
+            halves: [$($size)+],
+            tiles: { 1: [$($size)+] },
+            resident: { 1: [$($size)+] 2: [] },
+            narrower: $narrower
+        )
     };
 }
 
@@ -80,6 +118,7 @@ macro_rules! compact_table {
             $enter, $simd, panel: 2, dots: 2,
             halves: [1 2],
             tiles: { 1: [1 2] 2: [1 2 3 4] 3: [1 2] },
+            resident: { 1: [] 2: [] },
             narrower: $narrower
         )
     };
@@ -96,6 +135,7 @@ macro_rules! table_of_32_registers {
                 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] 3: [1 2 3 4 5 6]
                 4: [1 2 3 4 5 6] 5: [1 2 3 4] 6: [] 7: [] 8: [1]
             },
+            resident: { 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] },
             narrower: $narrower
         )
     };

@@ -5,7 +5,7 @@ use super::{
     portable::{SINGLE_F32, baseline},
 };
 use crate::backend::native::{
-    kernel::{Dots, Pack, Tiles},
+    kernel::{Dot, Dots, Pack, Resident, Sweep, Tiles, Transpose},
     simd::{
         Simd,
         neon::{F32x4, F64x2},

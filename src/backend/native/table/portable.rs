@@ -3,7 +3,7 @@
 use super::Table;
 use crate::{
     backend::native::{
-        kernel::{Area, Block, Body, Dots, Pack, Tiles},
+        kernel::{Area, Block, Body, Dot, Dots, Pack, Resident, Sweep, Tiles, Transpose},
         simd::{Array, Simd},
     },
     problem::Pointers,

@@ -5,7 +5,9 @@ use super::{Table, portable};
 use crate::backend::native::simd::avx512::{F32x16, F64x8};
 use crate::{
     backend::native::{
-        kernel::{Area, Block, Body, Dots, Pack, Tiles},
+        kernel::{
+            Area, Block, Body, Dot, Dots, Pack, Resident, Square2, Square4, Sweep, Tiles, Transpose,
+        },
         simd::{
             Array, Simd,
             avx2::{F32x4, F32x8, F64x2, F64x4},
@@ -42,6 +44,7 @@ macro_rules! table_of_16_registers {
                 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6] 3: [1 2 3 4]
                 4: [1 2 3] 5: [] 6: [1] 7: [] 8: [1]
             },
+            resident: { 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6] },
             narrower: $narrower
         )
     };
@@ -54,6 +57,8 @@ pub(super) static AVX2_F32: Table<f32> = table_of_16_registers!(F32x8, Some(&NAR
 pub(super) static AVX2_F64: Table<f64> = table_of_16_registers!(F64x4, Some(&NARROW_F64));
 pub(super) static AVX2_I32: Table<i32> = compact_table!(avx2, Array<i32, 8>, Some(&portable::I32));
 
-static NARROW_F32: Table<f32> =
-    narrow_table!(avx2, F32x4, [1 2 3 4 5 6 7 8], Some(&portable::SINGLE_F32));
+static NARROW_F32: Table<f32> = Table {
+    squares: Some([avx2::<_, Square2<F32x8>>, avx2::<_, Square4<F32x8>>]),
+    ..narrow_table!(avx2, F32x4, [1 2 3 4 5 6 7 8], Some(&portable::SINGLE_F32))
+};
 static NARROW_F64: Table<f64> = narrow_table!(avx2, F64x2, [1 2 3 4 5 6 7 8], None);

@@ -1,0 +1,73 @@
+//! One product into C in place, in few enough words that the smallest can be run straight from it.
+
+use core::marker::PhantomData;
+
+use super::{Axis, Checked, Epilogue, Pointers, Problem, Source, Strides};
+use crate::number::{Number, Stored};
+
+/// `C = alpha * A B + beta * C`, without its pointers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Single<W> {
+    /// `[m, n, k]`.
+    pub sizes: [usize; 3],
+    /// `[row, column]` of A, B and C.
+    pub strides: [[isize; 2]; 3],
+    pub alpha: W,
+    pub beta: W,
+    /// Of A and B.
+    pub conjugate: [bool; 2],
+}
+
+impl<W: Number> Single<W> {
+    /// `C = A B`.
+    #[inline(always)]
+    pub fn new(sizes: [usize; 3], strides: [[isize; 2]; 3]) -> Self {
+        Self { sizes, strides, alpha: W::ONE, beta: W::ZERO, conjugate: [false; 2] }
+    }
+
+    /// The same as a problem, not yet oriented.
+    #[inline(always)]
+    pub fn problem(&self) -> Problem<W> {
+        let ([m, n, k], [a, b, c]) = (self.sizes, self.strides);
+        let mut problem = Problem::new(
+            Axis { len: m, strides: Strides::in_place(a[0], 0, c[0]) },
+            Axis { len: n, strides: Strides::in_place(0, b[1], c[1]) },
+            Axis { len: k, strides: Strides::in_place(a[1], b[0], 0) },
+            Epilogue::linear(self.alpha, self.beta),
+        );
+        [problem.conjugate_a, problem.conjugate_b] = self.conjugate;
+        problem
+    }
+}
+
+/// A [`Single`] with matrices that are valid for it, as a [`Checked`]'s are.
+pub(crate) struct CheckedSingle<'a, T: Stored> {
+    single: &'a Single<T::Wide>,
+    a: *const T,
+    b: *const T,
+    c: *mut T,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<'a, T: Stored> CheckedSingle<'a, T> {
+    /// For this layer's constructors, which establish validity from safe arguments.
+    #[inline(always)]
+    pub(super) fn new(single: &'a Single<T::Wide>, a: *const T, b: *const T, c: *mut T) -> Self {
+        Self { single, a, b, c, borrow: PhantomData }
+    }
+
+    /// # Safety
+    /// The matrices must be valid for `single`.
+    #[inline(always)]
+    pub unsafe fn assume(single: &'a Single<T::Wide>, a: *const T, b: *const T, c: *mut T) -> Self {
+        Self::new(single, a, b, c)
+    }
+
+    /// The general form. Inlined, it stays in registers for as long as nothing takes its address.
+    #[inline(always)]
+    pub fn expand(&self) -> Checked<'_, T> {
+        let mut problem = self.single.problem();
+        problem.orient();
+        Checked::new(problem, Source::Strided(Pointers::in_place(self.a, self.b, self.c)))
+    }
+}
