@@ -55,6 +55,7 @@ pub enum Arithmetic {
     Wrapping,
     /// With this machine epsilon.
     Real(f64),
+    #[cfg_attr(not(feature = "complex"), expect(dead_code))]
     Complex(f64),
     /// Summed as `f32`, and stored with this epsilon.
     #[cfg(feature = "half")]
