@@ -13,16 +13,17 @@ use crate::{
     problem::{Problem, Source},
 };
 
-/// Under [`Backend::Auto`], items with fewer multiply-adds than this stay native.
-/// `docs/backends.md` has the measurement.
-const VENDOR_WORK: usize = 48 * 48 * 48;
+/// Under [`Backend::Auto`], items of up to this many multiply-adds stay native. The native backend
+/// measures faster at such sizes (`docs/backends.md`), and from 64³ a build with a library is
+/// meant to use it.
+const SMALL_ITEM_WORK: usize = 63 * 63 * 63;
 
 /// The vendor library gets `problem`, if it can take it.
 #[inline(always)]
 pub(super) fn wants_vendor<W: Number>(problem: &Problem<W>, settings: Settings) -> bool {
     cfg!(vendor)
         && match settings.backend() {
-            Backend::Auto => problem.item_work() >= VENDOR_WORK,
+            Backend::Auto => problem.item_work() > SMALL_ITEM_WORK,
             named => named != Backend::Native,
         }
 }
