@@ -15,9 +15,11 @@ const B_BLOCK_BYTES: usize = 256 << 10;
 /// The length of a block along k: a tile's rows of A then stay in the first-level cache.
 const DEPTH_BYTES: usize = 3 << 10;
 /// The same for dot products, where it is a tile's columns of B that stay.
-const DOT_DEPTH_BYTES: usize = 2 << 10;
-/// The rows of A that pass by those columns, from the second-level cache.
-const DOT_ROWS_BYTES: usize = 96 << 10;
+const DOT_DEPTH_BYTES: usize = 1536;
+/// The rows of A that pass by those columns, in the same cache.
+const DOT_ROWS_BYTES: usize = 24 << 10;
+/// With more rows than this, dot products lose to packing however long k is.
+const DOT_ROWS: usize = 48;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
 const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read once, where it lies.
@@ -92,9 +94,10 @@ impl Blocking {
             // Few rows use each column so briefly that only the length of the sums sets a limit.
             let most = if m <= 3 { 8 * DOT_DEPTH_BYTES } else { DOT_DEPTH_BYTES };
             let depth = even_block(k, most / size, widest.lanes);
-            let lines = |bytes: usize| (bytes / size / depth).max(1).next_multiple_of(12);
-            let cols = lines(B_BLOCK_BYTES).max(2 * table.width()).next_multiple_of(table.width());
-            return Self { rows: lines(DOT_ROWS_BYTES), cols, depth, ..whole };
+            let cols =
+                (B_BLOCK_BYTES / 2 / size / depth).max(1).next_multiple_of(4 * table.width());
+            let rows = even_block(m, (DOT_ROWS_BYTES / size / depth).max(3), 1);
+            return Self { rows, cols, depth, ..whole };
         }
         let b_is_small = k.saturating_mul(n) <= IN_PLACE_BYTES / size;
         // Read down its columns, A would use a sliver of each cache line, many times over.
@@ -177,8 +180,23 @@ pub(super) fn is_small<W>(problem: &Problem<W>) -> bool {
 fn dots_pay(m: usize, n: usize, k: usize, lanes: usize) -> bool {
     match m {
         1 => k >= lanes,
-        _ => k >= 4 * lanes && (n <= 4 || (m <= ROW_BLOCK && m * lanes <= k)),
+        _ => k >= 4 * lanes && (n <= 4 || (m <= DOT_ROWS && m * lanes <= k)),
     }
+}
+
+/// Between the few rows that suit dot products and the many that repay packing B, as in a linear
+/// layer on a short sequence, it is cheaper to pack A and to transpose the result. The rows then
+/// run along the vectors, and must fill them well.
+#[inline(always)]
+pub(super) fn flipping_pays<L, W>(problem: &Problem<W>, widest: &Table<L>) -> bool {
+    let (m, n, k) = (problem.rows.len, problem.cols.len, problem.depth.len);
+    let packed_once = problem.batch.items > 1 && problem.batch.inner.strides.b == 0;
+    let a_fits_dots = m.saturating_mul(k) <= DOT_ROWS_BYTES / size_of::<L>();
+    (2 * widest.lanes + usize::from(a_fits_dots)..=ROW_BLOCK).contains(&m)
+        && (problem.depth.strides.b == 1 && problem.cols.strides.b != 1)
+        && (problem.packed_for.is_none() && !packed_once)
+        && (n >= 4 * m && k >= 4 * m && !is_small(problem))
+        && widest.vectors(m) * widest.lanes - m <= m / 10
 }
 
 /// The size, a multiple of `grain`, of the fewest equal blocks of about `most` that make `len`.

@@ -33,7 +33,8 @@ impl<L: Number> Cover<L> {
         while left < cols {
             let (kernels, width) = columns(table, rows, cols - left);
             let right = left + width;
-            let (height, taller) = heights(table, kernels.len(), block.depth, rows, width);
+            let (height, taller) =
+                heights(kernels.len(), rows, rows.max(width).max(block.depth) <= 24);
             let split = taller * (height + 1);
             for (top, bottom, height) in [(0, split, height + 1), (split, rows, height)] {
                 if top < bottom {
@@ -144,19 +145,14 @@ fn columns<L>(table: &Table<L>, rows: usize, cols: usize) -> (&'static [Kernel<L
 /// The height of the tiles for `rows`, and how many of them are one row taller. Heights are
 /// near-equal: 17 rows are 6 + 6 + 5, since a short tile cannot hide its latency.
 #[inline(always)]
-fn heights<L>(
-    table: &Table<L>,
-    tallest: usize,
-    depth: usize,
-    rows: usize,
-    cols: usize,
-) -> (usize, usize) {
-    // With 16 registers, tiles of eight sums overlap their stores with the next tile's arithmetic,
-    // as those of twelve do not. That pays while k is short and B is in the first-level cache.
-    let short = table.panel == 2 && tallest == 6 && (16..=64).contains(&depth);
-    match rows {
-        _ if rows <= tallest => (rows, 0),
-        _ if short && rows.is_multiple_of(4) && depth * cols * size_of::<L>() <= 12 << 10 => (4, 0),
-        _ => (rows / rows.div_ceil(tallest), rows % rows.div_ceil(tallest)),
+fn heights(tallest: usize, rows: usize, is_brief: bool) -> (usize, usize) {
+    if rows <= tallest {
+        return (rows, 0);
+    }
+    let tiles = rows.div_ceil(tallest);
+    match (rows / tiles, rows % tiles) {
+        // For a brief product one call of lower tiles beats two of taller ones: 16 is 4 times 4.
+        (height @ 5.., 1..) if is_brief && rows.is_multiple_of(height - 1) => (height - 1, 0),
+        near_equal => near_equal,
     }
 }

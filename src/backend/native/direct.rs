@@ -14,7 +14,7 @@ use super::{
 use crate::{
     number::Number,
     options::Isa,
-    problem::{Axis, Pointers, Problem},
+    problem::{Axis, Pointers, Problem, Single},
 };
 
 /// All that is decided about a product before its threads are. The bits of the result follow from
@@ -199,6 +199,24 @@ impl<L: Lane> Direct<L> {
             unsafe { cover.run(block, &at.advanced(&block.item, items.start), items.len()) };
         }
     }
+}
+
+/// Computes one product as it is, without turning it. It has rows, columns and depth.
+///
+/// # Safety
+/// The processor must have `isa`, which is `packed_for` if that is set. `at` must be valid for
+/// the product, and the rows of C must be contiguous.
+#[inline(never)]
+pub(super) unsafe fn multiply<L: Lane>(
+    product: &Single<L>,
+    at: Pointers<L>,
+    packed_for: Option<Isa>,
+    isa: Isa,
+) {
+    let mut problem = product.problem();
+    problem.packed_for = packed_for;
+    // SAFETY: the caller's promise.
+    unsafe { Direct::new(&problem, isa).run(0..problem.rows.len, 0..problem.cols.len, &at) }
 }
 
 /// Runs of evenly spaced items.

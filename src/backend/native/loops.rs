@@ -15,7 +15,7 @@ use super::{
     scratch::{Purpose, Scratch, padded},
     table::Lane,
 };
-use crate::problem::{Pointers, Strides};
+use crate::problem::Pointers;
 
 /// All that a cover depends on and that differs between the blocks of one product: rows, columns,
 /// depth, and whether the finish suits a kernel without a loop over k.
@@ -163,14 +163,9 @@ impl<'a, L: Lane> Loops<'a, L> {
         let row = padded::<L>(block.depth) as isize;
         let item = row * rows as isize;
         // To the packing kernel A is a B, whose depth is A's rows.
-        let copy = Block {
-            depth: rows,
-            step: Strides::in_place(0, block.row.a, row),
-            col: Strides::in_place(0, block.step.a, 1),
-            item: Strides::in_place(0, block.item.a, item),
-            packed: false,
-            ..*block
-        };
+        let mut copy =
+            Block::for_copy(rows, [block.row.a, row], [block.step.a, 1], [block.item.a, item]);
+        copy.ahead.rows = block.ahead.rows;
         let pack = self.direct.widest.fitting(block.depth).pack;
         let pointers = Pointers::in_place(at.a, at.a, self.a_buffer);
         // SAFETY: the caller's promise; the table fits the columns of the copy.

@@ -25,6 +25,7 @@ use direct::{Direct, Walk};
 use kernel::{Area, Block, Kernel};
 pub(crate) use prepack::prepack;
 use staged::{Stage, Staged};
+use table::Lane;
 
 use super::{Part, for_each_run};
 use crate::{
@@ -56,6 +57,9 @@ impl<T: Native> Way<T> {
             return Self::Scalar;
         }
         if T::IS_LANE {
+            if blocking::flipping_pays(problem, LaneOf::<T>::table(isa)) {
+                return Self::Staged(Staged::flipped(problem, isa));
+            }
             let direct = Direct::new(problem, isa);
             if direct.fits_output() {
                 return Self::Direct(direct);
@@ -71,7 +75,7 @@ impl<T: Native> Way<T> {
     pub fn name(&self, problem: &Problem<T::Wide>) -> &'static str {
         match self {
             Self::Direct(direct) => direct.name(problem.rows.len, problem.cols.len),
-            Self::Staged(..) => "staged",
+            Self::Staged(staged) => staged.name(),
             Self::Scalar => "plain loop",
         }
     }

@@ -2,18 +2,12 @@
 
 use alloc::vec::Vec;
 
-use super::{
-    convert::Native,
-    kernel::{Ahead, Block, Finish},
-    panels,
-    simd::CACHE_LINE,
-    table::Lane,
-};
+use super::{convert::Native, kernel::Block, panels, simd::CACHE_LINE, table::Lane};
 use crate::{
     error::{Error, Operand},
     number::Number,
     options::Isa,
-    problem::{Epilogue, Panels, Strides},
+    problem::Panels,
     view::{TensorRef, validate},
 };
 
@@ -39,16 +33,8 @@ pub(crate) unsafe fn prepack<T: Native>(b: TensorRef<'_, T>, isa: Isa) -> Result
         return Ok(Panels { buffer, start, shape, strides: [n as isize, 1], packed_for: None });
     }
     buffer.resize(len, T::default());
-    let mut block = Block {
-        depth: k,
-        row: Strides::ZERO,
-        col: Strides::in_place(0, b.strides()[1], 0),
-        step: Strides::in_place(0, b.strides()[0], 0),
-        item: Strides::ZERO,
-        packed: false,
-        ahead: Ahead { rows: true, ..Ahead::default() },
-        finish: Finish::new(&Epilogue::<T::Wide>::linear(Number::ONE, Number::ZERO)),
-    };
+    let mut block = Block::for_copy(k, [b.strides()[0], 0], [b.strides()[1], 0], [0, 0]);
+    block.ahead.rows = true;
     // SAFETY: `T` is the lane type, the view is readable, the table fits its columns, and the
     // buffer has room.
     unsafe {

@@ -1,5 +1,5 @@
-//! Products that the kernels cannot take as they lie: narrow and complex elements, and outputs
-//! without contiguous rows.
+//! Products whose sums the kernels cannot store where they belong: narrow and complex elements,
+//! outputs without contiguous rows, and products that are faster transposed.
 //!
 //! A block of the output is summed in scratch memory over all of k, on the ordinary kernels, and
 //! then finished and narrowed once. A complex product is a real one of twice the depth and width:
@@ -10,8 +10,10 @@ use core::{ops::Range, slice};
 use super::{
     blocking::blocks,
     convert::{Native, RowProduct},
-    direct::Direct,
+    direct,
+    kernel::{Area, Block},
     scratch::{Purpose, Scratch, padded},
+    table::Lane,
 };
 use crate::{
     number::{Number, Stored},
@@ -31,8 +33,18 @@ pub(crate) struct Staged<T: Native> {
     pub cols: usize,
     depth: usize,
     isa: Isa,
-    /// Set where B is read as it lies.
-    row_product: Option<RowProduct<T>>,
+    summation: Summation<T>,
+}
+
+/// How the sums of a block are formed.
+#[derive(Clone, Copy)]
+enum Summation<T: Native> {
+    /// By the kernels, from wide copies of A and B where they need them.
+    Plain,
+    /// By a kernel that widens B as it loads it.
+    ByRows(RowProduct<T>),
+    /// As the transpose of `B' A'`, so that it is the small A that is packed, and not B.
+    Flipped,
 }
 
 impl<T: Native> Staged<T> {
@@ -53,7 +65,27 @@ impl<T: Native> Staged<T> {
             (..=4, None, false) => (m, 64, 256 / shrink),
             _ => (192, (128 / shrink).max(64), 256 / shrink),
         };
-        Self { rows, cols, depth, isa, row_product }
+        Self {
+            rows,
+            cols,
+            depth,
+            isa,
+            summation: row_product.map_or(Summation::Plain, Summation::ByRows),
+        }
+    }
+
+    /// For a type that is its own lane, and few enough rows for one block.
+    pub fn flipped(problem: &Problem<T::Wide>, isa: Isa) -> Self {
+        let (rows, depth) = (problem.rows.len, problem.depth.len);
+        Self { rows, cols: 192, depth, isa, summation: Summation::Flipped }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.summation {
+            Summation::Plain => "staged",
+            Summation::ByRows(_) => "staged, widening B in registers",
+            Summation::Flipped => "staged, packing A in place of B",
+        }
     }
 }
 
@@ -65,6 +97,7 @@ pub(super) struct Stage<'a, T: Native> {
     cols: Range<usize>,
     _scratch: Scratch,
     a: *mut T::Wide,
+    /// The copy of B, or the sums of a flipped product.
     b: *mut T::Wide,
     sums: *mut T::Wide,
     /// One row of the input or of the bias.
@@ -87,7 +120,11 @@ impl<'a, T: Native> Stage<'a, T> {
         let k = if T::IS_LANE { 0 } else { problem.depth.len.min(staged.depth) };
         let padded = padded::<T::Wide>;
         let either_way = |rows: usize, cols: usize| (rows * padded(cols)).max(cols * padded(rows));
-        let b_len = if staged.row_product.is_some() { 0 } else { Self::PARTS * either_way(k, n) };
+        let b_len = match staged.summation {
+            Summation::Plain => Self::PARTS * either_way(k, n),
+            Summation::ByRows(_) => 0,
+            Summation::Flipped => n * padded(m),
+        };
         let lens = [either_way(m, k), b_len, m * padded(n), n];
         let (scratch, [a, b, sums, addend]) = Scratch::take(Purpose::Staging, lens);
         Self { problem, staged, rows, cols, _scratch: scratch, a, b, sums, addend }
@@ -107,9 +144,11 @@ impl<'a, T: Native> Stage<'a, T> {
                     .advanced(&problem.cols.strides, cols.start);
                 // SAFETY: the block lies in the rectangle, and the buffers were sized for it.
                 unsafe {
-                    match self.staged.row_product {
-                        Some(kernel) => self.sum_by_rows(kernel, at, rows.len(), cols.len()),
-                        None => self.sum(at, rows.len(), cols.len()),
+                    let (m, n) = (rows.len(), cols.len());
+                    match self.staged.summation {
+                        Summation::Plain => self.sum(at, m, n),
+                        Summation::ByRows(kernel) => self.sum_by_rows(kernel, at, m, n),
+                        Summation::Flipped => self.sum_flipped(at, m, n),
                     }
                     for row in 0..rows.len() {
                         let sums = self.sums.add(row * padded::<T::Wide>(cols.len()));
@@ -142,15 +181,43 @@ impl<'a, T: Native> Stage<'a, T> {
                 unsafe {
                     let (a, a_strides) = self.stage(a, self.a, self.problem.conjugate_a, 1);
                     let (b, b_strides) = self.stage(b, self.b, self.problem.conjugate_b, parts);
-                    let (sizes, strides) =
-                        ([m, parts * n, parts * k], [a_strides, b_strides, c_strides]);
-                    let mut block = Single { beta, ..Single::new(sizes, strides) }.problem();
-                    block.packed_for = self.problem.packed_for;
+                    let strides = [a_strides, b_strides, c_strides];
+                    let product =
+                        Single { beta, ..Single::new([m, parts * n, parts * k], strides) };
                     let at = Pointers::in_place(a, b, self.sums.cast());
-                    Direct::new(&block, self.staged.isa).run(0..m, 0..parts * n, &at);
+                    direct::multiply(&product, at, self.problem.packed_for, self.staged.isa);
                 }
                 beta = Part::<T>::ONE;
             }
+        }
+    }
+
+    /// As [`Self::sum`], by way of the transposed product.
+    ///
+    /// # Safety
+    /// As [`Self::sum`], for a type that is its own lane and a B that is not packed.
+    unsafe fn sum_flipped(&self, at: Pointers<T>, m: usize, n: usize) {
+        let Problem { rows, cols, depth, summed, .. } = self.problem;
+        let (flipped_pitch, pitch) = (padded::<T::Wide>(m) as isize, padded::<T::Wide>(n) as isize);
+        let strides = [
+            [cols.strides.b, depth.strides.b],
+            [depth.strides.a, rows.strides.a],
+            [flipped_pitch, 1],
+        ];
+        let mut product = Single::new([n, m, depth.len], strides);
+        let (flipped, sums) = (self.b.cast::<Part<T>>(), self.sums.cast());
+        let table = Part::<T>::table(self.staged.isa).fitting(n);
+        // SAFETY: the operands are the block's own, one buffer holds `n` rows of `m` sums and the
+        // other their transpose, and the first term writes all that is read later.
+        unsafe {
+            for term in 0..summed.len {
+                let at = at.advanced(&summed.strides, term);
+                let at = Pointers::in_place(at.b.cast(), at.a.cast(), flipped);
+                direct::multiply(&product, at, None, self.staged.isa);
+                product.beta = Number::ONE;
+            }
+            let copy = Block::for_copy(m, [1, pitch], [flipped_pitch, 1], [0, 0]);
+            (table.pack)(&copy, &Pointers::in_place(flipped, flipped, sums), &Area::whole(1, n), 1);
         }
     }
 

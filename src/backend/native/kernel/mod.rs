@@ -71,6 +71,25 @@ impl Ahead {
     }
 }
 
+impl<L: Number<Part = L>> Block<L> {
+    /// For a kernel that only copies `depth` rows of B, given B's and C's strides.
+    #[inline(always)]
+    pub fn for_copy(depth: usize, step: [isize; 2], col: [isize; 2], item: [isize; 2]) -> Self {
+        let [step, col, item] = [step, col, item].map(|[b, c]| Strides::in_place(0, b, c));
+        let finish = Finish::new(&Epilogue::linear(L::ONE, L::ZERO));
+        Self {
+            depth,
+            row: Strides::ZERO,
+            col,
+            step,
+            item,
+            packed: false,
+            finish,
+            ahead: Ahead::default(),
+        }
+    }
+}
+
 impl<L> Block<L> {
     /// A row of C is contiguous, and a row of each addend is contiguous or one repeated value.
     #[inline(always)]
