@@ -1,0 +1,84 @@
+/* CBLAS's gemm and MKL's batch calls, on batchgemm. Link with -lbatchgemm_cblas.
+ *
+ * Every product is C = alpha * op(A) op(B) + beta * C, where op(A) is m by k and op(B) is k by n.
+ * A complex number is a pair of float (c) or of double (z), the real part first.
+ *
+ * - With beta zero, C is not read. With alpha or k zero, A and B are not read and may be null.
+ * - No C may overlap another C, or any A or B, of the same call.
+ * - A bad argument goes to the program's cblas_xerbla, or else to standard error, and the call
+ *   returns without having written anything.
+ * - Any number of threads may call at once. BATCHGEMM_NUM_THREADS caps the threads of each call.
+ *
+ * A program that uses a cblas.h too includes that one first.
+ */
+#ifndef BATCHGEMM_CBLAS_H
+#define BATCHGEMM_CBLAS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifndef CBLAS_H
+typedef enum CBLAS_LAYOUT { CblasRowMajor = 101, CblasColMajor = 102 } CBLAS_LAYOUT;
+typedef enum CBLAS_TRANSPOSE {
+    CblasNoTrans = 111,
+    CblasTrans = 112,
+    CblasConjTrans = 113,
+    CblasConjNoTrans = 114
+} CBLAS_TRANSPOSE;
+
+/* One product. */
+void cblas_sgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, float alpha, const float *a, int lda, const float *b, int ldb, float beta, float *c,
+    int ldc);
+void cblas_dgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, double alpha, const double *a, int lda, const double *b, int ldb, double beta, double *c,
+    int ldc);
+void cblas_cgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta,
+    void *c, int ldc);
+void cblas_zgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta,
+    void *c, int ldc);
+#endif
+
+/* Groups of products, in no particular order. The arrays a, b and c have an entry for each product,
+ * group after group. Every other array has an entry for each group. */
+void cblas_sgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const float *alpha,
+    const float **a, const int *lda, const float **b, const int *ldb, const float *beta, float **c,
+    const int *ldc, int group_count, const int *group_size);
+void cblas_dgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const double *alpha,
+    const double **a, const int *lda, const double **b, const int *ldb, const double *beta,
+    double **c, const int *ldc, int group_count, const int *group_size);
+void cblas_cgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
+    const void **a, const int *lda, const void **b, const int *ldb, const void *beta, void **c,
+    const int *ldc, int group_count, const int *group_size);
+void cblas_zgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
+    const void **a, const int *lda, const void **b, const int *ldb, const void *beta, void **c,
+    const int *ldc, int group_count, const int *group_size);
+
+/* batch_size products; the i-th has its matrices at a + i * stridea, and so on. A stride may be
+ * negative, and zero shares A or B. The outputs either follow each other, or lie side by side
+ * within ldc. */
+void cblas_sgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, float alpha, const float *a, int lda, int stridea, const float *b, int ldb,
+    int strideb, float beta, float *c, int ldc, int stridec, int batch_size);
+void cblas_dgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, double alpha, const double *a, int lda, int stridea, const double *b,
+    int ldb, int strideb, double beta, double *c, int ldc, int stridec, int batch_size);
+void cblas_cgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
+    int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
+void cblas_zgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
+    int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,89 @@
+/* A bad argument reaches the program's handler with its position, and nothing is written.
+ * With -DNO_HANDLER the reports go to standard error, where the script reads them. */
+#include <stdarg.h>
+#include <string.h>
+
+#include "batchgemm_cblas.h"
+#include "check.h"
+
+#ifdef NO_HANDLER
+#define CHECK_REPORT(position, text)
+#else
+static int reports, reported_position;
+static char report[200];
+
+void cblas_xerbla(int position, const char *routine, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    int used = snprintf(report, sizeof report, "%s: ", routine);
+    vsnprintf(report + used, sizeof report - used, format, values);
+    va_end(values);
+    reported_position = position;
+    reports++;
+}
+
+#define CHECK_REPORT(position, text)                                \
+    CHECK(reports-- == 1 && reported_position == (position));       \
+    CHECK(strcmp(report, text "\n") == 0)
+#endif
+
+static const float x[16] = {1, 2, 3, 4, 5, 6, 7, 8};
+static float c[16];
+
+#define REFUSED(call, position, text)                   \
+    do {                                                \
+        call;                                           \
+        CHECK_REPORT(position, text);                   \
+        for (int i = 0; i < 16; i++) CHECK(c[i] == 0);  \
+    } while (0)
+
+#define NO CblasNoTrans
+
+static void single(int m, int lda, const float *b) {
+    cblas_sgemm(CblasRowMajor, NO, NO, m, 2, 2, 1, x, lda, b, 2, 0, c, 2);
+}
+
+static void strided(int ldc, int stridec, int items) {
+    cblas_sgemm_batch_strided(CblasRowMajor, NO, NO, 2, 2, 2, 1, x, 2, 0, x, 2, 0, 0, c, ldc,
+                              stridec, items);
+}
+
+/* The first group is good, and must not be computed either. */
+static void grouped(int count, int size, CBLAS_TRANSPOSE op, int ldb, float *last) {
+    const CBLAS_TRANSPOSE transa[] = {NO, NO}, transb[] = {NO, op};
+    const int two[] = {2, 2}, ldbs[] = {2, ldb}, sizes[] = {1, size};
+    const float alpha[] = {1, 1}, beta[] = {0, 0}, *factors[] = {x, x};
+    float *outputs[] = {c, last};
+    cblas_sgemm_batch(CblasColMajor, transa, transb, two, two, two, alpha, factors, two, factors,
+                      ldbs, beta, outputs, two, count, sizes);
+}
+
+int main(void) {
+    REFUSED(single(-1, 2, x), 4, "cblas_sgemm: m is -1, but must be at least 0");
+    REFUSED(single(2, 1, x), 9, "cblas_sgemm: lda is 1, but must be at least 2");
+    REFUSED(single(2, 2, NULL), 10, "cblas_sgemm: b is null");
+    REFUSED(cblas_cgemm(CblasRowMajor, NO, NO, 1, 1, 1, NULL, x, 1, x, 1, x, c, 1), 7,
+            "cblas_cgemm: alpha is null");
+
+#define STRIDED "cblas_sgemm_batch_strided: "
+    REFUSED(strided(1, 4, 2), 16, STRIDED "ldc is 1, but must be at least 2");
+    REFUSED(strided(2, 0, 2), 17, STRIDED "stridec is 0, so the outputs overlap");
+    REFUSED(strided(2, 3, 2), 17, STRIDED "stridec is 3, so the outputs overlap");
+    REFUSED(strided(5, 2, 3), 17, STRIDED "stridec is 2, so the outputs overlap");
+    REFUSED(strided(2, 4, -1), 18, STRIDED "batch_size is -1, but must be at least 0");
+
+#define GROUPED "cblas_sgemm_batch: "
+    REFUSED(grouped(2, 1, 7, 2, c + 4), 3, GROUPED "transb of group 1 is 7, which means nothing");
+    REFUSED(grouped(2, 1, NO, 1, c + 4), 11, GROUPED "ldb of group 1 is 1, but must be at least 2");
+    REFUSED(grouped(2, 1, NO, 2, NULL), 13, GROUPED "c of group 1 is null");
+    REFUSED(grouped(-1, 1, NO, 2, c + 4), 15, GROUPED "group_count is -1, but must be at least 0");
+    REFUSED(grouped(2, -3, NO, 2, c + 4), 16,
+            GROUPED "group_size of group 1 is -3, but must be at least 0");
+
+    /* Without the fault, the same calls compute. */
+    grouped(2, 1, NO, 2, c + 4);
+    CHECK(c[0] == 7 && c[7] == 22);
+    strided(6, 2, 3);
+    CHECK(c[4] == 7 && c[11] == 22);
+    return 0;
+}
