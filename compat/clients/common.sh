@@ -7,24 +7,24 @@ export CARGO_TARGET_DIR
 
 # copy_client CLIENT FOLDER: a fresh copy of a client, with its lock file.
 copy_client() {
-    rm -rf "$2"
-    mkdir -p "$2"
-    cp -R "$compat/clients/$1"/{Cargo.toml,Cargo.lock,src} "$2"
+  rm -rf "$2"
+  mkdir -p "$2"
+  cp -R "$compat/clients/$1"/{Cargo.toml,Cargo.lock,src} "$2"
 }
 
 # patch_client FOLDER SOURCE CRATE...: does what docs/drop-in.md tells a user to do, and checks
 # that the patch took.
 patch_client() (
-    cd "$1" || exit
-    printf '\n[patch.crates-io]\n' >>Cargo.toml
-    for crate in "${@:3}"; do
-        echo "$crate = { $2 }" >>Cargo.toml
-    done
-    cargo update --quiet "${@:3}"
-    for crate in "${@:3}"; do
-        if ! cargo pkgid "$crate" | grep -E '^(git|path)\+'; then
-            echo "the patch of $crate did not take" >&2
-            exit 1
-        fi
-    done
+  cd "$1" || exit
+  printf '\n[patch.crates-io]\n' >>Cargo.toml
+  for crate in "${@:3}"; do
+    echo "$crate = { $2 }" >>Cargo.toml
+  done
+  cargo update --quiet "${@:3}"
+  for crate in "${@:3}"; do
+    if ! cargo pkgid "$crate" | grep -E '^(git|path)\+'; then
+      echo "the patch of $crate did not take" >&2
+      exit 1
+    fi
+  done
 )

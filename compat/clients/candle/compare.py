@@ -1,6 +1,7 @@
 """Compares the embeddings of two builds of the client, then times them in alternating turns."""
 
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -26,9 +27,10 @@ class Client:
 
 
 def difference(clients: list[Client], shape: tuple[int, int]) -> float:
-    """The largest difference between the embeddings. NaN is not JSON here, and so an error."""
+    """The largest difference between the embeddings, or infinity if one holds NaN."""
     original, patched = (json.loads(client.ask("embed", shape)) for client in clients)
-    return float(max(abs(x - y) for x, y in zip(original, patched, strict=True)))
+    gaps: list[float] = [abs(x - y) for x, y in zip(original, patched, strict=True)]
+    return math.inf if any(map(math.isnan, gaps)) else max(gaps)
 
 
 def race(clients: list[Client], shape: tuple[int, int]) -> list[list[float]]:
@@ -59,7 +61,9 @@ def main() -> None:
         largest = difference(clients, shape)
         if largest > TOLERANCE:
             sys.exit(f"the embeddings of {shape} differ by {largest}")
-        original, patched = (1e3 * statistics.median(each) for each in race(clients, shape))
+        original, patched = (
+            1e3 * statistics.median(each) for each in race(clients, shape)
+        )
         print(
             f"| {shape[0]} x {shape[1]} | {original:.1f} ms | {patched:.1f} ms "
             f"| {original / patched:.2f} | {largest:.0e} |"
