@@ -8,9 +8,10 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 /// The features that the benchmark has too, and whether this build has them.
-const FEATURES: [(&str, bool); 4] = [
+const FEATURES: [(&str, bool); 5] = [
     ("half", cfg!(feature = "half")),
     ("complex", cfg!(feature = "complex")),
+    ("math", cfg!(feature = "math")),
     ("mkl", cfg!(feature = "mkl")),
     ("openblas", cfg!(feature = "openblas")),
 ];

@@ -107,6 +107,11 @@ pub enum Error {
     #[non_exhaustive]
     Axis { axis: usize, shape: Vec<usize> },
 
+    /// A maximum or a minimum was asked of no elements.
+    #[error("axis {axis} of shape {shape:?} is empty, so it has no maximum or minimum")]
+    #[non_exhaustive]
+    EmptyAxis { axis: usize, shape: Vec<usize> },
+
     /// A list of axes does not name each axis once.
     #[error("{axes:?} is not a permutation of the axes of shape {shape:?}")]
     #[non_exhaustive]

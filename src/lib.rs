@@ -60,6 +60,9 @@ mod ops;
 pub mod raw;
 pub mod sparse;
 
+#[cfg(feature = "math")]
+pub mod math;
+
 pub use blas::*;
 pub use element::Element;
 pub use error::{Error, Operand};

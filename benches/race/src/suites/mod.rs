@@ -2,6 +2,8 @@
 
 mod elements;
 mod groups;
+#[cfg(feature = "math")]
+mod math;
 mod packed;
 mod plan;
 mod plot;
@@ -30,8 +32,16 @@ pub const ALL: &[Suite] = &[
     Suite::new("packed", packed::run, "packed weights against unpacked ones and gemmkit's; selects shapes"),
     Suite::new("elements", elements::run, "i32, and with --features half,complex those types"),
     Suite::new("sparse", sparse::run, "CSR products against sprs and SciPy; selects MxNxK:E, with E entries a row"),
+    Suite::new("math", math::run, "with --features math: element-wise functions and reductions against NumPy; selects f32, f64"),
     Suite::new("vendor", vendor::run, "with --features mkl or openblas: the wrapper's cost, the small-item cutoff"),
 ];
+
+#[cfg(not(feature = "math"))]
+mod math {
+    pub fn run(_: &harness::Bench) -> anyhow::Result<()> {
+        anyhow::bail!("this suite needs `--features math`")
+    }
+}
 
 #[cfg(not(any(feature = "mkl", feature = "openblas")))]
 mod vendor {

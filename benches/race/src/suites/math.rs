@@ -1,0 +1,172 @@
+//! Element-wise functions and reductions of a million elements, against NumPy.
+//!
+//! NumPy runs in the interpreter that `BATCHGEMM_PYTHON` names, or else in `python3`.
+
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use batchgemm::math::{self, Float};
+use batchgemm::{Backend, Error, Options, TensorMut, TensorRef};
+use harness::{Bench, Contender, Table, Workload, against, ratio};
+
+use crate::ours;
+
+const BAR: f64 = 0.8;
+const SIDE: usize = 1000;
+const COUNT: usize = SIDE * SIDE;
+/// Operations in a call: so many that the trip to Python and back is a small part of it.
+const REPEATS: usize = 32;
+
+/// Takes x, y and the output.
+type Call<T> = fn(TensorRef<T>, TensorRef<T>, TensorMut<T>, Options) -> Result<(), Error>;
+/// The last element of the result, from all of x and y.
+type Last = fn(&[f64], &[f64]) -> f64;
+
+/// Each operation's name in `math_numpy.py`, the shape of its result, our call, and its check.
+#[rustfmt::skip]
+fn operations<T: Float + From<f32>>() -> [(&'static str, &'static [usize], Call<T>, Last); 16] {
+    const END: usize = COUNT - 1;
+    const SQUARE: &[usize] = &[SIDE, SIDE];
+    fn max(x: &[f64]) -> f64 { x.iter().copied().fold(f64::MIN, f64::max) }
+    [
+        ("x * y", SQUARE, |x, y, out, o| math::mul(x, y).options(o).write_to(out), |x, y| x[END] * y[END]),
+        ("exp", SQUARE, |x, _, out, o| math::exp(x).options(o).write_to(out), |x, _| x[END].exp()),
+        ("tanh", SQUARE, |x, _, out, o| math::tanh(x).options(o).write_to(out), |x, _| x[END].tanh()),
+        ("sum", &[], |x, _, out, o| math::sum(x).options(o).write_to(out), |x, _| x.iter().sum()),
+        ("log", SQUARE, |_, y, out, o| math::log(y).options(o).write_to(out), |_, y| y[END].ln()),
+        ("log1p", SQUARE, |_, y, out, o| math::log1p(y).options(o).write_to(out), |_, y| y[END].ln_1p()),
+        ("sqrt", SQUARE, |_, y, out, o| math::sqrt(y).options(o).write_to(out), |_, y| y[END].sqrt()),
+        ("y to the x", SQUARE, |x, y, out, o| math::pow(y, x).options(o).write_to(out), |x, y| y[END].powf(x[END])),
+        ("x / y", SQUARE, |x, y, out, o| math::div(x, y).options(o).write_to(out), |x, y| x[END] / y[END]),
+        ("x - column", SQUARE, |x, y, out, o| math::sub(x, y.sliced(1, SIDE - 1..)?).options(o).write_to(out), |x, y| x[END] - y[END]),
+        ("x * y transposed", SQUARE, |x, y, out, o| math::mul(x, y.transposed()).options(o).write_to(out), |x, y| x[END] * y[END]),
+        ("max", &[], |x, _, out, o| math::max(x).options(o).write_to(out), |x, _| max(x)),
+        ("2-norm", &[], |x, _, out, o| math::norm(x, 2.0.into()).options(o).write_to(out), |x, _| x.iter().map(|x| x * x).sum::<f64>().sqrt()),
+        ("sum of each column", &[SIDE], |x, _, out, o| math::sum(x).along(0).options(o).write_to(out), |x, _| x[SIDE - 1..].iter().step_by(SIDE).sum()),
+        ("sum of each row", &[SIDE], |x, _, out, o| math::sum(x).along(1).options(o).write_to(out), |x, _| x[COUNT - SIDE..].iter().sum()),
+        ("max of rows of 64", &[COUNT / 64], |x, _, out, o| math::max(x.reshaped(&[COUNT / 64, 64])?).along(1).options(o).write_to(out), |x, _| max(&x[COUNT - 64..])),
+    ]
+}
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let mut numpy = NumPy::start().inspect_err(|why| println!("ABSENT: NumPy ({why:#}).")).ok();
+    println!("10^6 elements. Bold: under {BAR} of NumPy, which has one thread.\n");
+    let table = Table::new(&["operation               ", "ns/element", "   NumPy", "MKL"]);
+    for element in bench.selection_or(&["f32", "f64"]) {
+        match element {
+            "f32" => rows::<f32>(bench, &table, element, &mut numpy)?,
+            "f64" => rows::<f64>(bench, &table, element, &mut numpy)?,
+            _ => bail!("{element} is neither f32 nor f64"),
+        }
+    }
+    Ok(())
+}
+
+fn rows<T: Float + From<f32> + Into<f64>>(
+    bench: &Bench,
+    table: &Table,
+    element: &str,
+    numpy: &mut Option<NumPy>,
+) -> Result<()> {
+    let scattered = |step: usize, lowest: f32| -> Vec<T> {
+        (0..COUNT).map(|index| ((index * step % 8191) as f32 / 1024.0 + lowest).into()).collect()
+    };
+    let data = [scattered(7919, -4.0), scattered(4099, 0.125)];
+    let wide = data.each_ref().map(|values| values.iter().map(|&x| x.into()).collect::<Vec<f64>>());
+    let (x, y) = (TensorRef::new(&data[0], &[SIDE; 2])?, TensorRef::new(&data[1], &[SIDE; 2])?);
+
+    for (name, shape, call, last) in operations::<T>() {
+        let probe = RefCell::new(Probe { expected: last(&wide[0], &wide[1]), found: f64::NAN });
+        let contender = |label, options| {
+            let mut out = vec![T::default(); shape.iter().product()];
+            Contender::new(label, &probe, move |probe| {
+                for _ in 0..REPEATS {
+                    call(x, y, TensorMut::new(&mut out, shape)?, options)?;
+                }
+                probe.found = out[out.len() - 1].into();
+                Ok::<_, Error>(())
+            })
+        };
+        let mut rivals = Vec::new();
+        if let Some(numpy) = numpy {
+            rivals.push(Contender::new("NumPy", &probe, |probe| {
+                numpy.ask(element, name).map(|last| probe.found = last)
+            }));
+        }
+        if Backend::Mkl.is_available() && shape.len() == 2 {
+            rivals.push(contender("MKL", ours::native(bench).backend(Backend::Mkl)));
+        }
+        let outcome = bench.timer.race(contender("native", ours::native(bench)), rivals)?;
+        table.row(&[
+            format!("{element} {name}"),
+            format!("{:.2}", outcome.seconds * 1e9 / (REPEATS * COUNT) as f64),
+            against(outcome.of("NumPy").map(|rival| rival.ratio), BAR),
+            ratio(outcome.of("MKL").map(|rival| rival.ratio)),
+        ]);
+    }
+    Ok(())
+}
+
+/// The last element of a result: enough to show that everyone was given the same task.
+struct Probe {
+    expected: f64,
+    found: f64,
+}
+
+impl Workload for Probe {
+    fn reset(&mut self) {
+        self.found = f64::NAN;
+    }
+
+    fn check(&self) -> Result<()> {
+        let Self { expected, found } = self;
+        ensure!((found / expected - 1.0).abs() < 1e-4, "it gives {found}, not {expected}");
+        Ok(())
+    }
+}
+
+/// A Python process that waits for operations. It ends when its input is closed.
+struct NumPy {
+    process: Child,
+    answers: Lines<BufReader<ChildStdout>>,
+}
+
+impl NumPy {
+    fn start() -> Result<Self> {
+        let python = std::env::var("BATCHGEMM_PYTHON").unwrap_or_else(|_| "python3".to_owned());
+        let mut process = Command::new(&python)
+            .args(["-c", include_str!("math_numpy.py")])
+            .envs(["OMP", "OPENBLAS", "MKL"].map(|pool| (format!("{pool}_NUM_THREADS"), "1")))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .with_context(|| format!("cannot start {python}"))?;
+        let answers = BufReader::new(process.stdout.take().context("no pipe")?).lines();
+        let mut numpy = Self { process, answers };
+        let version = numpy.answer().with_context(|| {
+            format!("{python} cannot import it; BATCHGEMM_PYTHON names another interpreter")
+        })?;
+        println!("Peers: NumPy {version}.");
+        Ok(numpy)
+    }
+
+    fn ask(&mut self, element: &str, operation: &str) -> Result<f64> {
+        let request = format!("{element} {REPEATS} {operation}\n");
+        self.process.stdin.as_mut().context("no pipe")?.write_all(request.as_bytes())?;
+        Ok(self.answer()?.parse()?)
+    }
+
+    fn answer(&mut self) -> Result<String> {
+        Ok(self.answers.next().context("Python has ended")??)
+    }
+}
+
+impl Drop for NumPy {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let _ = self.process.wait();
+    }
+}

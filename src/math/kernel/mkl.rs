@@ -1,0 +1,106 @@
+//! MKL's vector functions. Their `vm` forms take the mode as an argument, so the application's own
+//! mode neither matters nor changes.
+
+use core::{arch::x86_64::__cpuid, ffi::c_int};
+use std::sync::LazyLock;
+
+use super::map::{Function, Run};
+use crate::options::Backend;
+
+/// `VML_HA`: an error below one ulp.
+const HIGH_ACCURACY: i64 = 0x2;
+/// `VML_ERRMODE_IGNORE`: NaN and overflow set no `errno`, print nothing and call no callback.
+const IGNORE_ERRORS: i64 = 0x100;
+/// `VML_FTZDAZ_OFF`.
+const KEEP_SUBNORMALS: i64 = 0x14_0000;
+const MODE: i64 = HIGH_ACCURACY | IGNORE_ERRORS | KEEP_SUBNORMALS;
+
+unsafe extern "C" {
+    safe fn MKL_Set_Num_Threads_Local(threads: c_int) -> c_int;
+}
+
+type Unary<T> = unsafe extern "C" fn(c_int, *const T, *mut T, i64);
+type Binary<T> = unsafe extern "C" fn(c_int, *const T, *const T, *mut T, i64);
+
+pub(crate) enum Routine<T> {
+    Unary(Unary<T>),
+    Binary(Binary<T>),
+}
+
+/// A type that MKL has vector functions for.
+pub(crate) trait Vendor: Copy {
+    /// The routine for `function`, given whether its second operand is a scalar.
+    ///
+    /// What would break a promise of ours is left out. MKL's roots, quotients and scaled sums need
+    /// not round as Rust's do, its maxima drop NaN, and its `Powx` gives -0 for (-0)^0.5.
+    fn routine(function: Function<Self>, scalar: bool) -> Option<Routine<Self>>;
+}
+
+macro_rules! routines {
+    ($type:ty; $($unary:ident $one:ident),+; $($binary:ident $two:ident),+) => {
+        impl Vendor for $type {
+            fn routine(function: Function<Self>, scalar: bool) -> Option<Routine<Self>> {
+                type T = $type;
+                unsafe extern "C" {
+                    $(fn $one(n: c_int, x: *const T, out: *mut T, mode: i64);)+
+                    $(fn $two(n: c_int, x: *const T, y: *const T, out: *mut T, mode: i64);)+
+                }
+                match (function, scalar) {
+                    $((Function::$unary, _) => Some(Routine::Unary($one)),)+
+                    $((Function::$binary, false) => Some(Routine::Binary($two)),)+
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+routines! {
+    f32;
+    Exp vmsExp, Log vmsLn, Log1p vmsLog1p, Tanh vmsTanh;
+    Add vmsAdd, Sub vmsSub, Mul vmsMul, Pow vmsPow
+}
+routines! {
+    f64;
+    Exp vmdExp, Log vmdLn, Log1p vmdLog1p, Tanh vmdTanh;
+    Add vmdAdd, Sub vmdSub, Mul vmdMul, Pow vmdPow
+}
+
+/// Whether [`Backend::Auto`] takes MKL for a run of `n` elements. On processors that are not
+/// Intel's, MKL's vector functions are up to several times slower than ours, except for powers.
+fn pays<T>(function: Function<T>, n: c_int) -> bool {
+    const SHORTEST_RUN: c_int = 128;
+    #[allow(unused_unsafe, reason = "the oldest supported Rust needs it")]
+    static IS_INTEL: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: every x86-64 processor has the instruction.
+        unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Genu"
+    });
+    n >= SHORTEST_RUN && (matches!(function, Function::Pow) || *IS_INTEL)
+}
+
+/// Computes `function` over a run, if `backend` asks for MKL and MKL has it. Returns whether it did.
+///
+/// # Safety
+/// The run must be valid.
+pub(super) unsafe fn map<T: Vendor>(backend: Backend, function: Function<T>, run: &Run<T>) -> bool {
+    let Run { x, y, out, len } = *run;
+    let (Ok(n), Some(routine)) = (c_int::try_from(len), T::routine(function, y.repeats)) else {
+        return false;
+    };
+    let wanted = backend == Backend::Mkl || (backend == Backend::Auto && pays(function, n));
+    if !wanted || x.repeats || !Backend::Mkl.is_available() {
+        return false;
+    }
+    // The threads are this crate's. The setting is this thread's own, and is put back.
+    let previous = MKL_Set_Num_Threads_Local(1);
+    // SAFETY: an available MKL takes 32-bit integers. What is passed as an array does not repeat,
+    // so it has `n` elements, and MKL allows the output to be an input.
+    unsafe {
+        match routine {
+            Routine::Unary(routine) => routine(n, x.first, out, MODE),
+            Routine::Binary(routine) => routine(n, x.first, y.first, out, MODE),
+        }
+    }
+    MKL_Set_Num_Threads_Local(previous);
+    true
+}

@@ -1,0 +1,189 @@
+//! The reductions.
+
+use super::{
+    Float,
+    walk::{Statistic, reduced_shape},
+};
+use crate::{
+    error::{Error, Operand},
+    options::Options,
+    schedule::Settings,
+    view::{MAX_RANK, Tensor, TensorMut, TensorRef, validate},
+};
+
+/// What [`sum`], [`max`] and their kin return: a reduction over all elements, or
+/// [along one axis](Self::along). Nothing is checked or computed until it is told where its
+/// result goes.
+///
+/// ```
+/// use batchgemm::{Options, TensorMut, TensorRef, math};
+///
+/// let x = TensorRef::new(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3])?;
+/// assert_eq!(math::sum(x).options(Options::new().threads(1)).item()?, 21.0);
+///
+/// let rows = math::sum(x).along(1).keep_dims().eval()?;
+/// assert_eq!((rows.shape(), rows.as_slice()), (&[2, 1][..], &[6.0, 15.0][..]));
+///
+/// let mut columns = [0.0; 3];
+/// math::sum(x).along(0).write_to(TensorMut::new(&mut columns, &[3])?)?;
+/// assert_eq!(columns, [5.0, 7.0, 9.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use = "a reduction does nothing until `write_to`, `eval` or `item`"]
+pub struct Reduction<'a, T> {
+    statistic: Statistic,
+    x: TensorRef<'a, T>,
+    axis: Option<usize>,
+    keep_dims: bool,
+    options: Options,
+}
+
+impl<'a, T: Float> Reduction<'a, T> {
+    fn new(statistic: Statistic, x: TensorRef<'a, T>) -> Self {
+        Self { statistic, x, axis: None, keep_dims: false, options: Options::new() }
+    }
+
+    /// Reduces only `axis`, in place of all axes or of one that was named before.
+    pub fn along(self, axis: usize) -> Self {
+        Self { axis: Some(axis), ..self }
+    }
+
+    /// Leaves each reduced axis in the result, with length one, so that the result broadcasts
+    /// against the input.
+    pub fn keep_dims(self) -> Self {
+        Self { keep_dims: true, ..self }
+    }
+
+    /// Chooses the instruction set and the most threads. Every backend reduces natively.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Computes the result into `out`, which has exactly its shape.
+    ///
+    /// # Errors
+    /// If there is no such axis, `out` has another shape, a maximum or minimum is asked of no
+    /// elements, the order of a norm is negative or NaN, or a setting is bad or not available.
+    /// Nothing is then written.
+    pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
+        let settings = Settings::new(self.options)?;
+        let (shape, rank) = self.shape()?;
+        validate::same_shape(Operand::Output, out.shape(), &shape[..rank])?;
+        let (shape, rank) = self.keep_dims().shape()?;
+        let out = out.reshaped(&shape[..rank])?;
+        (T::engine().reduce)(self.statistic, self.x, self.axis, out, settings)
+    }
+
+    /// Computes the result into a new row-major tensor.
+    ///
+    /// # Errors
+    /// As [`Self::write_to`], and if the memory cannot be had.
+    pub fn eval(self) -> Result<Tensor<T>, Error> {
+        let (shape, rank) = self.shape()?;
+        let mut result = Tensor::zeros(&shape[..rank])?;
+        self.write_to(result.view_mut())?;
+        Ok(result)
+    }
+
+    /// Computes a result that has one element, and returns that.
+    ///
+    /// # Errors
+    /// As [`Self::write_to`], and if the result has another number of elements.
+    pub fn item(self) -> Result<T, Error> {
+        let (_, rank) = self.shape()?;
+        let mut item = [T::default()];
+        self.write_to(TensorMut::new(&mut item, &[1; MAX_RANK][..rank])?)?;
+        Ok(item[0])
+    }
+
+    /// The shape of the result, and its rank.
+    fn shape(&self) -> Result<([usize; MAX_RANK], usize), Error> {
+        let (mut shape, rank) = (reduced_shape(self.x, self.axis)?, self.x.shape().len());
+        Ok(match self.axis {
+            _ if self.keep_dims => (shape, rank),
+            None => (shape, 0),
+            Some(axis) => {
+                shape[axis..].rotate_left(1);
+                (shape, rank - 1)
+            }
+        })
+    }
+}
+
+/// The sum: zero for no elements. It is formed pairwise in `f64`, and rounded at the end.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[3.0, 0.0, -4.0, 5.0], &[4])?;
+/// assert_eq!(math::sum(x).item()?, 4.0);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn sum<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
+    Reduction::new(Statistic::Sum, x)
+}
+
+/// The product: one for no elements. It is formed in `f64`, and rounded at the end.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[3.0, 0.0, -4.0, 5.0], &[4])?;
+/// assert_eq!(math::prod(x.sliced(0, 2..)?).item()?, -20.0);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn prod<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
+    Reduction::new(Statistic::Product, x)
+}
+
+/// The [`sum`] divided by the number of elements: NaN for none.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[3.0, 0.0, -4.0, 5.0], &[4])?;
+/// assert_eq!(math::mean(x).item()?, 1.0);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn mean<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
+    Reduction::new(Statistic::Mean, x)
+}
+
+/// The greatest element, or NaN if any is. For no elements it is an error.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[3.0, 0.0, -4.0, 5.0], &[4])?;
+/// assert_eq!(math::max(x).item()?, 5.0);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn max<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
+    Reduction::new(Statistic::Max, x)
+}
+
+/// The least element, or NaN if any is. For no elements it is an error.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[3.0, 0.0, -4.0, 5.0], &[4])?;
+/// assert_eq!(math::min(x).item()?, -4.0);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn min<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
+    Reduction::new(Statistic::Min, x)
+}
+
+/// The vector norm `(Σ |x|^p)^(1/p)`: zero for no elements.
+///
+/// With `p` zero it counts the elements that are not zero, NaN among them, and with `p` infinite
+/// it is the greatest magnitude. It overflows or vanishes only if the norm itself does.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[3.0, 0.0, -4.0], &[3])?;
+/// assert_eq!(math::norm(x, 0.0).item()?, 2.0);
+/// assert_eq!(math::norm(x, 2.0).item()?, 5.0);
+/// assert_eq!(math::norm(x, f32::INFINITY).item()?, 4.0);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn norm<T: Float>(x: TensorRef<'_, T>, p: T) -> Reduction<'_, T> {
+    Reduction::new(Statistic::Norm(T::to_double(p)), x)
+}

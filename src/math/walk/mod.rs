@@ -1,0 +1,23 @@
+//! Cuts strided tensors into the contiguous runs that kernels take, and shares them among threads.
+//!
+//! Where a tensor is cut, and in which order partial results meet, depends on its shape and
+//! strides alone. That is why any number of threads gives the same bits.
+
+mod cursor;
+mod map;
+mod reduce;
+mod statistic;
+
+pub(super) use map::{Input, map};
+pub(super) use reduce::{reduce, reduced_shape};
+pub(super) use statistic::Statistic;
+
+/// About how many elements a thread takes at a time: enough to hide the cost of finding them.
+const TASK: usize = 1 << 14;
+
+/// The address of a view's element at index zero, which tasks on several threads share.
+#[derive(Clone, Copy)]
+struct Origin<T>(*mut T);
+
+// SAFETY: tasks write disjoint elements through it, and read none that another task writes.
+unsafe impl<T: Send + Sync> Sync for Origin<T> {}

@@ -1,0 +1,215 @@
+//! Reduces each line of a tensor to one value, pairwise and in `f64`.
+
+use alloc::{vec, vec::Vec};
+use core::ops::Range;
+use std::sync::OnceLock;
+
+use super::{
+    Origin, Statistic, TASK,
+    cursor::{BLOCK, Cursor, Stage, Walk},
+};
+use crate::{
+    error::{Error, Operand},
+    math::kernel::{Fold, Kernels, LANES, Lane},
+    schedule::{Settings, threads},
+    view::{MAX_RANK, TensorMut, TensorRef, validate},
+};
+
+/// How many lines are folded abreast when they lie side by side.
+const ABREAST: usize = 256;
+/// The most pieces that threads cut one line into, which bounds the scratch memory.
+const PIECES: usize = 128;
+
+/// The shape of `x` with length one for `axis`, or for every axis if there is none.
+pub(crate) fn reduced_shape<T>(
+    x: TensorRef<'_, T>,
+    axis: Option<usize>,
+) -> Result<[usize; MAX_RANK], Error> {
+    let mut shape = [1; MAX_RANK];
+    if let Some(axis) = axis {
+        x.geometry().axis_len(axis)?;
+        shape[..x.shape().len()].copy_from_slice(x.shape());
+        shape[axis] = 1;
+    }
+    Ok(shape)
+}
+
+/// Reduces `x` along `axis`, or over everything, into `out`, which has the [`reduced_shape`].
+pub(crate) fn reduce<T: Lane>(
+    statistic: Statistic,
+    x: TensorRef<'_, T>,
+    axis: Option<usize>,
+    mut out: TensorMut<'_, T>,
+    settings: Settings,
+) -> Result<(), Error> {
+    let (shape, strides) = (x.shape(), x.strides());
+    let kept = &reduced_shape(x, axis)?[..shape.len()];
+    validate::same_shape(Operand::Output, out.shape(), kept)?;
+    let mut line = [1; MAX_RANK];
+    let reduced = axis.map_or(0..shape.len(), |axis| axis..axis + 1);
+    line[reduced.clone()].copy_from_slice(&shape[reduced]);
+    statistic.check(&line, shape)?;
+
+    let line = Walk::new(&line[..shape.len()], strides, strides);
+    let job = Job {
+        statistic,
+        kernels: Kernels::new(settings),
+        x: Origin(x.as_ptr().cast_mut()),
+        out: Origin(out.as_mut_ptr()),
+        len: line.count(),
+        line,
+        starts: Walk::new(kept, strides, strides),
+        results: Walk::new(kept, out.strides(), strides),
+    };
+    let threads = threads::worth(x.geometry().count() / 2, settings.max_threads());
+    if job.suits_abreast() {
+        job.run::<ABREAST>(threads)
+    } else {
+        job.run::<1>(threads)
+    }
+    Ok(())
+}
+
+/// A checked reduction, which lives no longer than its operands are borrowed.
+///
+/// An offset of `starts` plus one of `line` names an element of `x`, and an offset of `results`
+/// one of `out`.
+struct Job<T> {
+    statistic: Statistic,
+    kernels: Kernels,
+    x: Origin<T>,
+    out: Origin<T>,
+    /// The elements in a line.
+    len: usize,
+    line: Walk,
+    starts: Walk,
+    results: Walk,
+}
+
+/// Lines that are folded together: one, or up to [`ABREAST`].
+struct Tile<'a> {
+    starts: Cursor<'a>,
+    width: usize,
+}
+
+impl<T: Lane> Job<T> {
+    /// Whether vectors should run across neighbouring lines, and not along each.
+    fn suits_abreast(&self) -> bool {
+        let (across, along) = (self.starts.stride(), self.line.stride());
+        let side_by_side = across != 0 && across < along && self.starts.run() >= LANES / 2;
+        side_by_side || (self.len < LANES && self.starts.count() >= LANES)
+    }
+
+    /// Threads share the tiles or, if there are only a few long ones, the pieces of each.
+    fn run<const WIDTH: usize>(&self, threads: usize) {
+        let lines = self.starts.count();
+        let tile_size = self.len.saturating_mul(WIDTH.min(lines)).max(1);
+        let few = lines.div_ceil(WIDTH) < 4 * threads && tile_size >= threads * 4 * TASK;
+        let (among, within) = if few { (1, threads) } else { (threads, 1) };
+        let step = WIDTH * TASK.div_ceil(tile_size);
+        threads::spread(among, lines.div_ceil(step), &|task| {
+            // SAFETY: the ranges of the tasks are disjoint, and not empty.
+            unsafe { self.reduce::<WIDTH>(task * step..lines.min((task + 1) * step), within) }
+        });
+    }
+
+    /// # Safety
+    /// `lines` must be some of the lines, and nothing else may use their results meanwhile.
+    unsafe fn reduce<const WIDTH: usize>(&self, lines: Range<usize>, threads: usize) {
+        let mut tile = Tile { starts: self.starts.cursor(lines.start), width: 0 };
+        let mut results = self.results.cursor(lines.start);
+        for first in lines.clone().step_by(WIDTH) {
+            tile.width = WIDTH.min(lines.end - first);
+            let values = self.statistic.evaluate::<WIDTH>(tile.width, self.len, |fold, scales| {
+                self.fold(fold, &tile, scales, threads)
+            });
+            // SAFETY: the caller's promise.
+            unsafe { results.write(self.out.0, tile.width, |line| T::narrow(values[line])) };
+            tile.starts.skip(tile.width);
+        }
+    }
+
+    /// Folds the lines of a tile from end to end.
+    #[inline]
+    fn fold<const WIDTH: usize>(
+        &self,
+        fold: Fold,
+        tile: &Tile<'_>,
+        scales: &[f64; WIDTH],
+        threads: usize,
+    ) -> [f64; WIDTH] {
+        if self.len == 0 {
+            return [fold.identity(); WIDTH];
+        }
+        if threads == 1 {
+            return self.fold_part(fold, tile, scales, 0..self.len);
+        }
+        // A piece is a power of two of leaves, and so a whole branch of the line's one tree.
+        let piece = self.len.div_ceil(PIECES).next_power_of_two().max(leaf_len(WIDTH));
+        let sums: Vec<OnceLock<[f64; WIDTH]>> = vec![OnceLock::new(); self.len.div_ceil(piece)];
+        let sum = |index: usize| {
+            let part = index * piece..self.len.min((index + 1) * piece);
+            *sums[index].get_or_init(|| self.fold_part(fold, tile, scales, part))
+        };
+        threads::spread(threads, sums.len(), &|index| _ = sum(index));
+        pairwise(fold, tile.width, 0..sums.len(), &mut |index| sum(index))
+    }
+
+    /// Folds `part`, which is not empty, of each line of a tile.
+    #[inline]
+    fn fold_part<const WIDTH: usize>(
+        &self,
+        fold: Fold,
+        tile: &Tile<'_>,
+        scales: &[f64; WIDTH],
+        part: Range<usize>,
+    ) -> [f64; WIDTH] {
+        let (x, leaf_len) = (self.x.0, leaf_len(WIDTH));
+        let (mut line, mut stage) = (self.line.cursor(part.start), Stage::new());
+        pairwise(fold, tile.width, 0..part.len().div_ceil(leaf_len), &mut |leaf| {
+            let len = leaf_len.min(part.len() - leaf * leaf_len);
+            let mut sums = [fold.identity(); WIDTH];
+            if WIDTH == 1 {
+                // SAFETY: these are at most a block of the elements of the tile's line.
+                let values = unsafe { line.slice(x.offset(tile.starts.offset()), len, &mut stage) };
+                self.kernels.fold(fold, values, scales, &mut sums);
+                return sums;
+            }
+            for _ in 0..len {
+                // SAFETY: this is one element of each line of the tile, and so at most a block.
+                let values = unsafe {
+                    tile.starts.clone().slice(x.offset(line.offset()), tile.width, &mut stage)
+                };
+                self.kernels.fold(fold, values, scales, &mut sums[..tile.width]);
+                line.skip(1);
+            }
+            sums
+        })
+    }
+}
+
+/// How much of a line is folded before the tree takes over. Either way, no accumulator takes
+/// more than `BLOCK / LANES` elements.
+const fn leaf_len(width: usize) -> usize {
+    if width == 1 { BLOCK } else { BLOCK / LANES }
+}
+
+/// Merges the first `width` values of some leaves, which it asks for in order, as a binary tree
+/// whose left branches are complete.
+fn pairwise<const WIDTH: usize>(
+    fold: Fold,
+    width: usize,
+    leaves: Range<usize>,
+    leaf: &mut impl FnMut(usize) -> [f64; WIDTH],
+) -> [f64; WIDTH] {
+    if leaves.len() == 1 {
+        return leaf(leaves.start);
+    }
+    let middle = leaves.start + leaves.len().next_power_of_two() / 2;
+    let mut sums = pairwise(fold, width, leaves.start..middle, leaf);
+    let others = pairwise(fold, width, middle..leaves.end, leaf);
+    for (sum, other) in sums.iter_mut().zip(&others).take(width) {
+        *sum = fold.merge(*sum, *other);
+    }
+    sums
+}

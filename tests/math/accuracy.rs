@@ -1,0 +1,99 @@
+//! The element-wise functions against the standard library, over the whole range of each type.
+
+use batchgemm::{Error, math};
+
+use crate::support::{
+    Real, assert_within, binary, engines, for_both_types, scattered, ulps, unary, uniform, vector,
+};
+
+for_both_types!(functions_of_one_argument, functions_of_two_arguments, scales_are_not_fused);
+
+/// Zeros, subnormals, the ends of the range, infinities and NaN, of both signs.
+fn special<T: Real>() -> Vec<T> {
+    let (least, epsilon) = (T::min_positive_value(), T::epsilon());
+    let small = [T::zero(), least * epsilon, least / T::of(3.0), least, epsilon / T::of(2.0)];
+    let middle = [0.5, 1.0, 2.0, 3.0].map(T::of);
+    let large = [T::one() - epsilon, T::one() + epsilon, T::max_value(), T::infinity(), T::nan()];
+    [&small[..], &middle, &large].concat().into_iter().flat_map(|x| [x, -x]).collect()
+}
+
+fn functions_of_one_argument<T: Real>() -> Result<(), Error> {
+    let mut x = special::<T>();
+    x.extend(scattered(50_000).map(T::from_high_bits));
+    for reach in [1e-7, 1.0, 4.0, 25.0, 110.0, 750.0] {
+        x.extend(uniform::<T>(20_000, reach));
+    }
+    // Where `exp` overflows, turns subnormal and vanishes, and where `log` crosses zero.
+    let least = T::min_positive_value();
+    for edge in [T::max_value().ln(), least.ln(), (least * T::epsilon()).ln(), T::one()] {
+        x.extend((-500..500).map(|step| edge * (T::one() + T::epsilon() * T::of(step.into()))));
+    }
+    for (name, limit, call, scalar) in unary::<T>() {
+        let expected: Vec<T> = x.iter().copied().map(scalar).collect();
+        for options in engines() {
+            let found = call(vector(&x).into()).options(options).eval()?;
+            assert_within(limit, found.as_slice(), &expected, (name, options));
+        }
+    }
+    Ok(())
+}
+
+fn functions_of_two_arguments<T: Real>() -> Result<(), Error> {
+    let mut values = special::<T>();
+    values.extend(scattered(60).map(T::from_high_bits).filter(|x| !x.is_nan()));
+    values.extend(uniform::<T>(60, 30.0));
+    let all = vector(&values);
+    for (name, limit, call, scalar) in binary::<T>() {
+        for (options, &one) in
+            engines().into_iter().flat_map(|o| values.iter().map(move |x| (o, x)))
+        {
+            let copies = vec![one; values.len()];
+            let calls = [
+                (call(one.into(), all.into()), false),
+                (call(vector(&copies).into(), all.into()), false),
+                (call(all.into(), one.into()), true),
+            ];
+            for (operation, swapped) in calls {
+                let found = operation.options(options).eval()?;
+                for (&found, &other) in found.as_slice().iter().zip(&values) {
+                    let (x, y) = if swapped { (other, one) } else { (one, other) };
+                    let either_zero = name.ends_with("imum") && x == y && found == x;
+                    assert!(
+                        either_zero || ulps(found, scalar(x, y)) <= limit,
+                        "{name}({x:?}, {y:?}) is {found:?} with {options:?}"
+                    );
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+fn scales_are_not_fused<T: Real>() -> Result<(), Error> {
+    let (y, scale) = (uniform::<T>(100, 5.0), T::of(0.3));
+    let x: Vec<T> = y.iter().map(|&y| scale * y).collect();
+    for options in engines() {
+        let difference = math::sub_scaled(vector(&x), scale, vector(&y)).options(options).eval()?;
+        let sum = math::add_scaled(vector(&x), -scale, vector(&y)).options(options).eval()?;
+        assert_eq!([difference.as_slice(), sum.as_slice()], [[T::zero(); 100]; 2]);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "takes minutes, even with --release"]
+fn every_f32() -> Result<(), Error> {
+    const BATCH: u32 = 1 << 16;
+    for (name, limit, call, scalar) in unary::<f32>() {
+        let mut worst = 0;
+        for first in (0..=u32::MAX).step_by(BATCH as usize) {
+            let x: Vec<f32> = (first..=first + (BATCH - 1)).map(f32::from_bits).collect();
+            let found = call(vector(&x).into()).eval()?;
+            let errors = x.iter().zip(found.as_slice()).map(|(&x, &found)| ulps(found, scalar(x)));
+            worst = errors.fold(worst, u64::max);
+            assert!(worst <= limit, "{name} is {worst} ulps off, from {:e} on", x[0]);
+        }
+        println!("{name}: at most {worst} ulps");
+    }
+    Ok(())
+}
