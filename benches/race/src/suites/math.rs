@@ -1,10 +1,11 @@
 //! Element-wise functions and reductions of a million elements, against NumPy.
 //!
-//! NumPy runs in the interpreter that `BATCHGEMM_PYTHON` names, or else in `python3`.
+//! NumPy runs in the `python3` on the path, which times its own turns.
 
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use batchgemm::math::{self, Float};
@@ -16,8 +17,6 @@ use crate::ours;
 const BAR: f64 = 0.8;
 const SIDE: usize = 1000;
 const COUNT: usize = SIDE * SIDE;
-/// Operations in a call: so many that the trip to Python and back is a small part of it.
-const REPEATS: usize = 32;
 
 /// Takes x, y and the output.
 type Call<T> = fn(TensorRef<T>, TensorRef<T>, TensorMut<T>, Options) -> Result<(), Error>;
@@ -82,17 +81,15 @@ fn rows<T: Float + From<f32> + Into<f64>>(
         let contender = |label, options| {
             let mut out = vec![T::default(); shape.iter().product()];
             Contender::new(label, &probe, move |probe| {
-                for _ in 0..REPEATS {
-                    call(x, y, TensorMut::new(&mut out, shape)?, options)?;
-                }
+                call(x, y, TensorMut::new(&mut out, shape)?, options)?;
                 probe.found = out[out.len() - 1].into();
                 Ok::<_, Error>(())
             })
         };
         let mut rivals = Vec::new();
         if let Some(numpy) = numpy {
-            rivals.push(Contender::new("NumPy", &probe, |probe| {
-                numpy.ask(element, name).map(|last| probe.found = last)
+            rivals.push(Contender::staged("NumPy", &probe, |probe, turn| {
+                turn.time_elsewhere(|calls| numpy.time(&format!("{element} {calls} {name}"), probe))
             }));
         }
         if Backend::Mkl.is_available() && shape.len() == 2 {
@@ -101,7 +98,7 @@ fn rows<T: Float + From<f32> + Into<f64>>(
         let outcome = bench.timer.race(contender("native", ours::native(bench)), rivals)?;
         table.row(&[
             format!("{element} {name}"),
-            format!("{:.2}", outcome.seconds * 1e9 / (REPEATS * COUNT) as f64),
+            format!("{:.2}", outcome.seconds * 1e9 / COUNT as f64),
             against(outcome.of("NumPy").map(|rival| rival.ratio), BAR),
             ratio(outcome.of("MKL").map(|rival| rival.ratio)),
         ]);
@@ -135,28 +132,27 @@ struct NumPy {
 
 impl NumPy {
     fn start() -> Result<Self> {
-        let python = std::env::var("BATCHGEMM_PYTHON").unwrap_or_else(|_| "python3".to_owned());
-        let mut process = Command::new(&python)
+        let mut process = Command::new("python3")
             .args(["-c", include_str!("math_numpy.py")])
             .envs(["OMP", "OPENBLAS", "MKL"].map(|pool| (format!("{pool}_NUM_THREADS"), "1")))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
-            .with_context(|| format!("cannot start {python}"))?;
+            .context("cannot start python3")?;
         let answers = BufReader::new(process.stdout.take().context("no pipe")?).lines();
         let mut numpy = Self { process, answers };
-        let version = numpy.answer().with_context(|| {
-            format!("{python} cannot import it; BATCHGEMM_PYTHON names another interpreter")
-        })?;
+        let version = numpy.answer().context("python3 cannot import it")?;
         println!("Peers: NumPy {version}.");
         Ok(numpy)
     }
 
-    fn ask(&mut self, element: &str, operation: &str) -> Result<f64> {
-        let request = format!("{element} {REPEATS} {operation}\n");
-        self.process.stdin.as_mut().context("no pipe")?.write_all(request.as_bytes())?;
-        Ok(self.answer()?.parse()?)
+    fn time(&mut self, request: &str, probe: &mut Probe) -> Result<Duration> {
+        writeln!(self.process.stdin.as_mut().context("no pipe")?, "{request}")?;
+        let answer = self.answer()?;
+        let (nanoseconds, last) = answer.split_once(' ').context("half an answer")?;
+        probe.found = last.parse()?;
+        Ok(Duration::from_nanos(nanoseconds.parse()?))
     }
 
     fn answer(&mut self) -> Result<String> {

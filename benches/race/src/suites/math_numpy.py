@@ -1,10 +1,11 @@
 """NumPy's side of the `math` suite.
 
 It prints NumPy's version. Then, for each line `TYPE REPEATS OPERATION` that it reads, it repeats
-the operation and prints the last element of the result.
+the operation and prints the nanoseconds taken and the last element of the result.
 """
 
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -45,8 +46,11 @@ def main() -> None:
     print(np.__version__, flush=True)
     for request in sys.stdin:
         element, repeats, name = request.strip().split(" ", 2)
-        results = [tables[element][name]() for _ in range(int(repeats))]
-        print(float(results[-1].flat[-1]), flush=True)
+        operation, result = tables[element][name], np.zeros(1)
+        start = time.perf_counter_ns()
+        for _ in range(int(repeats)):
+            result = operation()
+        print(time.perf_counter_ns() - start, float(result.flat[-1]), flush=True)
 
 
 if __name__ == "__main__":
