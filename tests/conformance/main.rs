@@ -21,3 +21,4 @@ mod refusals;
 mod rules;
 mod threads;
 mod views;
+mod ways;

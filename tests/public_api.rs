@@ -1,0 +1,300 @@
+//! Every public item, used as a dependent would use it. A release promises that this file keeps
+//! compiling and passing: add to it, and change nothing that is here.
+
+use std::{fmt::Debug, hash::Hash, panic::UnwindSafe};
+
+use batchgemm::{
+    Activation, Backend, BatchRule, Element, Error, Group, Isa, Layout, Operand, Options, Packed,
+    Plan, PlanInputs, Product, RightOperand, Route, Tensor, TensorMut, TensorRef, Transpose, raw,
+    sparse,
+};
+
+type Outcome = Result<(), Error>;
+
+const P: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
+const Q: [f32; 4] = [5.0, 6.0, 7.0, 8.0];
+const PQ: [f32; 4] = [19.0, 22.0, 43.0, 50.0];
+
+#[test]
+fn types_keep_their_traits() {
+    fn shareable<T: Send + Sync + Debug + Unpin>() {}
+    fn cloneable<T: Send + Sync + Debug + Clone>() {}
+    fn plain<T: Send + Sync + Debug + Copy>() {}
+    fn keyword<T: Send + Sync + Debug + Copy + Eq + Hash>() {}
+    fn error<T: core::error::Error + Send + Sync + Clone + Eq + UnwindSafe + 'static>() {}
+    fn element<T: Element<Scalar = S>, S>() {}
+
+    shareable::<(TensorMut<f32>, Group<f32>)>();
+    cloneable::<(Tensor<f32>, Plan<f32>, Packed<f32>)>();
+    plain::<(TensorRef<f32>, Product<f32>, RightOperand<f32>, PlanInputs<f32>, Options, Route)>();
+    plain::<(raw::Gemm<f32>, sparse::Csr<f32>, sparse::Product<f32>)>();
+    keyword::<(Activation, Backend, BatchRule, Isa, Layout, Operand, Transpose)>();
+    error::<Error>();
+
+    element::<f32, f32>();
+    element::<f64, f64>();
+    element::<u8, u8>();
+    element::<i8, i8>();
+    element::<i16, i16>();
+    element::<i32, i32>();
+    element::<i64, i64>();
+    #[cfg(feature = "half")]
+    {
+        element::<half::f16, f32>();
+        element::<half::bf16, f32>();
+    }
+}
+
+/// The sealed traits' own items must not get in the way of a user's of the same name.
+#[test]
+fn element_combines_with_other_bounds() -> Outcome {
+    trait Real: Sized {
+        type Wide;
+        const ONE: Self;
+        fn widen(self) -> f64;
+        fn entry() -> Self;
+    }
+    impl Real for f32 {
+        type Wide = f64;
+        const ONE: Self = 1.0;
+        fn widen(self) -> f64 {
+            self.into()
+        }
+        fn entry() -> Self {
+            3.0
+        }
+    }
+    fn square<T: Element<Scalar = T> + Real<Wide = f64>>() -> Result<f64, Error> {
+        let data = [T::entry()];
+        let x = TensorRef::new(&data, &[1])?;
+        Ok(Product::new(x, x).alpha(T::ONE).eval()?.as_slice()[0].widen())
+    }
+    assert_eq!(square::<f32>()?, 9.0);
+    Ok(())
+}
+
+/// Calls the single, the strided and the grouped function of one element type.
+macro_rules! blas_family {
+    ($convert:expr, $single:path, $strided:path, $grouped:path $(, $options:expr)?) => {{
+        use {Layout::RowMajor, Transpose::No};
+        let ([p, q, pq], [zero, one]) = ([P, Q, PQ].map(|x| x.map($convert)), [0.0, 1.0].map($convert));
+        let mut c = [[zero; 4]; 3];
+        let [first, second, third] = &mut c;
+        $single($($options,)? RowMajor, No, No, 2, 2, 2, one, &p, 2, &q, 2, zero, first, 2)?;
+        $strided($($options,)? RowMajor, No, No, 2, 2, 2, one, &p, 2, 4, &q, 2, 0, zero, second, 2, 4, 1)?;
+        let group = Group {
+            layout: RowMajor, transa: No, transb: No, m: 2, n: 2, k: 2, alpha: one,
+            a: &[&p], lda: 2, b: &[&q], ldb: 2, beta: zero, c: &mut [third], ldc: 2,
+        };
+        $grouped($($options,)? &mut [group])?;
+        assert_eq!(c, [pq; 3]);
+    }};
+}
+
+#[test]
+fn blas_door() -> Outcome {
+    use batchgemm::*;
+    blas_family!(f32::from, sgemm, sgemm_batch_strided, sgemm_batch);
+    blas_family!(f64::from, dgemm, dgemm_batch_strided, dgemm_batch);
+    blas_family!(|x: f32| x as i16, gemm, gemm_batch_strided, gemm_batch);
+    blas_family!(f32::from, gemm_with, gemm_batch_strided_with, gemm_batch_with, Options::new());
+    #[cfg(feature = "complex")]
+    {
+        use num_complex::{Complex32, Complex64};
+        blas_family!(Complex32::from, cgemm, cgemm_batch_strided, cgemm_batch);
+        blas_family!(
+            |x: f32| Complex64::new(x.into(), 0.0),
+            zgemm,
+            zgemm_batch_strided,
+            zgemm_batch
+        );
+    }
+    let mut c = [0.0; 4];
+    sgemm(
+        Layout::ColMajor,
+        Transpose::Yes,
+        Transpose::Conjugate,
+        2,
+        2,
+        2,
+        1.0,
+        &P,
+        2,
+        &Q,
+        2,
+        0.0,
+        &mut c,
+        2,
+    )?;
+    assert_eq!(c, [19.0, 43.0, 22.0, 50.0]);
+    Ok(())
+}
+
+#[test]
+fn views() -> Outcome {
+    let view = TensorRef::with_strides(&P, 0, &[4], &[1])?.reshaped(&[2, 2])?.transposed();
+    let view = view.permuted(&[1, 0])?.sliced(0, ..2)?.stepped(0, -1)?.selected(1, 0)?;
+    let view = view.unsqueezed(0)?.broadcast(&[3, 2])?;
+    assert_eq!((view.shape(), view.strides()), (&[3, 2][..], &[0, -2][..]));
+    assert_eq!((view.get(&[2, 1]), view.iter().len()), (Some(&1.0), 6));
+    // SAFETY: these are the parts of a view that is still borrowed.
+    let same = unsafe { TensorRef::from_raw_parts(view.as_ptr(), view.shape(), view.strides()) }?;
+    assert!(same.iter().eq(view.iter()));
+
+    let mut data = P;
+    let out = TensorMut::with_strides(&mut data, 0, &[4], &[1])?.reshaped(&[2, 2])?.transposed();
+    let out = out.permuted(&[1, 0])?.sliced(0, 0..=1)?.stepped(0, -1)?.selected(1, 0)?;
+    let mut out = out.unsqueezed(0)?;
+    assert_eq!((out.shape(), out.strides()), (&[1, 2][..], &[0, -2][..]));
+    // SAFETY: these are the parts of a view that is not used again.
+    let mut same = unsafe { TensorMut::from_raw_parts(out.as_mut_ptr(), &[2], &[-2]) }?;
+    assert!(same.view_mut().view().iter().eq(&[3.0, 1.0]));
+
+    let mut owned = Tensor::<f32>::zeros(&[2, 1])?;
+    assert_eq!(owned.view_mut().shape(), [2, 1]);
+    assert_eq!((owned.shape(), owned.as_slice()), (owned.view().shape(), &[0.0; 2][..]));
+    assert_eq!(owned.clone(), owned);
+    assert_eq!(owned.into_vec(), [0.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn products_plans_and_routes() -> Outcome {
+    let (p, q) = (TensorRef::new(&P, &[2, 2])?, TensorRef::new(&Q, &[2, 2])?);
+    let options = Options::default().backend(Backend::Native).isa(Isa::Portable).threads(1);
+    let product = Product::new(p, q).alpha(1.0).beta(-1.0).input(p).bias(p);
+    let product = product.activation(Activation::Relu).batch_rule(BatchRule::Broadcast);
+    let product = product.options(options).backend(Backend::Native).threads(0);
+    assert_eq!(product.eval()?.as_slice(), PQ);
+
+    let mut c = [0.0; 4];
+    let mut out = TensorMut::new(&mut c, &[2, 2])?;
+    let route = product.route(&out)?;
+    assert_eq!((route.backend(), route.isa()), (Backend::Native, Some(Isa::Portable)));
+    assert!(route.to_string().contains(route.kernel()));
+    let (full, simple) = (Plan::new(product, &out)?, Plan::new(Product::new(p, q), &out)?);
+    assert_eq!(full.route(), route);
+    for packed in [Packed::new(q)?, Packed::new_with(options, q)?] {
+        assert_eq!(packed.shape(), [2, 2]);
+        Product::new(p, RightOperand::from(&packed)).write_to(out.view_mut())?;
+        assert!(out.view().iter().eq(&PQ));
+    }
+
+    let mut c = [[0.0; 4]; 2];
+    simple.run(&P, &Q, &mut c[0])?;
+    full.run_with(PlanInputs::new(&P).b(&Q).input(&Q).bias(&Q), &mut c[1])?;
+    assert_eq!(c, [PQ; 2]);
+    Ok(())
+}
+
+#[test]
+fn named_products() -> Outcome {
+    use batchgemm::*;
+    let [vector, matrix, batch] =
+        [1, 2, 3].map(|rank| TensorRef::new(&[3], &[1; 3][..rank]).unwrap());
+    let result = |rank: usize, call: &dyn Fn(TensorMut<i32>) -> Outcome| {
+        let mut c = [100];
+        call(TensorMut::new(&mut c, &[1; 3][..rank])?).map(|()| c[0])
+    };
+    assert_eq!(result(2, &|out| matmul(matrix, matrix, out))?, 9);
+    assert_eq!(result(2, &|out| affine(matrix, matrix, vector, Activation::Identity, out))?, 12);
+    assert_eq!(result(3, &|out| bmm(batch, batch, out))?, 9);
+    assert_eq!(result(3, &|out| baddbmm(Some(vector), batch, batch, 10, 2, out))?, 48);
+    assert_eq!(result(2, &|out| addbmm(None, batch, batch, 10, 2, out))?, 1018);
+    assert_eq!(result(2, &|out| addmm(None, matrix, matrix, 10, 2, out))?, 1018);
+    assert_eq!(result(1, &|out| addmv(None, matrix, vector, 10, 2, out))?, 1018);
+    assert_eq!(result(2, &|out| addr(None, vector, vector, 10, 2, out))?, 1018);
+    assert_eq!(dot(vector, vector)?, 9);
+    for (rule, rank) in [(BatchRule::Cyclic, 3), (BatchRule::Summed, 2)] {
+        assert_eq!(
+            result(rank, &|out| Product::new(batch, batch).batch_rule(rule).write_to(out))?,
+            9
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn raw_door() {
+    let product = raw::Gemm::new(2, 2, 2, [2, 1], [2, 1], [2, 1]);
+    let product = product.alpha(1.0).beta(0.0).conjugate(false, true);
+    let (a, b, mut c) = (P.as_ptr(), Q.as_ptr(), [[0.0; 4]; 3]);
+    let [first, second, third] = c.each_mut().map(|c| c.as_mut_ptr());
+    // SAFETY: each pointer leads to a row-major 2x2 matrix, and the outputs are apart.
+    unsafe {
+        product.run(Options::new(), a, b, first);
+        product.run_strided(Options::new(), (a, 0), (b, 0), (second, 4), 1);
+        raw::gemm_batch(Options::new(), &[raw::Group::new(product, &a, &b, &third, 1)]);
+    }
+    assert_eq!(c, [PQ; 3]);
+}
+
+#[test]
+fn sparse_products() -> Outcome {
+    fn full<'a, I: sparse::Index>(offsets: &'a [I], columns: &'a [I]) -> sparse::Csr<'a, f32> {
+        sparse::Csr::new([2, 2], offsets, columns, &P).unwrap()
+    }
+    let (p, q) = (full(&[0_u32, 2, 4], &[0, 1, 0, 1]), TensorRef::new(&Q, &[2, 2])?);
+    assert_eq!(p.shape(), [2, 2]);
+    let product = sparse::Product::sparse_dense(p, q).alpha(1.0).beta(0.0).options(Options::new());
+    assert_eq!(product.eval()?.as_slice(), PQ);
+
+    let (p, mut c) = (full(&[0_usize, 2, 4], &[0, 1, 0, 1]), [0.0; 4]);
+    let out = TensorMut::new(&mut c, &[2, 2])?.transposed();
+    sparse::Product::dense_sparse(q.transposed(), p.transposed()).write_to(out)?;
+    assert_eq!(c, PQ);
+    Ok(())
+}
+
+#[test]
+fn names_and_defaults() {
+    let backends = [Backend::Auto, Backend::Native, Backend::Mkl, Backend::OpenBlas];
+    assert_eq!(backends.map(|backend| backend.to_string()), ["auto", "native", "mkl", "openblas"]);
+    let sets = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon];
+    assert_eq!(sets.map(|isa| isa.to_string()), ["portable", "avx2", "avx512", "neon"]);
+    assert!(Backend::Native.is_available() && Isa::Portable.is_available());
+    let defaults = <(Backend, Activation, BatchRule)>::default();
+    assert_eq!(defaults, (Backend::Auto, Activation::Identity, BatchRule::Broadcast));
+}
+
+/// Each variant of the error, with each of its fields.
+#[test]
+fn errors() {
+    fn operand_of(error: &Error) -> Option<Operand> {
+        match *error {
+            Error::BufferTooShort { operand, needed: _, len: _, .. }
+            | Error::LeadingDimension { operand, value: _, minimum: _, .. }
+            | Error::Overflow { operand, shape: _, .. }
+            | Error::Rank { operand, shape: _, min: _, max: _, .. }
+            | Error::ShapeMismatch {
+                operand, axis: _, shape: _, other: _, other_shape: _, ..
+            }
+            | Error::WrongShape { operand, axis: _, shape: _, expected: _, .. }
+            | Error::MissingBuffer { operand, .. }
+            | Error::UnusedBuffer { operand, .. } => Some(operand),
+            Error::Group { group: _, item: _, ref cause, .. } => operand_of(cause),
+            Error::BeforeBuffer { offset: _, reach: _, .. }
+            | Error::OverlappingOutput { axis: _, shape: _, strides: _, .. }
+            | Error::StrideCount { shape: _, strides: _, .. }
+            | Error::Axis { axis: _, shape: _, .. }
+            | Error::Permutation { axes: _, shape: _, .. }
+            | Error::Range { axis: _, start: _, end: _, shape: _, .. }
+            | Error::ZeroStep { axis: _, .. }
+            | Error::Reshape { shape: _, strides: _, target: _, .. }
+            | Error::ListLengths { a: _, b: _, c: _, .. }
+            | Error::SparseOffsetCount { rows: _, offsets: _, .. }
+            | Error::SparseEntryCount { end: _, columns: _, values: _, .. }
+            | Error::SparseOffset { index: _, offset: _, min: _, max: _, .. }
+            | Error::SparseColumn { row: _, entry: _, column: _, cols: _, .. }
+            | Error::Unsupported { reason: _, .. }
+            | Error::Allocation { shape: _, .. }
+            | Error::BackendUnavailable { backend: _, reason: _, .. }
+            | Error::IsaUnavailable { isa: _, .. }
+            | Error::Setting { name: _, value: _, expected: _, .. } => None,
+            _ => panic!("a new variant belongs in this list: {error:?}"),
+        }
+    }
+    assert_eq!(operand_of(&TensorRef::new(&P, &[5]).unwrap_err()), Some(Operand::View));
+    let operands = [Operand::A, Operand::B, Operand::Input, Operand::Bias, Operand::Output];
+    assert!(operands.iter().all(|operand| !operand.to_string().is_empty()));
+}
