@@ -75,7 +75,7 @@ pub enum Error {
     OverlappingOutput { axis: usize, shape: Vec<usize>, strides: Vec<isize> },
 
     /// An operand has a number of axes that the operation does not take.
-    #[error("{operand} has shape {shape:?}, but its rank must be {}", RankRange(*.min, *.max))]
+    #[error("{operand} has shape {shape:?}, but its rank must be {}", Between(*.min, *.max))]
     #[non_exhaustive]
     Rank { operand: Operand, shape: Vec<usize>, min: usize, max: usize },
 
@@ -155,7 +155,7 @@ pub enum Error {
     SparseEntryCount { end: usize, columns: usize, values: usize },
 
     /// The offsets of a sparse matrix do not start at zero, fall, or pass the last entry.
-    #[error("offset {index} of a sparse matrix is {offset}, but must be {}", RankRange(*.min, *.max))]
+    #[error("offset {index} of a sparse matrix is {offset}, but must be {}", Between(*.min, *.max))]
     #[non_exhaustive]
     SparseOffset { index: usize, offset: usize, min: usize, max: usize },
 
@@ -202,9 +202,9 @@ pub enum Error {
     Setting { name: &'static str, value: String, expected: &'static str },
 }
 
-struct RankRange(usize, usize);
+struct Between(usize, usize);
 
-impl fmt::Display for RankRange {
+impl fmt::Display for Between {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self(min, max) if min == max => write!(formatter, "{min}"),

@@ -28,7 +28,8 @@ use crate::{
 /// `C = alpha * A B + beta * C` without its pointers: A is `m` by `k`, and B is `k` by `n`.
 ///
 /// # Valid matrices
-/// A pointer leads to the element at row zero and column zero.
+/// A pointer leads to the element at row zero and column zero, and is allowed to reach all the
+/// others, as one made from a reference to a single element is not.
 ///
 /// - Each matrix lies in one allocation, and is aligned. Gaps between elements are never touched.
 /// - A and B are initialised, unless `alpha` is zero: then they are not read.

@@ -17,7 +17,6 @@ use crate::{
 
 /// How the matrices of a BLAS call are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Layout {
     /// Rows are contiguous, and a leading dimension is the distance between them.
     RowMajor,

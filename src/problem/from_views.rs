@@ -244,7 +244,8 @@ impl<'a, T: Stored> ViewProduct<'a, T> {
 /// of which the last round may be cut short.
 fn cycle(whole: Axis, a_items: usize, b_items: usize) -> Batch {
     let period = a_items.min(b_items);
-    let mut strides = whole.strides.map(|stride| stride * period as isize);
+    // Only the stride that is replaced below can wrap.
+    let mut strides = whole.strides.map(|stride| stride.wrapping_mul(period as isize));
     *(if a_items == period { &mut strides.a } else { &mut strides.b }) = 0;
     Batch {
         items: whole.len,

@@ -15,7 +15,7 @@ pub(crate) fn worth(cycles: usize, cap: usize) -> usize {
     // Little work must not even start the pool.
     match may_pay(cycles, cap) {
         #[cfg(feature = "rayon")]
-        true => (cycles / CYCLES_PER_THREAD).min(cap).min(rayon::current_num_threads()),
+        true => (cycles / CYCLES_PER_THREAD).min(cap).min(crew::pool_size()),
         _ => 1,
     }
 }
@@ -41,7 +41,7 @@ mod crew {
         ops::Range,
         sync::atomic::{AtomicUsize, Ordering},
     };
-    use std::thread::{self, Thread};
+    use std::sync::{Condvar, LazyLock, Mutex, PoisonError};
 
     /// How often the caller looks for the last tasks to end before it sleeps: some 100 µs.
     const SPINS: usize = 5_000;
@@ -68,7 +68,9 @@ mod crew {
         task: *const (dyn Fn(usize) + Sync),
         shares: Box<[Share]>,
         unfinished: AtomicUsize,
-        caller: Thread,
+        /// For a caller that has stopped spinning. Parking would take a wake-up meant for its own code.
+        sleep: Mutex<()>,
+        ended: Condvar,
     }
 
     // SAFETY: the pointer stands for a shared reference to something `Sync`.
@@ -92,6 +94,20 @@ mod crew {
             mem::forget(abort);
             done > 0 && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done
         }
+
+        fn wait(&self) {
+            let is_running = || self.unfinished.load(Ordering::Acquire) != 0;
+            for _ in 0..SPINS {
+                if !is_running() {
+                    return;
+                }
+                hint::spin_loop();
+            }
+            let mut guard = self.sleep.lock().unwrap_or_else(PoisonError::into_inner);
+            while is_running() {
+                guard = self.ended.wait(guard).unwrap_or_else(PoisonError::into_inner);
+            }
+        }
     }
 
     /// Tasks do not panic. If one did, unwinding would free what the others are still using.
@@ -106,6 +122,25 @@ mod crew {
     std::thread_local! {
         /// Each helper that this thread asked for holds a clone until it starts.
         static QUEUED: Arc<()> = Arc::new(());
+    }
+
+    /// The threads of the current pool, or one if the system refuses to start the global pool,
+    /// where rayon itself would panic.
+    pub fn pool_size() -> usize {
+        static STARTS: LazyLock<bool> = LazyLock::new(|| {
+            // Without threads, rayon makes a pool of the caller, but only if left to itself. Of
+            // its errors, only the system's has a source; the other says that the pool exists.
+            cfg!(target_family = "wasm")
+                || rayon::ThreadPoolBuilder::new()
+                    .build_global()
+                    .err()
+                    .is_none_or(|error| core::error::Error::source(&error).is_none())
+        });
+        if rayon::current_thread_index().is_some() || *STARTS {
+            rayon::current_num_threads()
+        } else {
+            1
+        }
     }
 
     pub fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
@@ -123,7 +158,8 @@ mod crew {
             },
             shares: (0..threads).map(|share| Share::new(start(share)..start(share + 1))).collect(),
             unfinished: AtomicUsize::new(tasks),
-            caller: thread::current(),
+            sleep: Mutex::new(()),
+            ended: Condvar::new(),
         });
 
         let abort = AbortOnUnwind;
@@ -132,20 +168,13 @@ mod crew {
             rayon::spawn(move || {
                 drop(ticket);
                 if job.work(home) {
-                    job.caller.unpark();
+                    drop(job.sleep.lock());
+                    job.ended.notify_one();
                 }
             });
         }
         job.work(0);
-        let mut spins = 0;
-        while job.unfinished.load(Ordering::Acquire) != 0 {
-            if spins < SPINS {
-                spins += 1;
-                hint::spin_loop();
-            } else {
-                thread::park();
-            }
-        }
+        job.wait();
         mem::forget(abort);
     }
 }

@@ -92,7 +92,8 @@ impl<'a, T> TensorMut<'a, T> {
     ///
     /// # Safety
     /// The elements must lie in one allocation, be aligned and initialised, and not be read or
-    /// written by anything else during `'a`. Nothing is asked of the gaps between them.
+    /// written by anything else during `'a`. `origin` must be allowed to write them all. Nothing
+    /// is asked of the gaps between them.
     pub unsafe fn from_raw_parts(
         origin: *mut T,
         shape: &[usize],

@@ -79,7 +79,8 @@ impl<'a, T> TensorRef<'a, T> {
     ///
     /// # Safety
     /// The elements must lie in one allocation, be aligned and initialised, and not be written
-    /// during `'a`. Nothing is asked of the gaps between them.
+    /// during `'a`. `origin` must be allowed to reach them all, as a pointer made from a reference
+    /// to one element is not. Nothing is asked of the gaps between them.
     ///
     /// ```
     /// let data = [1, 2, 3];

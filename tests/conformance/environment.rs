@@ -146,3 +146,17 @@ fn the_pool_starts_only_for_much_work_and_more_than_one_thread() {
         assert_eq!(started, threads == "2");
     });
 }
+
+/// No thread can have a stack of this size, so the global pool cannot start.
+#[test]
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+fn products_run_where_no_thread_can_start() {
+    let settings = [("RUST_MIN_STACK", "1000000000000000")];
+    in_children("products_run_where_no_thread_can_start", &settings, |_, _| {
+        assert!(std::thread::Builder::new().spawn(|| ()).is_err());
+        let ones = vec![1.0_f32; 200 * 200];
+        let a = TensorRef::new(&ones, &[200, 200]).unwrap();
+        let product = Product::new(a, a).backend(Backend::Native).eval().unwrap();
+        assert_eq!(product.into_vec(), vec![200.0; 200 * 200]);
+    });
+}

@@ -4,7 +4,7 @@ use batchgemm::{BatchRule, Product, TensorMut, TensorRef};
 
 use crate::harness::{
     Array, Case, DENSE, Dice, Form, POISON, SIZES, Sample, Value, check, check_at_every_size,
-    check_in_turn, engines,
+    check_in_turn, engines, native_engines,
 };
 
 #[test]
@@ -139,4 +139,19 @@ fn integers_wrap() {
     wraps(|value| value as i16);
     wraps(|value| value as i32);
     wraps(|value| value);
+}
+
+/// One running `f32` sum of ones stalls at 2^24.
+#[test]
+fn a_long_sum_does_not_stall() {
+    let k = (1 << 24) + (1 << 13);
+    let ones = vec![1.0_f32; 70];
+    let options = native_engines()[0];
+    // B repeats one row: the first width takes a tile, and the second a sweep.
+    for n in [1, 70] {
+        let a = TensorRef::with_strides(&ones, 0, &[k], &[0]).unwrap();
+        let b = TensorRef::with_strides(&ones, 0, &[k, n], &[0, 1]).unwrap();
+        let sums = Product::new(a, b).options(options).eval().unwrap();
+        assert_eq!(sums.into_vec(), vec![k as f32; n]);
+    }
 }

@@ -54,6 +54,9 @@ fn any_number_of_threads_gives_the_same_bits() {
         (Case::batch([1, 3, 2101, 301], DENSE), Door::WriteTo),
         (Case::batch([1, 2, 1201, 517], [dense, transposed, dense]), Door::WriteTo),
         (Case::batch([1, 1301, 1, 517], DENSE), Door::Plan),
+        (Case::batch([1, 1, 4301, 257], DENSE).scaled(0.5, 3.0), Door::WriteTo),
+        (Case::batch([1, 32, 811, 131], [dense, transposed, dense]), Door::WriteTo),
+        (Case::batch([40_001, 2, 2, 2], DENSE), Door::WriteTo),
         (Case::layer([7, 9, 301, 211], DENSE).with_bias(&[301], dense).with_relu(), Door::Packed),
         (summed.with_rule(BatchRule::Summed), Door::WriteTo),
         (cyclic.with_rule(BatchRule::Cyclic), Door::WriteTo),
@@ -149,4 +152,19 @@ fn a_call_finishes_while_every_other_thread_of_its_pool_is_blocked() {
         }
         barrier.wait();
     });
+}
+
+/// An executor that is woken during a product must still find its wake-up afterwards.
+#[test]
+fn a_product_leaves_the_callers_wake_up_alone() {
+    let ones = vec![1.0_f32; 300 * 300];
+    let a = TensorRef::new(&ones, &[300, 300]).unwrap();
+    let patience = std::time::Duration::from_secs(20);
+    for _ in 0..10 {
+        thread::current().unpark();
+        Product::new(a, a).eval().unwrap();
+        let start = std::time::Instant::now();
+        thread::park_timeout(patience);
+        assert!(start.elapsed() < patience, "the wake-up was lost");
+    }
 }

@@ -20,6 +20,8 @@ const DOT_DEPTH_BYTES: usize = 1536;
 const DOT_ROWS_BYTES: usize = 24 << 10;
 /// With more rows than this, dot products lose to packing however long k is.
 const DOT_ROWS: usize = 48;
+/// Where no cache asks for blocks along k, accuracy does: one running `f32` sum stalls at 2^24.
+const LONGEST_SUM: usize = 4096;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
 const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read once, where it lies.
@@ -104,7 +106,7 @@ impl Blocking {
         let pack_a = step.a.unsigned_abs() >= 768 / size && n > 4 * table.width();
         let one_tile_wide = n <= 8 * table.lanes;
         if has_rows && !packed && !one_tile_wide && m == 1 && k > 8 {
-            return Self { method: Method::Sweep, ..whole };
+            return Self { method: Method::Sweep, depth: LONGEST_SUM, ..whole };
         }
         if has_rows && b_is_small && m <= 2 * ROW_BLOCK && !pack_a {
             return whole;
@@ -114,7 +116,7 @@ impl Blocking {
         }
         // One strip of A reads B once: there is nothing to keep in a cache.
         if has_rows && m <= 6 {
-            return whole;
+            return Self { depth: LONGEST_SUM, ..whole };
         }
         let depth = even_block(k, DEPTH_BYTES / size, 16);
         let in_place = packed || (has_rows && (b_is_small || n <= table.lanes));

@@ -9,7 +9,7 @@ use super::{
     kernel::{Area, Block, Finish, Kernel},
     loops::Loops,
     panels,
-    table::{Lane, Table},
+    table::{Lane, Table, WIDEST_PANEL_BYTES},
 };
 use crate::{
     number::Number,
@@ -121,10 +121,11 @@ impl<L: Lane> Direct<L> {
         rows: usize,
         cols: usize,
     ) -> bool {
-        /// No panel is wider than 256 bytes, nor is a row of B once rounded up to panels.
+        /// A row of B, rounded up to panels, is no longer than the widest panel.
         #[repr(align(64))]
-        struct Panels(MaybeUninit<[[u8; 256]; SMALL_SIDE]>);
+        struct Panels(MaybeUninit<[[u8; WIDEST_PANEL_BYTES]; SMALL_SIDE]>);
 
+        const { assert!(SMALL_SIDE * size_of::<L>() <= WIDEST_PANEL_BYTES) };
         let packs = self.blocking.method == Method::PackedTiles;
         if packs != PACK || self.blocking.pack_a || !self.fits_output() {
             return false;

@@ -116,17 +116,18 @@ unsafe fn add_rows<T: Half, const ROWS: usize>(
     // SAFETY: every column is below the length of `sums`.
     unsafe {
         for (index, vector) in vectors.iter_mut().enumerate() {
-            let mut sum = F32x8::load(vector.as_ptr());
+            // Summed apart first, so that a long k is summed in blocks.
+            let mut sum = F32x8::zero();
             for (row, &factor) in factors.iter().enumerate() {
                 sum = T::load(advance(b, step, row).add(LANES * index))
                     .mul_add(F32x8::splat(factor), sum);
             }
-            sum.store(vector.as_mut_ptr());
+            sum.add(F32x8::load(vector.as_ptr())).store(vector.as_mut_ptr());
         }
         for (col, sum) in (LANES * vectors.len()..).zip(rest) {
-            for (row, factor) in factors.iter().enumerate() {
-                *sum += factor * (*advance(b, step, row).add(col)).widen();
-            }
+            let term =
+                |(row, factor): (usize, &f32)| factor * (*advance(b, step, row).add(col)).widen();
+            *sum += factors.iter().enumerate().map(term).sum::<f32>();
         }
     }
 }

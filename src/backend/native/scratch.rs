@@ -16,6 +16,10 @@ pub(super) enum Purpose {
     Staging,
 }
 
+/// A larger buffer, as only a sparse product takes, is freed and not kept.
+#[cfg(feature = "std")]
+const KEPT_BYTES: usize = 2 << 20;
+
 #[cfg(feature = "std")]
 std::thread_local! {
     /// A buffer is moved out while in use, so a nested call finds none and makes its own.
@@ -58,6 +62,9 @@ impl Scratch {
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
+        if self.lines.capacity() > KEPT_BYTES / CACHE_LINE {
+            return;
+        }
         let lines = core::mem::take(&mut self.lines);
         // On a thread that is ending, the buffer is simply freed.
         let _ = IDLE.try_with(|idle| idle[self.purpose as usize].set(lines));

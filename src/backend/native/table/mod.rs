@@ -3,6 +3,9 @@
 use super::kernel::Kernel;
 use crate::{number::Number, options::Isa};
 
+/// Every panel's width in bytes divides this.
+pub(super) const WIDEST_PANEL_BYTES: usize = 256;
+
 /// The kernels for one vector type.
 pub(crate) struct Table<L: 'static> {
     pub lanes: usize,
@@ -75,7 +78,10 @@ macro_rules! table {
     ) => {
         Table {
             lanes: <$simd as Simd>::LANES,
-            panel: $panel,
+            panel: {
+                assert!(super::WIDEST_PANEL_BYTES.is_multiple_of($panel * size_of::<$simd>()));
+                $panel
+            },
             tiles: &[$(&[$($enter::<_, Tiles<$simd, $rows, $vectors, false, $panel>>),*]),+],
             halves: &[$($enter::<_, Tiles<$simd, $half_rows, 1, true, $panel>>),+],
             resident: [
