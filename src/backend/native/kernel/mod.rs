@@ -11,6 +11,7 @@ mod dot;
 mod finish;
 mod pack;
 mod resident;
+#[allow(dead_code, reason = "only AVX2 has a register for these kernels")]
 mod square;
 mod tile;
 mod transpose;
@@ -19,6 +20,7 @@ mod vector;
 pub(super) use dot::Dots;
 pub(super) use pack::Pack;
 pub(super) use resident::Resident;
+#[allow(unused_imports, reason = "as for the module")]
 pub(super) use square::{Square2, Square4};
 pub(super) use tile::Tiles;
 pub(super) use transpose::Transpose;
