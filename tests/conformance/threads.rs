@@ -127,7 +127,8 @@ fn all_ones_multiply(items: usize, options: Options) {
 
 #[test]
 fn calls_from_the_tasks_of_a_small_pool_finish() {
-    for options in engines() {
+    // Only the best instruction set: nesting does not depend on it, and emulators are slow.
+    for options in engines().into_iter().filter(|other| !native_engines()[1..].contains(other)) {
         pool(2).install(|| (0..64).into_par_iter().for_each(|_| all_ones_multiply(4, options)));
     }
 }
