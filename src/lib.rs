@@ -23,6 +23,9 @@
 //! | a sparse matrix in compressed rows | [`sparse`] |
 //! | pointers | [`raw`] |
 //!
+//! Features `half` and `complex` add [element types](Element), `mkl` and `openblas` add
+//! [backends](Backend), and `math` adds element-wise functions and reductions.
+//!
 //! # The rules
 //!
 //! They hold for every door and backend.
@@ -71,3 +74,15 @@ pub use options::{Activation, Backend, Isa, Options};
 pub use problem::BatchRule;
 pub use schedule::Route;
 pub use view::{Tensor, TensorMut, TensorRef};
+
+/// The manual's examples run as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/frameworks.md")]
+    struct Frameworks;
+    #[cfg(feature = "math")]
+    #[doc = include_str!("../docs/math.md")]
+    struct Math;
+}

@@ -298,3 +298,55 @@ fn errors() {
     let operands = [Operand::A, Operand::B, Operand::Input, Operand::Bias, Operand::Output];
     assert!(operands.iter().all(|operand| !operand.to_string().is_empty()));
 }
+
+#[test]
+#[cfg(feature = "math")]
+fn math() -> Outcome {
+    use batchgemm::math::{self, Argument, Elementwise, Float, InPlace, Reduction, approx};
+
+    fn only<T: Float>(operation: Elementwise<T>) -> Result<T, Error> {
+        Ok(operation.options(Options::new()).eval()?.as_slice()[0])
+    }
+    let x = TensorRef::new(&[4.0_f64], &[1])?;
+    let owned = math::neg(Argument::from(x)).eval()?;
+    let cases = [
+        (math::add(x, 1.0), 5.0),
+        (math::sub(1.0, &owned), 5.0),
+        (math::mul(x, x), 16.0),
+        (math::div(x, 2.0), 2.0),
+        (math::pow(x, 2.0), 16.0),
+        (math::maximum(x, 5.0), 5.0),
+        (math::minimum(x, 5.0), 4.0),
+        (math::add_scaled(x, 2.0, x), 12.0),
+        (math::sub_scaled(x, 2.0, x), -4.0),
+        (math::sqrt(x), 2.0),
+        (math::exp(x), 4.0_f64.exp()),
+        (math::log(x), 4.0_f64.ln()),
+        (math::log1p(x), 5.0_f64.ln()),
+        (math::tanh(x), 4.0_f64.tanh()),
+    ];
+    for (operation, expected) in cases {
+        approx::assert_ulps_eq!(only(operation)?, expected, max_ulps = 4);
+    }
+
+    let (p, mut data) = (TensorRef::new(&[3.0_f32, -4.0], &[2])?, [0.0]);
+    let reductions: [Reduction<f32>; 6] = [
+        math::sum(p),
+        math::prod(p),
+        math::mean(p),
+        math::max(p),
+        math::min(p),
+        math::norm(p, 2.0),
+    ];
+    assert_eq!(
+        reductions.map(|reduction| reduction.item().unwrap()),
+        [-1.0, -12.0, -0.5, 3.0, -4.0, 5.0]
+    );
+    let mut out = TensorMut::new(&mut data, &[1])?;
+    math::sum(p).along(0).keep_dims().options(Options::new()).write_to(out.view_mut())?;
+    math::neg(InPlace).write_to(out)?;
+    assert_eq!(data, [1.0]);
+    approx::assert_relative_eq!(math::sum(x).keep_dims().eval()?, math::neg(&owned).eval()?);
+    approx::assert_abs_diff_eq!(p, p);
+    Ok(())
+}
