@@ -113,7 +113,7 @@ fn blas_door() -> Outcome {
     sgemm(
         Layout::ColMajor,
         Transpose::Yes,
-        Transpose::Conjugate,
+        Transpose::ConjugateTranspose,
         2,
         2,
         2,
@@ -277,6 +277,7 @@ fn errors() {
             | Error::OverlappingOutput { axis: _, shape: _, strides: _, .. }
             | Error::StrideCount { shape: _, strides: _, .. }
             | Error::Axis { axis: _, shape: _, .. }
+            | Error::EmptyAxis { axis: _, shape: _, .. }
             | Error::Permutation { axes: _, shape: _, .. }
             | Error::Range { axis: _, start: _, end: _, shape: _, .. }
             | Error::ZeroStep { axis: _, .. }

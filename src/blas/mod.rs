@@ -33,7 +33,7 @@ pub enum Transpose {
     /// It is transposed.
     Yes,
     /// It is transposed and conjugated. For real elements this equals [`Transpose::Yes`].
-    Conjugate,
+    ConjugateTranspose,
 }
 
 /// The arguments that the items of a call share, in CBLAS's order.
@@ -48,7 +48,7 @@ fn shared<T: Element>(
     let storage = |transpose, leading| Storage {
         row_major: (layout == Layout::RowMajor) == (transpose == Transpose::No),
         leading,
-        conjugate: transpose == Transpose::Conjugate,
+        conjugate: transpose == Transpose::ConjugateTranspose,
     };
     let storage = [storage(transa, lda), storage(transb, ldb), storage(Transpose::No, ldc)];
     SliceProduct { sizes, storage, alpha: alpha.into(), beta: beta.into() }

@@ -5,7 +5,7 @@ use core::{arch::x86_64::__cpuid, ffi::c_int};
 use std::sync::LazyLock;
 
 use super::map::{Function, Run};
-use crate::options::Backend;
+use crate::{backend::vendor::within_cap, options::Backend};
 
 /// `VML_HA`: an error below one ulp.
 const HIGH_ACCURACY: i64 = 0x2;
@@ -14,10 +14,6 @@ const IGNORE_ERRORS: i64 = 0x100;
 /// `VML_FTZDAZ_OFF`.
 const KEEP_SUBNORMALS: i64 = 0x14_0000;
 const MODE: i64 = HIGH_ACCURACY | IGNORE_ERRORS | KEEP_SUBNORMALS;
-
-unsafe extern "C" {
-    safe fn MKL_Set_Num_Threads_Local(threads: c_int) -> c_int;
-}
 
 type Unary<T> = unsafe extern "C" fn(c_int, *const T, *mut T, i64);
 type Binary<T> = unsafe extern "C" fn(c_int, *const T, *const T, *mut T, i64);
@@ -91,16 +87,14 @@ pub(super) unsafe fn map<T: Vendor>(backend: Backend, function: Function<T>, run
     if !wanted || x.repeats || !Backend::Mkl.is_available() {
         return false;
     }
-    // The threads are this crate's. The setting is this thread's own, and is put back.
-    let previous = MKL_Set_Num_Threads_Local(1);
+    // The threads are this crate's.
     // SAFETY: an available MKL takes 32-bit integers. What is passed as an array does not repeat,
     // so it has `n` elements, and MKL allows the output to be an input.
-    unsafe {
+    within_cap(1, || unsafe {
         match routine {
             Routine::Unary(routine) => routine(n, x.first, out, MODE),
             Routine::Binary(routine) => routine(n, x.first, y.first, out, MODE),
         }
-    }
-    MKL_Set_Num_Threads_Local(previous);
+    });
     true
 }

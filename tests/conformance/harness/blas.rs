@@ -44,7 +44,7 @@ impl Blas {
         let (by_rows, ldc) =
             [rows_first, !rows_first].into_iter().find_map(|way| Some((way, stored(2, way)?)))?;
         let factor = |operand: usize| match case.conjugate[operand] {
-            true => Some((Transpose::Conjugate, stored(operand, !by_rows)?)),
+            true => Some((Transpose::ConjugateTranspose, stored(operand, !by_rows)?)),
             false => (stored(operand, by_rows).map(|leading| (Transpose::No, leading)))
                 .or_else(|| Some((Transpose::Yes, stored(operand, !by_rows)?))),
         };
