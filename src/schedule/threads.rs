@@ -124,22 +124,20 @@ mod crew {
         static QUEUED: Arc<()> = Arc::new(());
     }
 
-    /// The threads of the current pool, or one if the system refuses to start the global pool,
-    /// where rayon itself would panic.
+    /// The threads of the current pool, or one if the global pool cannot start, where rayon panics.
+    ///
+    /// `build_global` would say so without a panic, but it waits for the new threads, and they for
+    /// the loader's lock if this is a library's constructor.
     pub fn pool_size() -> usize {
         static STARTS: LazyLock<bool> = LazyLock::new(|| {
-            // Without threads, rayon makes a pool of the caller, but only if left to itself. Of
-            // its errors, only the system's has a source; the other says that the pool exists.
-            cfg!(target_family = "wasm")
-                || rayon::ThreadPoolBuilder::new()
-                    .build_global()
-                    .err()
-                    .is_none_or(|error| core::error::Error::source(&error).is_none())
+            // On WebAssembly a pool may come from elsewhere, and rayon copes without one.
+            let can_spawn =
+                cfg!(target_family = "wasm") || std::thread::Builder::new().spawn(|| ()).is_ok();
+            can_spawn && std::panic::catch_unwind(rayon::current_num_threads).is_ok()
         });
-        if rayon::current_thread_index().is_some() || *STARTS {
-            rayon::current_num_threads()
-        } else {
-            1
+        match rayon::current_thread_index().is_some() || *STARTS {
+            true => rayon::current_num_threads(),
+            false => 1,
         }
     }
 
