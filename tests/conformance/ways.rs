@@ -8,7 +8,7 @@ const N: Form = Form::Dense;
 const T: Form = Form::Transposed;
 
 /// The size, the forms of A and B, and the kernel that `f32` takes with AVX2.
-const WAYS: [(Size, [Form; 2], &str); 20] = [
+const WAYS: [(Size, [Form; 2], &str); 21] = [
     ([35, 2, 2, 2], [N, N], "B in registers"),
     ([35, 7, 4, 4], [N, N], "B in registers"),
     ([35, 5, 7, 6], [N, N], "B in registers"),
@@ -20,6 +20,7 @@ const WAYS: [(Size, [Form; 2], &str); 20] = [
     ([1, 101, 97, 301], [N, T], "tiles, packing B"),
     ([1, 199, 259, 115], [T, N], "tiles, packing B"),
     ([2, 2, 1031, 39], [N, N], "tiles, streaming B"),
+    ([1, 3, 4133, 19], [N, N], "tiles, streaming B"),
     ([1, 23, 1061, 33], [T, N], "tiles, streaming B"),
     ([2, 1, 2051, 19], [N, N], "one row, sweeping B"),
     ([1, 1, 4099, 9], [N, N], "one row, sweeping B"),

@@ -3,7 +3,7 @@
 
 use core::ops::Range;
 
-use super::{kernel::Ahead, table::Table};
+use super::{kernel::Ahead, simd::CACHE_LINE, table::Table};
 use crate::problem::{Problem, Strides};
 
 /// An item with no longer side is always one block.
@@ -13,7 +13,7 @@ const IN_PLACE_BYTES: usize = 112 << 10;
 /// A block of packed B stays in the second-level cache, beside the A and C that stream through.
 const B_BLOCK_BYTES: usize = 256 << 10;
 /// The length of a block along k: a tile's rows of A then stay in the first-level cache.
-const DEPTH_BYTES: usize = 3 << 10;
+const DEPTH_BYTES: usize = 2 << 10;
 /// The same for dot products, where it is a tile's columns of B that stay.
 const DOT_DEPTH_BYTES: usize = 1536;
 /// The rows of A that pass by those columns, in the same cache.
@@ -22,6 +22,8 @@ const DOT_ROWS_BYTES: usize = 24 << 10;
 const DOT_ROWS: usize = 48;
 /// Where no cache asks for blocks along k, accuracy does: one running `f32` sum stalls at 2^24.
 const LONGEST_SUM: usize = 4096;
+/// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
+const SPAN: usize = 4096;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
 const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read once, where it lies.
@@ -118,7 +120,9 @@ impl Blocking {
         if has_rows && m <= 6 {
             return Self { depth: LONGEST_SUM, ..whole };
         }
-        let depth = even_block(k, DEPTH_BYTES / size, 16);
+        // A B that is packed already has no copy to keep small, and longer blocks save passes over C.
+        let depth =
+            even_block(k, (if packed { 3 * DEPTH_BYTES / 2 } else { DEPTH_BYTES }) / size, 16);
         let in_place = packed || (has_rows && (b_is_small || n <= table.lanes));
         Self {
             method: if in_place { Method::Tiles } else { Method::PackedTiles },
@@ -131,7 +135,7 @@ impl Blocking {
 
     /// What the kernels ask for ahead of its use, where the processor would not do so in time.
     #[inline(always)]
-    pub fn ahead<L, W>(&self, problem: &Problem<W>) -> Ahead {
+    pub fn ahead<L, W>(&self, problem: &Problem<W>, table: &Table<L>) -> Ahead {
         let (m, n, k) = (problem.rows.len, problem.cols.len, problem.depth.len);
         let (batch, size) = (&problem.batch, size_of::<L>());
         if self.method == Method::Dots {
@@ -144,10 +148,21 @@ impl Blocking {
             return Ahead::default();
         }
         let item_bytes = (m + n).saturating_mul(k).saturating_add(m * n).saturating_mul(size);
+        let a_lines = || {
+            let tiles = n.min(self.cols).div_ceil(table.width());
+            k.min(self.depth).div_ceil(CACHE_LINE / size * tiles).min(8)
+        };
         if item_bytes > B_BLOCK_BYTES / 2 {
             // The next strip of A, and the tile's own C.
             let a = problem.rows.strides.a.wrapping_mul(6);
-            return Ahead { a, b: 0, c: 0, rows: self.depth >= 64 && m > 8, b_rows: 0 };
+            return Ahead {
+                a,
+                b: 0,
+                c: 0,
+                rows: self.depth >= 64 && m > 8,
+                a_lines: a_lines(),
+                b_rows: 0,
+            };
         }
         if item_bytes <= 2 * CHUNK_BYTES
             && item_bytes.saturating_mul(batch.items) > MEMORY_BYTES
@@ -155,9 +170,15 @@ impl Blocking {
         {
             let items = (3 * AHEAD_BYTES).div_ceil(item_bytes) as isize;
             let Strides { a, b, c, .. } = batch.inner.strides.map(|item| item.wrapping_mul(items));
-            return Ahead { a, b, c, rows: true, b_rows: k.div_ceil(m) };
+            return Ahead { a, b, c, rows: true, a_lines: a_lines(), b_rows: k.div_ceil(m) };
         }
         Ahead::default()
+    }
+
+    /// The columns that get all of k before the next ones do: a whole number of blocks.
+    #[inline]
+    pub fn span(&self) -> usize {
+        self.cols.max(SPAN / self.cols * self.cols)
     }
 
     /// How many items to take at a time, when each is visited more than once.

@@ -48,7 +48,7 @@ impl<L: Lane> Direct<L> {
             item: problem.batch.inner.strides,
             packed: problem.packed_for.is_some(),
             finish: Finish::new(&problem.epilogue),
-            ahead: blocking.ahead::<L, W>(problem),
+            ahead: blocking.ahead(problem, table),
         };
         Self { widest, table, blocking, block, summed: problem.summed }
     }

@@ -1,8 +1,9 @@
 //! The loops around the kernels, for a product that needs blocks or copies.
 //!
-//! From the outside in: items, blocks of columns, blocks along k (B is packed here), blocks of
-//! rows (A is packed here), and the kernels. A block of B stays in the second-level cache while
-//! each strip of A crosses it, so C is written along its rows and a row-major A needs no copy.
+//! From the outside in: items, spans of columns, blocks along k, blocks of columns (B is packed
+//! here), blocks of rows (A is packed here), and the kernels. A slab of A stays in the last-level
+//! cache, and a block of B in the second-level one while each strip of A crosses it. So C is written
+//! along its rows, and a row-major A needs no copy.
 
 use core::ptr;
 
@@ -85,41 +86,62 @@ impl<'a, L: Lane> Loops<'a, L> {
     /// # Safety
     /// As [`Self::run_all`], for one run.
     unsafe fn run(&mut self, at: Pointers<L>, items: usize) {
-        let Direct { blocking, block: whole, summed, .. } = self.direct;
+        let Direct { blocking, block: whole, .. } = self.direct;
         // With one B for all, the items go inside the loops over its blocks.
         let outer = if whole.item.b == 0 { items } else { self.chunk };
         for items in blocks(0..items, outer, 0) {
-            let at = at.advanced(&whole.item, items.start);
-            for cols in blocks(0..self.cols, blocking.cols, self.direct.col_grain()) {
-                let at = at.advanced(&whole.col, cols.start);
-                let mut block = *whole;
-                for term in 0..summed.len {
-                    for depth in blocks(0..whole.depth, blocking.depth, 0) {
-                        let first = term == 0 && depth.start == 0;
-                        let last = term + 1 == summed.len && depth.end == whole.depth;
-                        let mut at =
-                            at.advanced(&summed.strides, term).advanced(&whole.step, depth.start);
-                        (block.depth, block.finish) =
-                            (depth.len(), whole.finish.of_block(first, last));
-                        if !first {
-                            at.input = at.c;
-                            (block.row.input, block.col.input) = (whole.row.c, whole.col.c);
-                            block.item.input = whole.item.c;
-                        }
-                        // SAFETY: the block is a piece of the caller's run, no larger than the
-                        // buffers were made for. C is read only after the first block wrote it.
-                        unsafe {
-                            if blocking.method == Method::PackedTiles {
-                                self.pack_b(&block, at.b, items.len(), cols.len());
-                                let mut on_copy = block;
-                                panels::read_copy(self.direct.table, &mut on_copy, cols.len());
-                                at.b = self.b_buffer;
-                                self.multiply(&on_copy, at, items.len(), cols.len());
-                            } else {
-                                self.multiply(&block, at, items.len(), cols.len());
-                            }
-                        }
-                    }
+            for cols in blocks(0..self.cols, blocking.span(), self.direct.col_grain()) {
+                let at = at.advanced(&whole.item, items.start).advanced(&whole.col, cols.start);
+                // SAFETY: this is a piece of the caller's run.
+                unsafe { self.run_span(at, items.len(), cols.len()) };
+            }
+        }
+    }
+
+    /// Takes some columns through all of k.
+    ///
+    /// # Safety
+    /// As [`Self::run_all`], for those columns of items that share B or fit the buffers.
+    #[inline(always)]
+    unsafe fn run_span(&mut self, at: Pointers<L>, items: usize, cols: usize) {
+        let Direct { blocking, block: whole, summed, .. } = self.direct;
+        let mut block = *whole;
+        for term in 0..summed.len {
+            for depth in blocks(0..whole.depth, blocking.depth, 0) {
+                let first = term == 0 && depth.start == 0;
+                let last = term + 1 == summed.len && depth.end == whole.depth;
+                let mut at = at.advanced(&summed.strides, term).advanced(&whole.step, depth.start);
+                (block.depth, block.finish) = (depth.len(), whole.finish.of_block(first, last));
+                if !first {
+                    at.input = at.c;
+                    (block.row.input, block.col.input) = (whole.row.c, whole.col.c);
+                    block.item.input = whole.item.c;
+                }
+                // SAFETY: the block is a piece of the caller's run, no deeper than the buffers
+                // were made for. C is read only after the first block wrote it.
+                unsafe { self.run_slab(&block, at, items, cols) };
+            }
+        }
+    }
+
+    /// Multiplies one block along k, a block of columns at a time.
+    ///
+    /// # Safety
+    /// As [`Self::run_span`], for this block.
+    #[inline(always)]
+    unsafe fn run_slab(&mut self, block: &Block<L>, at: Pointers<L>, items: usize, cols: usize) {
+        let direct = self.direct;
+        for cols in blocks(0..cols, direct.blocking.cols, direct.col_grain()) {
+            let at = at.advanced(&block.col, cols.start);
+            // SAFETY: these are some of the block's columns, few enough for the buffer.
+            unsafe {
+                if direct.blocking.method == Method::PackedTiles {
+                    self.pack_b(block, at.b, items, cols.len());
+                    let mut on_copy = *block;
+                    panels::read_copy(direct.table, &mut on_copy, cols.len());
+                    self.multiply(&on_copy, Pointers { b: self.b_buffer, ..at }, items, cols.len());
+                } else {
+                    self.multiply(block, at, items, cols.len());
                 }
             }
         }

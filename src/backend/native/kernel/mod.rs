@@ -57,6 +57,8 @@ pub(crate) struct Ahead {
     pub c: isize,
     /// Whether tiles ask for rows of A and C too, which costs a shallow one more than it gains.
     pub rows: bool,
+    /// With `rows`, how many cache lines of each row of A a tile asks for.
+    pub a_lines: usize,
     /// With `rows`, how many rows of B they ask for with each row of C.
     pub b_rows: usize,
 }

@@ -107,9 +107,17 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize, const HALVES: bool, const
     ) {
         if block.ahead.rows {
             // The tiles of a row of C between them reach along the same rows of A and of B.
-            let next_a = a.wrapping_offset(block.ahead.a).wrapping_add(corner.col);
+            let (lines, line) = (block.ahead.a_lines, CACHE_LINE / size_of::<S::Lane>());
+            let mut next_a = a
+                .wrapping_offset(block.ahead.a)
+                .wrapping_add(corner.col / (VECTORS * S::LANES) * lines * line);
+            for _ in 0..lines {
+                for row in 0..ROWS {
+                    prefetch(advance(next_a, block.row.a, row));
+                }
+                next_a = opaque(next_a.wrapping_add(line));
+            }
             for row in 0..ROWS {
-                prefetch(advance(next_a, block.row.a, row));
                 Self::prefetch_row(advance(c.wrapping_offset(block.ahead.c), block.row.c, row));
             }
             let share = block.ahead.b_rows;
