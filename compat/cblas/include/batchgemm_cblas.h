@@ -6,7 +6,9 @@
  * - With beta zero, C is not read. With alpha or k zero, A and B are not read and may be null.
  * - No C may overlap another C, or any A or B, of the same call.
  * - A bad argument goes to the program's cblas_xerbla, or else to standard error, and the call
- *   returns without having written anything.
+ *   returns without having written anything. The handler must have Netlib's signature,
+ *       void cblas_xerbla(int position, const char *routine, const char *format, ...);
+ *   MKL's own takes the routine first; it is recognised, and not called.
  * - Any number of threads may call at once. BATCHGEMM_NUM_THREADS caps the threads of each call.
  *
  * A program that uses a cblas.h too includes that one first.
@@ -43,7 +45,13 @@ void cblas_zgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE tr
 #endif
 
 /* Groups of products, in no particular order. The arrays a, b and c have an entry for each product,
- * group after group. Every other array has an entry for each group. */
+ * group after group. Every other array has an entry for each group.
+ *
+ * These pointers may be null, and no others:
+ * - every array, if group_count is zero;
+ * - the arrays a, b and c, if every group has zero for its size, m or n;
+ * - a group's entries in a, b and c, if its m or n is zero;
+ * - a group's entries in a and b (but not the arrays), if its alpha or k is zero. */
 void cblas_sgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
     const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const float *alpha,
     const float **a, const int *lda, const float **b, const int *ldb, const float *beta, float **c,

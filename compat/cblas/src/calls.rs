@@ -78,7 +78,8 @@ pub(crate) unsafe fn grouped<T: Element<Scalar = T>>(
 ) -> Result<(), Fault> {
     is_row_major(layout)?;
     let group_count = at_least("group_count", group_count, 0)?;
-    let mut groups = Vec::with_capacity(group_count);
+    // No room is reserved: until the arrays have passed, `group_count` may be anything.
+    let mut groups = Vec::new();
     let mut first = 0;
     for index in 0..group_count {
         let in_group = |fault: Fault| fault.in_group(index);

@@ -13,6 +13,8 @@ pub(crate) fn options() -> Options {
         sync::atomic::{AtomicBool, Ordering},
     };
 
+    use batchgemm::raw;
+
     type Handler = Option<extern "C" fn()>;
     unsafe extern "C" {
         safe fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> c_int;
@@ -21,13 +23,20 @@ pub(crate) fn options() -> Options {
     static WATCHING: AtomicBool = AtomicBool::new(false);
     static FORKED: AtomicBool = AtomicBool::new(false);
 
+    /// The first product of a process reads the environment under a lock, which a child must not
+    /// inherit held. An empty one waits for that to end.
+    extern "C" fn await_settings() {
+        // SAFETY: there are no matrices.
+        unsafe { raw::gemm_batch::<f32>(Options::new().threads(1), &[]) }
+    }
+
     extern "C" fn note_fork() {
         FORKED.store(true, Ordering::Relaxed);
     }
 
     // Not a `Once`, which a fork could catch locked. Two threads that both register do no harm.
     if !WATCHING.load(Ordering::Acquire) {
-        if pthread_atfork(None, None, Some(note_fork)) != 0 {
+        if pthread_atfork(Some(await_settings), None, Some(note_fork)) != 0 {
             return Options::new().threads(1);
         }
         WATCHING.store(true, Ordering::Release);

@@ -47,7 +47,10 @@ pub(crate) fn gemm_position(position: c_int, layout: c_int) -> c_int {
 /// exports its `cblas_xerbla` only if a library that it links refers to it.
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod program {
-    use std::ffi::c_int;
+    use std::{
+        ffi::{c_int, c_void},
+        ptr,
+    };
 
     use super::Xerbla;
 
@@ -56,26 +59,43 @@ mod program {
     struct Symbols {
         xerbla: Option<Xerbla>,
         row_major_flag: *const c_int,
+        /// A symbol that MKL alone defines, beside its `cblas_xerbla`.
+        mkl_marker: *const c_void,
     }
 
     std::arch::global_asm!(
-        ".weak cblas_xerbla, RowMajorStrg",
+        ".weak cblas_xerbla, RowMajorStrg, cblas_xerbla_malloc_error",
         ".pushsection .data.rel.ro.batchgemm_program, \"aw\"",
         ".balign 8",
         ".globl batchgemm_program",
         ".hidden batchgemm_program",
-        "batchgemm_program: .quad cblas_xerbla, RowMajorStrg",
+        "batchgemm_program: .quad cblas_xerbla, RowMajorStrg, cblas_xerbla_malloc_error",
         ".popsection",
     );
 
-    // SAFETY: the assembly above defines it as these two addresses, which the loader fills in.
+    // SAFETY: the assembly above defines it as these three addresses, which the loader fills in.
     unsafe extern "C" {
         #[link_name = "batchgemm_program"]
         safe static SYMBOLS: Symbols;
     }
 
+    /// The handler, unless it is MKL's, which takes the routine first and the position second.
     pub fn xerbla() -> Option<Xerbla> {
-        SYMBOLS.xerbla
+        let marker = SYMBOLS.mkl_marker;
+        let is_mkl = |address| !marker.is_null() && object_of(address) == object_of(marker);
+        SYMBOLS.xerbla.filter(|&xerbla| !is_mkl(xerbla as *const c_void))
+    }
+
+    /// Where the executable or library that holds `address` is loaded: null in a static program.
+    fn object_of(address: *const c_void) -> *const c_void {
+        /// `Dl_info`: the object's name and address, then the symbol's.
+        type Info = [*const c_void; 4];
+        unsafe extern "C" {
+            safe fn dladdr(address: *const c_void, info: &mut Info) -> c_int;
+        }
+
+        let mut info = [ptr::null(); 4];
+        if dladdr(address, &mut info) == 0 { ptr::null() } else { info[1] }
     }
 
     pub fn exchanges_positions() -> bool {

@@ -1,5 +1,6 @@
 /* A bad argument reaches the program's handler with its position, and nothing is written.
  * With -DNO_HANDLER the reports go to standard error, where the script reads them. */
+#include <limits.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -58,6 +59,19 @@ static void grouped(int count, int size, CBLAS_TRANSPOSE op, int ldb, float *las
                       ldbs, beta, outputs, two, count, sizes);
 }
 
+static void without_arrays(int count) {
+    cblas_sgemm_batch(CblasRowMajor, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
+                      NULL, NULL, NULL, count, NULL);
+}
+
+static void one_group(int size, int m, float alpha, const float **factors, float **outputs) {
+    const CBLAS_TRANSPOSE op = NO;
+    const int one = 1;
+    const float beta = 2;
+    cblas_sgemm_batch(CblasRowMajor, &op, &op, &m, &one, &one, &alpha, factors, &one, factors, &one,
+                      &beta, outputs, &one, 1, &size);
+}
+
 int main(void) {
     REFUSED(single(-1, 2, x), 4, "cblas_sgemm: m is -1, but must be at least 0");
     REFUSED(single(2, 1, x), 9, "cblas_sgemm: lda is 1, but must be at least 2");
@@ -79,6 +93,18 @@ int main(void) {
     REFUSED(grouped(-1, 1, NO, 2, c + 4), 15, GROUPED "group_count is -1, but must be at least 0");
     REFUSED(grouped(2, -3, NO, 2, c + 4), 16,
             GROUPED "group_size of group 1 is -3, but must be at least 0");
+    REFUSED(without_arrays(INT_MAX), 16, GROUPED "group_size is null");
+
+    /* The null pointers that the header allows. */
+    const float *no_factor[] = {NULL};
+    float scaled = 3, *output[] = {&scaled}, *no_output[] = {NULL};
+    without_arrays(0);
+    one_group(0, 1, 1, NULL, NULL);
+    one_group(1, 0, 1, NULL, NULL);
+    one_group(1, 0, 1, no_factor, no_output);
+    one_group(1, 1, 0, no_factor, output);
+    CHECK(scaled == 6);
+    REFUSED(one_group(1, 1, 0, NULL, output), 8, GROUPED "a of group 0 is null");
 
     /* Without the fault, the same calls compute. */
     grouped(2, 1, NO, 2, c + 4);
