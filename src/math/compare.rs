@@ -1,4 +1,4 @@
-//! Equality and near-equality of tensors: the shapes are equal, and so is each pair of elements.
+//! Near-equality of tensors: the shapes are equal, and each pair of elements is near.
 
 use approx::{AbsDiffEq, RelativeEq, UlpsEq};
 
@@ -6,13 +6,6 @@ use crate::view::{Tensor, TensorRef};
 
 fn all_pairs<T>(x: TensorRef<'_, T>, y: TensorRef<'_, T>, agree: impl Fn(&T, &T) -> bool) -> bool {
     x.shape() == y.shape() && x.iter().zip(y.iter()).all(|(x, y)| agree(x, y))
-}
-
-/// Compares shapes and elements, whatever the strides. `approx`'s traits build on it.
-impl<T: PartialEq> PartialEq for TensorRef<'_, T> {
-    fn eq(&self, other: &Self) -> bool {
-        all_pairs(*self, *other, T::eq)
-    }
 }
 
 /// Implements `approx`'s traits for a type, given the way from a reference to its view.

@@ -224,6 +224,23 @@ impl<'a, T> TensorRef<'a, T> {
     }
 }
 
+/// Compares shapes and elements, whatever the strides.
+///
+/// ```
+/// use batchgemm::TensorRef;
+///
+/// let x = TensorRef::new(&[1, 2, 3, 4], &[2, 2])?;
+/// assert_eq!(x.transposed(), TensorRef::new(&[1, 3, 2, 4], &[2, 2])?);
+/// assert_ne!(x.transposed(), x);
+/// assert_ne!(x.reshaped(&[4])?, x);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+impl<T: PartialEq> PartialEq for TensorRef<'_, T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape() == other.shape() && self.iter().eq(other.iter())
+    }
+}
+
 impl<T> fmt::Debug for TensorRef<'_, T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.geometry.describe("TensorRef", formatter)
