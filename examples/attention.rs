@@ -91,6 +91,6 @@ pub(crate) fn main() -> Result<(), Error> {
     };
 
     let y = layer.apply(part(4, &[2, 24, model])?)?;
-    println!("shape {:?}, norm {}", y.shape(), math::norm(y.view(), 2.0).item()?);
+    println!("shape {:?}, norm {}", y.shape(), math::norm(&y, 2.0).item()?);
     Ok(())
 }

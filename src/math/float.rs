@@ -26,7 +26,7 @@ use crate::{
 /// # Ok::<(), Error>(())
 /// ```
 #[expect(private_bounds, reason = "the private supertrait is the seal")]
-pub trait Float: Element<Scalar = Self> + Compiled {}
+pub trait Float: Element + Compiled {}
 
 type Map<T> = fn(Function<T>, &[Input<'_, T>; 2], TensorMut<'_, T>, Settings) -> Result<(), Error>;
 type Reduce<T> =

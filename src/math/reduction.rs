@@ -11,6 +11,31 @@ use crate::{
     view::{MAX_RANK, Tensor, TensorMut, TensorRef, validate},
 };
 
+/// The argument of a reduction: a [`TensorRef`] or a [`&Tensor`](Tensor).
+///
+/// ```
+/// use batchgemm::{TensorRef, math};
+///
+/// let x = TensorRef::new(&[1.0, 2.0], &[2])?;
+/// let doubled = math::mul(2.0, x).eval()?;
+/// assert_eq!((math::sum(x).item()?, math::sum(&doubled).item()?), (3.0, 6.0));
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Elements<'a, T>(TensorRef<'a, T>);
+
+impl<'a, T: Float> From<TensorRef<'a, T>> for Elements<'a, T> {
+    fn from(view: TensorRef<'a, T>) -> Self {
+        Self(view)
+    }
+}
+
+impl<'a, T: Float> From<&'a Tensor<T>> for Elements<'a, T> {
+    fn from(tensor: &'a Tensor<T>) -> Self {
+        Self(tensor.view())
+    }
+}
+
 /// What [`sum`], [`max`] and their kin return: a reduction over all elements, or
 /// [along one axis](Self::along). Nothing is checked or computed until it is told where its
 /// result goes.
@@ -35,18 +60,20 @@ pub struct Reduction<'a, T> {
     statistic: Statistic,
     x: TensorRef<'a, T>,
     axis: Option<usize>,
+    several_axes: bool,
     keep_dims: bool,
     options: Options,
 }
 
 impl<'a, T: Float> Reduction<'a, T> {
-    fn new(statistic: Statistic, x: TensorRef<'a, T>) -> Self {
-        Self { statistic, x, axis: None, keep_dims: false, options: Options::new() }
+    fn new(statistic: Statistic, Elements(x): Elements<'a, T>) -> Self {
+        let options = Options::new();
+        Self { statistic, x, axis: None, several_axes: false, keep_dims: false, options }
     }
 
-    /// Reduces only `axis`, in place of all axes or of one that was named before.
+    /// Reduces only `axis`, in place of all axes. A second call makes the reduction an error.
     pub fn along(self, axis: usize) -> Self {
-        Self { axis: Some(axis), ..self }
+        Self { axis: Some(axis), several_axes: self.axis.is_some(), ..self }
     }
 
     /// Leaves each reduced axis in the result, with length one, so that the result broadcasts
@@ -63,9 +90,9 @@ impl<'a, T: Float> Reduction<'a, T> {
     /// Computes the result into `out`, which has exactly its shape.
     ///
     /// # Errors
-    /// If there is no such axis, `out` has another shape, a maximum or minimum is asked of no
-    /// elements, the order of a norm is negative or NaN, or a setting is bad or not available.
-    /// Nothing is then written.
+    /// If there is no such axis, more than one was named, `out` has another shape, a maximum or
+    /// minimum is asked of no elements, the order of a norm is negative or NaN, or a setting is bad
+    /// or not available. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
         let settings = Settings::new(self.options)?;
         let (shape, rank) = self.shape()?;
@@ -99,6 +126,10 @@ impl<'a, T: Float> Reduction<'a, T> {
 
     /// The shape of the result, and its rank.
     fn shape(&self) -> Result<([usize; MAX_RANK], usize), Error> {
+        if self.several_axes {
+            let reason = "`along` was called twice, but a reduction takes one axis or all";
+            return Err(Error::Unsupported { reason });
+        }
         let (mut shape, rank) = (reduced_shape(self.x, self.axis)?, self.x.shape().len());
         Ok(match self.axis {
             _ if self.keep_dims => (shape, rank),
@@ -119,11 +150,14 @@ impl<'a, T: Float> Reduction<'a, T> {
 /// assert_eq!(math::sum(x).item()?, 4.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn sum<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
-    Reduction::new(Statistic::Sum, x)
+pub fn sum<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+    Reduction::new(Statistic::Sum, x.into())
 }
 
-/// The product: one for no elements. It is formed in `f64`, and rounded at the end.
+/// The product: one for no elements.
+///
+/// It is formed in `f64` with the exponent kept apart, and rounded at the end. So it overflows or
+/// vanishes only if the product itself does, in whatever order the factors come.
 ///
 /// ```
 /// # use batchgemm::{TensorRef, math};
@@ -131,8 +165,8 @@ pub fn sum<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
 /// assert_eq!(math::prod(x.sliced(0, 2..)?).item()?, -20.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn prod<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
-    Reduction::new(Statistic::Product, x)
+pub fn prod<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+    Reduction::new(Statistic::Product, x.into())
 }
 
 /// The [`sum`] divided by the number of elements: NaN for none.
@@ -143,8 +177,8 @@ pub fn prod<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
 /// assert_eq!(math::mean(x).item()?, 1.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn mean<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
-    Reduction::new(Statistic::Mean, x)
+pub fn mean<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+    Reduction::new(Statistic::Mean, x.into())
 }
 
 /// The greatest element, or NaN if any is. For no elements it is an error.
@@ -155,8 +189,8 @@ pub fn mean<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
 /// assert_eq!(math::max(x).item()?, 5.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn max<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
-    Reduction::new(Statistic::Max, x)
+pub fn max<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+    Reduction::new(Statistic::Max, x.into())
 }
 
 /// The least element, or NaN if any is. For no elements it is an error.
@@ -167,14 +201,17 @@ pub fn max<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
 /// assert_eq!(math::min(x).item()?, -4.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn min<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
-    Reduction::new(Statistic::Min, x)
+pub fn min<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+    Reduction::new(Statistic::Min, x.into())
 }
 
 /// The vector norm `(Σ |x|^p)^(1/p)`: zero for no elements.
 ///
 /// With `p` zero it counts the elements that are not zero, NaN among them, and with `p` infinite
 /// it is the greatest magnitude. It overflows or vanishes only if the norm itself does.
+///
+/// For `p` between zero and one the root magnifies rounding: the relative error is about
+/// `f64::EPSILON / p`, and no digit is left once `p` is as small as `f64::EPSILON`.
 ///
 /// ```
 /// # use batchgemm::{TensorRef, math};
@@ -184,6 +221,6 @@ pub fn min<T: Float>(x: TensorRef<'_, T>) -> Reduction<'_, T> {
 /// assert_eq!(math::norm(x, f32::INFINITY).item()?, 4.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn norm<T: Float>(x: TensorRef<'_, T>, p: T) -> Reduction<'_, T> {
-    Reduction::new(Statistic::Norm(T::to_double(p)), x)
+pub fn norm<'a, T: Float>(x: impl Into<Elements<'a, T>>, p: T) -> Reduction<'a, T> {
+    Reduction::new(Statistic::Norm(T::to_double(p)), x.into())
 }

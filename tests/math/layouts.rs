@@ -166,8 +166,10 @@ fn threads_change_no_bit<T: Real>() -> Result<(), Error> {
                 let shared = call(x.into()).options(options.threads(5)).eval()?;
                 assert_within(0, shared.as_slice(), serial.as_slice(), (name, shape));
             }
+            let near_one = math::add_scaled(T::one(), T::of(1e-3), x).eval()?;
+            let product = math::prod(&near_one);
             for axis in [None, Some(1), Some(2)] {
-                for reduction in [math::sum(x), math::max(x), math::norm(x, T::of(2.0))] {
+                for reduction in [math::sum(x), math::max(x), math::norm(x, T::of(2.0)), product] {
                     let run =
                         |threads| along(reduction, axis).options(options.threads(threads)).eval();
                     let serial = run(1)?;

@@ -8,7 +8,7 @@ for_both_types!(
     nan_propagates_from_any_place,
     empty_lines_give_the_identity,
     norms_span_the_whole_range,
-    products_keep_their_factors_together,
+    products_stay_in_range_on_the_way,
     instruction_sets_change_no_bit,
 );
 
@@ -82,9 +82,28 @@ fn norms_span_the_whole_range<T: Real>() -> Result<(), Error> {
     Ok(())
 }
 
-fn products_keep_their_factors_together<T: Real>() -> Result<(), Error> {
-    let factors = [T::of(2_f64.powi(100)), T::of(2_f64.powi(-100))].repeat(5000);
-    assert_eq!(math::prod(vector(&factors)).item()?, T::one());
+fn products_stay_in_range_on_the_way<T: Real>() -> Result<(), Error> {
+    let (big, small) = (T::of(2_f64.powi(100)), T::of(2_f64.powi(-100)));
+    let (least, most) = (T::min_positive_value() * T::epsilon(), T::max_value());
+    let there_and_back = |middle| [vec![big; 600], vec![middle], vec![small; 600]].concat();
+    let mut cases = vec![
+        ((0..700).map(|x| T::of(x.into())).collect(), T::zero()),
+        ([big, small].repeat(5000), T::one()),
+        (vec![-big; 601], T::neg_infinity()),
+        (vec![-small; 601], T::neg_zero()),
+        (vec![T::zero(), big, T::infinity()], T::nan()),
+    ];
+    let middles = [T::of(-0.3), least, least * T::of(3.0), most, T::neg_zero(), T::infinity()];
+    cases.extend(middles.map(|middle| (there_and_back(middle), middle)));
+    for (case, (mut factors, product)) in cases.into_iter().enumerate() {
+        for _ in 0..2 {
+            factors.reverse();
+            assert_within(0, &[math::prod(vector(&factors)).item()?], &[product], case);
+            let columns: Vec<T> = factors.iter().flat_map(|&x| [x; 8]).collect();
+            let abreast = math::prod(TensorRef::new(&columns, &[factors.len(), 8])?).along(0);
+            assert_within(0, abreast.eval()?.as_slice(), &[product; 8], case);
+        }
+    }
     Ok(())
 }
 

@@ -49,6 +49,16 @@ fn a_bad_axis_or_output() {
 }
 
 #[test]
+fn a_second_axis() {
+    for second in [0, 1] {
+        let sum = math::sum(ones(&[2, 2])).along(0).along(second);
+        assert!(refused(&[2], |out| sum.write_to(out)).contains("twice"));
+        assert!(matches!(sum.eval(), Err(Error::Unsupported { .. })));
+        assert!(matches!(sum.item(), Err(Error::Unsupported { .. })));
+    }
+}
+
+#[test]
 fn the_extremes_of_nothing() {
     let message = "axis 1 of shape [2, 0] is empty, so it has no maximum or minimum";
     for extreme in [math::max(ones(&[2, 0])), math::min(ones(&[2, 0]))] {

@@ -147,11 +147,11 @@ pub fn statistics<T: Real>() -> [Statistic<T>; 11] {
         x.iter().map(|x| x.abs().powf(p)).sum::<f64>().powf(1.0 / p)
     }
     [
-        ("sum", math::sum, |x| x.iter().sum()),
-        ("prod", math::prod, |x| x.iter().product()),
-        ("mean", math::mean, |x| x.iter().sum::<f64>() / x.len() as f64),
-        ("max", math::max, |x| x.iter().copied().fold(f64::MIN, f64::max)),
-        ("min", math::min, |x| x.iter().copied().fold(f64::MAX, f64::min)),
+        ("sum", |x| math::sum(x), |x| x.iter().sum()),
+        ("prod", |x| math::prod(x), |x| x.iter().product()),
+        ("mean", |x| math::mean(x), |x| x.iter().sum::<f64>() / x.len() as f64),
+        ("max", |x| math::max(x), |x| x.iter().copied().fold(f64::MIN, f64::max)),
+        ("min", |x| math::min(x), |x| x.iter().copied().fold(f64::MAX, f64::min)),
         ("norm 0", |x| math::norm(x, T::zero()), |x| x.iter().filter(|&&x| x != 0.0).count() as _),
         ("norm 0.5", |x| math::norm(x, T::of(0.5)), |x| norm(x, 0.5)),
         ("norm 1", |x| math::norm(x, T::one()), |x| norm(x, 1.0)),

@@ -8,11 +8,10 @@ use super::{
     target::Body,
 };
 
-/// A term for each element, and a way to merge two terms. All but four are sums.
+/// A term for each element, and a way to merge two terms. All but three are sums.
 #[derive(Clone, Copy)]
 pub(crate) enum Fold {
     Sum,
-    Product,
     Max,
     Min,
     MaxMagnitude,
@@ -30,7 +29,6 @@ impl Fold {
     #[inline(always)]
     pub fn identity(self) -> f64 {
         match self {
-            Self::Product => 1.0,
             Self::Max => f64::NEG_INFINITY,
             Self::Min => f64::INFINITY,
             _ => 0.0,
@@ -40,7 +38,6 @@ impl Fold {
     #[inline(always)]
     pub fn merge(self, left: f64, right: f64) -> f64 {
         match self {
-            Self::Product => left * right,
             Self::Max | Self::MaxMagnitude => maximum(left, right),
             Self::Min => minimum(left, right),
             _ => left + right,
@@ -62,7 +59,6 @@ impl<T: Lane> Body for Pass<'_, T> {
         // Each arm knows its fold, so its loop is compiled without the `match` in `merge`.
         match self.fold {
             Fold::Sum => self.over(Fold::Sum, |x, _| x),
-            Fold::Product => self.over(Fold::Product, |x, _| x),
             Fold::Max => self.over(Fold::Max, |x, _| x),
             Fold::Min => self.over(Fold::Min, |x, _| x),
             Fold::MaxMagnitude => self.over(Fold::Max, |x, _| x.abs()),
@@ -85,11 +81,7 @@ impl<T: Lane> Pass<'_, T> {
             }
             return;
         };
-        // Factors stay in order: of 2, ½, 2, ½ and so on, one lane would overflow and one vanish.
-        let (groups, rest) = match fold {
-            Fold::Product => (&[][..], self.values),
-            _ => self.values.as_chunks::<LANES>(),
-        };
+        let (groups, rest) = self.values.as_chunks::<LANES>();
         let mut lanes = [fold.identity(); LANES];
         for group in groups {
             for lane in 0..LANES {

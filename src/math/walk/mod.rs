@@ -5,6 +5,7 @@
 
 mod cursor;
 mod map;
+mod product;
 mod reduce;
 mod statistic;
 

@@ -1,4 +1,4 @@
-//! Reduces each line of a tensor to one value, pairwise and in `f64`.
+//! Reduces each line of a tensor to one value in `f64`: products in order, the rest pairwise.
 
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use super::{
     Origin, Statistic, TASK,
     cursor::{BLOCK, Cursor, Stage, Walk},
+    product::RunningProduct,
 };
 use crate::{
     error::{Error, Operand},
@@ -105,7 +106,8 @@ impl<T: Lane> Job<T> {
         let lines = self.starts.count();
         let tile_size = self.len.saturating_mul(WIDTH.min(lines)).max(1);
         let few = lines.div_ceil(WIDTH) < 4 * threads && tile_size >= threads * 4 * TASK;
-        let (among, within) = if few { (1, threads) } else { (threads, 1) };
+        let cut = few && self.statistic != Statistic::Product;
+        let (among, within) = if cut { (1, threads) } else { (threads, 1) };
         let step = WIDTH * TASK.div_ceil(tile_size);
         threads::spread(among, lines.div_ceil(step), &|task| {
             // SAFETY: the ranges of the tasks are disjoint, and not empty.
@@ -120,13 +122,39 @@ impl<T: Lane> Job<T> {
         let mut results = self.results.cursor(lines.start);
         for first in lines.clone().step_by(WIDTH) {
             tile.width = WIDTH.min(lines.end - first);
-            let values = self.statistic.evaluate::<WIDTH>(tile.width, self.len, |fold, scales| {
-                self.fold(fold, &tile, scales, threads)
-            });
+            let values = self.statistic.evaluate::<WIDTH>(
+                tile.width,
+                self.len,
+                |fold, scales| self.fold(fold, &tile, scales, threads),
+                || self.multiply(&tile),
+            );
             // SAFETY: the caller's promise.
             unsafe { results.write(self.out.0, tile.width, |line| T::narrow(values[line])) };
             tile.starts.skip(tile.width);
         }
+    }
+
+    /// The product of each line of a tile.
+    fn multiply<const WIDTH: usize>(&self, tile: &Tile<'_>) -> [f64; WIDTH] {
+        let (x, mut products) = (self.x.0, [RunningProduct::ONE; WIDTH]);
+        let (mut line, mut stage) = (self.line.cursor(0), Stage::new());
+        if WIDTH == 1 {
+            for done in (0..self.len).step_by(BLOCK) {
+                let len = BLOCK.min(self.len - done);
+                // SAFETY: these are at most a block of the elements of the tile's line.
+                let values = unsafe { line.slice(x.offset(tile.starts.offset()), len, &mut stage) };
+                products[0] = values.iter().fold(products[0], |so_far, &x| so_far.times(x.into()));
+            }
+        } else {
+            for _ in 0..self.len {
+                // SAFETY: `line` has an element left.
+                let values = unsafe { self.next_across(tile, &mut line, &mut stage) };
+                for (product, &x) in products.iter_mut().zip(values) {
+                    *product = product.times(x.into());
+                }
+            }
+        }
+        products.map(RunningProduct::rounded)
     }
 
     /// Folds the lines of a tile from end to end.
@@ -176,15 +204,29 @@ impl<T: Lane> Job<T> {
                 return sums;
             }
             for _ in 0..len {
-                // SAFETY: this is one element of each line of the tile, and so at most a block.
-                let values = unsafe {
-                    tile.starts.clone().slice(x.offset(line.offset()), tile.width, &mut stage)
-                };
+                // SAFETY: `line` has an element left.
+                let values = unsafe { self.next_across(tile, &mut line, &mut stage) };
                 self.kernels.fold(fold, values, scales, &mut sums[..tile.width]);
-                line.skip(1);
             }
             sums
         })
+    }
+
+    /// The next element of each line of a tile.
+    ///
+    /// # Safety
+    /// `line` must be a cursor of `self.line` that has an element left.
+    #[inline(always)]
+    unsafe fn next_across<'a>(
+        &self,
+        tile: &Tile<'_>,
+        line: &mut Cursor<'_>,
+        stage: &'a mut Stage<T>,
+    ) -> &'a [T] {
+        let offset = line.offset();
+        line.skip(1);
+        // SAFETY: this is one element of each line of the tile, and so at most a block.
+        unsafe { tile.starts.clone().slice(self.x.0.offset(offset), tile.width, stage) }
     }
 }
 

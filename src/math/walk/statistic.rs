@@ -32,13 +32,15 @@ impl Statistic {
         }
     }
 
-    /// Its value for `width` lines of `len` elements. `fold` folds them, given a scale for each.
+    /// Its value for `width` lines of `len` elements. `fold` folds them, given a scale for each,
+    /// and `multiply` gives their products.
     #[inline]
     pub(super) fn evaluate<const WIDTH: usize>(
         self,
         width: usize,
         len: usize,
         fold: impl Fn(Fold, &[f64; WIDTH]) -> [f64; WIDTH],
+        multiply: impl FnOnce() -> [f64; WIDTH],
     ) -> [f64; WIDTH] {
         let plain = |kind| fold(kind, &[1.0; WIDTH]);
         // With the largest element scaled to one, no power overflows or vanishes unless the norm
@@ -54,7 +56,7 @@ impl Statistic {
         };
         match self {
             Self::Sum => plain(Fold::Sum),
-            Self::Product => plain(Fold::Product),
+            Self::Product => multiply(),
             Self::Mean => plain(Fold::Sum).map(|sum| sum / len as f64),
             Self::Max => plain(Fold::Max),
             Self::Min => plain(Fold::Min),
