@@ -154,6 +154,7 @@ fn views() -> Outcome {
     assert_eq!(owned.view_mut().shape(), [2, 1]);
     assert_eq!((owned.shape(), owned.as_slice()), (owned.view().shape(), &[0.0; 2][..]));
     assert_eq!(owned.clone(), owned);
+    assert_eq!(TensorRef::from(&owned), owned.view());
     assert_eq!(owned.into_vec(), [0.0; 2]);
     Ok(())
 }
@@ -349,5 +350,6 @@ fn math() -> Outcome {
     assert_eq!(data, [1.0]);
     approx::assert_relative_eq!(math::sum(x).keep_dims().eval()?, math::neg(&owned).eval()?);
     approx::assert_abs_diff_eq!(p, p);
+    assert_eq!(math::sum(&owned).item()?, -4.0);
     Ok(())
 }

@@ -59,4 +59,4 @@ pub use functions::{
     add, add_scaled, div, exp, log, log1p, maximum, minimum, mul, neg, pow, sqrt, sub, sub_scaled,
     tanh,
 };
-pub use reduction::{Elements, Reduction, max, mean, min, norm, prod, sum};
+pub use reduction::{Reduction, max, mean, min, norm, prod, sum};

@@ -11,31 +11,6 @@ use crate::{
     view::{MAX_RANK, Tensor, TensorMut, TensorRef, validate},
 };
 
-/// The argument of a reduction: a [`TensorRef`] or a [`&Tensor`](Tensor).
-///
-/// ```
-/// use batchgemm::{TensorRef, math};
-///
-/// let x = TensorRef::new(&[1.0, 2.0], &[2])?;
-/// let doubled = math::mul(2.0, x).eval()?;
-/// assert_eq!((math::sum(x).item()?, math::sum(&doubled).item()?), (3.0, 6.0));
-/// # Ok::<(), batchgemm::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct Elements<'a, T>(TensorRef<'a, T>);
-
-impl<'a, T: Float> From<TensorRef<'a, T>> for Elements<'a, T> {
-    fn from(view: TensorRef<'a, T>) -> Self {
-        Self(view)
-    }
-}
-
-impl<'a, T: Float> From<&'a Tensor<T>> for Elements<'a, T> {
-    fn from(tensor: &'a Tensor<T>) -> Self {
-        Self(tensor.view())
-    }
-}
-
 /// What [`sum`], [`max`] and their kin return: a reduction over all elements, or
 /// [along one axis](Self::along). Nothing is checked or computed until it is told where its
 /// result goes.
@@ -66,7 +41,7 @@ pub struct Reduction<'a, T> {
 }
 
 impl<'a, T: Float> Reduction<'a, T> {
-    fn new(statistic: Statistic, Elements(x): Elements<'a, T>) -> Self {
+    fn new(statistic: Statistic, x: TensorRef<'a, T>) -> Self {
         let options = Options::new();
         Self { statistic, x, axis: None, several_axes: false, keep_dims: false, options }
     }
@@ -150,7 +125,7 @@ impl<'a, T: Float> Reduction<'a, T> {
 /// assert_eq!(math::sum(x).item()?, 4.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn sum<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+pub fn sum<'a, T: Float>(x: impl Into<TensorRef<'a, T>>) -> Reduction<'a, T> {
     Reduction::new(Statistic::Sum, x.into())
 }
 
@@ -165,7 +140,7 @@ pub fn sum<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
 /// assert_eq!(math::prod(x.sliced(0, 2..)?).item()?, -20.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn prod<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+pub fn prod<'a, T: Float>(x: impl Into<TensorRef<'a, T>>) -> Reduction<'a, T> {
     Reduction::new(Statistic::Product, x.into())
 }
 
@@ -177,7 +152,7 @@ pub fn prod<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
 /// assert_eq!(math::mean(x).item()?, 1.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn mean<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+pub fn mean<'a, T: Float>(x: impl Into<TensorRef<'a, T>>) -> Reduction<'a, T> {
     Reduction::new(Statistic::Mean, x.into())
 }
 
@@ -189,7 +164,7 @@ pub fn mean<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
 /// assert_eq!(math::max(x).item()?, 5.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn max<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+pub fn max<'a, T: Float>(x: impl Into<TensorRef<'a, T>>) -> Reduction<'a, T> {
     Reduction::new(Statistic::Max, x.into())
 }
 
@@ -201,7 +176,7 @@ pub fn max<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
 /// assert_eq!(math::min(x).item()?, -4.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn min<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
+pub fn min<'a, T: Float>(x: impl Into<TensorRef<'a, T>>) -> Reduction<'a, T> {
     Reduction::new(Statistic::Min, x.into())
 }
 
@@ -221,6 +196,6 @@ pub fn min<'a, T: Float>(x: impl Into<Elements<'a, T>>) -> Reduction<'a, T> {
 /// assert_eq!(math::norm(x, f32::INFINITY).item()?, 4.0);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn norm<'a, T: Float>(x: impl Into<Elements<'a, T>>, p: T) -> Reduction<'a, T> {
+pub fn norm<'a, T: Float>(x: impl Into<TensorRef<'a, T>>, p: T) -> Reduction<'a, T> {
     Reduction::new(Statistic::Norm(T::to_double(p)), x.into())
 }

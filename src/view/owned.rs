@@ -77,6 +77,12 @@ impl<T> Tensor<T> {
     }
 }
 
+impl<'a, T> From<&'a Tensor<T>> for TensorRef<'a, T> {
+    fn from(tensor: &'a Tensor<T>) -> Self {
+        tensor.view()
+    }
+}
+
 impl<T: fmt::Debug> fmt::Debug for Tensor<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
