@@ -48,12 +48,11 @@ impl<S: TwoQuads> Square2<S> {
         let item = &block.item;
         // SAFETY: each quad is one matrix of one of the items. A last, odd one fills both quads.
         unsafe {
-            let adjacent = if [item.a, item.b, item.c] == [4; 3] { items / 2 } else { 0 };
-            for pair in 0..adjacent {
-                let product = Self::product(S::load(a.add(8 * pair)), S::load(b.add(8 * pair)));
-                finish.store([product], c.add(8 * pair), WHOLE);
+            let adjacent = if item.a == 4 && item.b == 4 && item.c == 4 { items / 2 } else { 0 };
+            for _ in 0..adjacent {
+                finish.store([Self::product(S::load(a), S::load(b))], c, WHOLE);
+                (a, b, c) = (opaque(a.add(8)), opaque(b.add(8)), opaque(c.add(8)));
             }
-            (a, b, c) = (a.add(8 * adjacent), b.add(8 * adjacent), c.add(8 * adjacent));
             for _ in adjacent..items / 2 {
                 let left = S::load_halves(a, a.offset(item.a));
                 let right = S::load_halves(b, b.offset(item.b));
