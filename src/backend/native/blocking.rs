@@ -103,9 +103,13 @@ impl Blocking {
             let rows = even_block(m, (DOT_ROWS_BYTES / size / depth).max(3), 1);
             return Self { rows, cols, depth, ..whole };
         }
-        let b_is_small = k.saturating_mul(n) <= IN_PLACE_BYTES / size;
+        // Rows that straddle cache lines cost more to fetch, for each strip of A anew.
+        let straddles =
+            m > ROW_BLOCK / 2 && !step.b.unsigned_abs().is_multiple_of(CACHE_LINE / size);
+        let b_is_small =
+            k.saturating_mul(n) <= IN_PLACE_BYTES / size / (1 + usize::from(straddles));
         // Read down its columns, A would use a sliver of each cache line, many times over.
-        let pack_a = step.a.unsigned_abs() >= 768 / size && n > 4 * table.width();
+        let pack_a = step.a.unsigned_abs() >= 256 / size && n >= 6 * table.width();
         let one_tile_wide = n <= 8 * table.lanes;
         if has_rows && !packed && !one_tile_wide && m == 1 && k > 8 {
             return Self { method: Method::Sweep, depth: LONGEST_SUM, ..whole };
