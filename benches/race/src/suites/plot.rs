@@ -25,8 +25,12 @@ pub fn run(bench: &Bench) -> Result<()> {
     let mut series: Vec<Series> =
         names.map(|name| Series { name: name.to_owned(), points: BTreeMap::new() }).collect();
     let timer = Timer { keep_all: true, turn: bench.timer.turn / 2, ..bench.quick_timer() };
-    for size in bench.sizes(SIZES).repeat(PASSES) {
+    let (sizes, mut peak) = (bench.sizes(SIZES), 0.0_f64);
+    for size in sizes.repeat(PASSES) {
         let case = Case::parse(variant, Some(size))?;
+        if size == sizes[0] || size == sizes[sizes.len() / 2] {
+            peak = peak.max(Limits::measure().fma_peak(case.precision));
+        }
         let (outcome, _) = ours::against_peers(bench, &timer, &case)?;
         for (index, Series { name, points }) in series.iter_mut().enumerate() {
             let seconds = match outcome.of(name) {
@@ -47,7 +51,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             bench.threads
         ),
         series,
-        peak: Limits::measure().fma_peak(Case::parse(variant, Some(1))?.precision),
+        peak,
     };
 
     let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/performance.svg");
