@@ -6,6 +6,14 @@ use core::fmt;
 use crate::options::{Backend, Isa};
 
 /// The argument that an [`Error`] is about.
+///
+/// ```
+/// use batchgemm::{Error, Operand, TensorRef, dot};
+///
+/// let (x, y) = (TensorRef::new(&[1, 2], &[2])?, TensorRef::new(&[1, 2], &[2, 1])?);
+/// assert!(matches!(dot(x, y), Err(Error::Rank { operand: Operand::B, .. })));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Operand {

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-/// Who computes a product.
+/// Who computes a product. See [`Options`] for an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
@@ -102,7 +102,8 @@ impl fmt::Display for Isa {
     }
 }
 
-/// A function applied to each element of the result, last of all.
+/// A function applied to each element of the result, last of all. See [`affine`](crate::affine) for
+/// an example.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activation {

@@ -102,6 +102,18 @@ pub fn gemm_batch<T: Element>(groups: &mut [Group<'_, '_, T>]) -> Result<(), Err
 ///
 /// # Errors
 /// As [`gemm_batch`], and if `options` asks for something that is not available.
+///
+/// ```
+/// use batchgemm::{Group, Layout::RowMajor, Options, Transpose::No, gemm_batch_with};
+///
+/// let (x, mut c) = ([3, 4], [0]);
+/// gemm_batch_with(Options::new().threads(1), &mut [Group {
+///     layout: RowMajor, transa: No, transb: No, m: 1, n: 1, k: 2, alpha: 1,
+///     a: &[&x], lda: 2, b: &[&x], ldb: 1, beta: 0, c: &mut [&mut c], ldc: 1,
+/// }])?;
+/// assert_eq!(c, [25]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
 pub fn gemm_batch_with<T: Element>(
     options: Options,
     groups: &mut [Group<'_, '_, T>],

@@ -15,7 +15,7 @@ use crate::{
     problem::{SliceProduct, Storage},
 };
 
-/// How the matrices of a BLAS call are stored.
+/// How the matrices of a BLAS call are stored. See [`gemm`] for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Layout {
     /// Rows are contiguous, and a leading dimension is the distance between them.
@@ -24,7 +24,8 @@ pub enum Layout {
     ColMajor,
 }
 
-/// What is done to a stored matrix before it enters the product: BLAS's `op`.
+/// What is done to a stored matrix before it enters the product: BLAS's `op`. See [`gemm_with`]
+/// for an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Transpose {

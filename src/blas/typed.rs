@@ -39,19 +39,43 @@ macro_rules! typed {
             gemm(layout, transa, transb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
         }
 
-        #[doc = concat!("[`gemm_batch`] for `", stringify!($type), "`; see there for an example.")]
+        #[doc = concat!("[`gemm_batch`] for `", stringify!($type), "`.")]
         ///
         /// # Errors
         /// As [`gemm_batch`].
+        ///
+        /// ```
+        #[doc = concat!("use batchgemm::{Group, Layout::RowMajor, Transpose::No, ", stringify!($grouped), "};")]
+        ///
+        #[doc = $setup]
+        /// let (x, mut c) = ([one, one], [zero]);
+        #[doc = concat!(stringify!($grouped), "(&mut [Group {")]
+        ///     layout: RowMajor, transa: No, transb: No, m: 1, n: 1, k: 2, alpha: one,
+        ///     a: &[&x], lda: 2, b: &[&x], ldb: 1, beta: zero, c: &mut [&mut c], ldc: 1,
+        /// }])?;
+        /// assert_eq!(c, [one + one]);
+        /// # Ok::<(), batchgemm::Error>(())
+        /// ```
         #[inline]
         pub fn $grouped(groups: &mut [Group<'_, '_, $type>]) -> Result<(), Error> {
             gemm_batch(groups)
         }
 
-        #[doc = concat!("[`gemm_batch_strided`] for `", stringify!($type), "`; see there for an example.")]
+        #[doc = concat!("[`gemm_batch_strided`] for `", stringify!($type), "`.")]
         ///
         /// # Errors
         /// As [`gemm_batch_strided`].
+        ///
+        /// ```
+        #[doc = concat!("use batchgemm::{Layout::RowMajor, Transpose::No, ", stringify!($strided), "};")]
+        ///
+        #[doc = $setup]
+        /// // Two rows, each times the same column.
+        /// let (a, b, mut c) = ([one, one, zero, one], [one, one], [zero; 2]);
+        #[doc = concat!(stringify!($strided), "(RowMajor, No, No, 1, 1, 2, one, &a, 2, 2, &b, 1, 0, zero, &mut c, 1, 1, 2)?;")]
+        /// assert_eq!(c, [one + one, one]);
+        /// # Ok::<(), batchgemm::Error>(())
+        /// ```
         #[inline]
         pub fn $strided(
             layout: Layout,

@@ -94,6 +94,14 @@ impl<'a, T> TensorMut<'a, T> {
     /// The elements must lie in one allocation, be aligned and initialised, and not be read or
     /// written by anything else during `'a`. `origin` must be allowed to write them all. Nothing
     /// is asked of the gaps between them.
+    ///
+    /// ```
+    /// let mut data = [1, 2, 3];
+    /// // SAFETY: elements 0 and 2 are in `data`, which is not used while the view is.
+    /// let ends = unsafe { batchgemm::TensorMut::from_raw_parts(data.as_mut_ptr(), &[2], &[2]) }?;
+    /// assert!(ends.view().iter().eq(&[1, 3]));
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
     pub unsafe fn from_raw_parts(
         origin: *mut T,
         shape: &[usize],
