@@ -4,7 +4,7 @@ use super::{Group, Layout, Transpose, gemm, gemm_batch, gemm_batch_strided};
 use crate::error::Error;
 
 macro_rules! typed {
-    ($type:ty, $single:ident, $grouped:ident, $strided:ident, $setup:literal) => {
+    ($(#[$condition:meta])? $type:ty, $single:ident, $grouped:ident, $strided:ident, $setup:literal) => {
         #[doc = concat!("[`gemm`] for `", stringify!($type), "`.")]
         ///
         /// # Errors
@@ -19,6 +19,7 @@ macro_rules! typed {
         /// assert_eq!(c, [one + one]);
         /// # Ok::<(), batchgemm::Error>(())
         /// ```
+        $(#[$condition])?
         #[inline]
         pub fn $single(
             layout: Layout,
@@ -56,6 +57,7 @@ macro_rules! typed {
         /// assert_eq!(c, [one + one]);
         /// # Ok::<(), batchgemm::Error>(())
         /// ```
+        $(#[$condition])?
         #[inline]
         pub fn $grouped(groups: &mut [Group<'_, '_, $type>]) -> Result<(), Error> {
             gemm_batch(groups)
@@ -76,6 +78,7 @@ macro_rules! typed {
         /// assert_eq!(c, [one + one, one]);
         /// # Ok::<(), batchgemm::Error>(())
         /// ```
+        $(#[$condition])?
         #[inline]
         pub fn $strided(
             layout: Layout,
@@ -107,16 +110,16 @@ macro_rules! typed {
 
 typed!(f32, sgemm, sgemm_batch, sgemm_batch_strided, "let (zero, one) = (0.0, 1.0);");
 typed!(f64, dgemm, dgemm_batch, dgemm_batch_strided, "let (zero, one) = (0.0, 1.0);");
-#[cfg(feature = "complex")]
 typed!(
+    #[cfg(feature = "complex")]
     num_complex::Complex32,
     cgemm,
     cgemm_batch,
     cgemm_batch_strided,
     "let [zero, one] = [0.0, 1.0].map(num_complex::Complex32::from);"
 );
-#[cfg(feature = "complex")]
 typed!(
+    #[cfg(feature = "complex")]
     num_complex::Complex64,
     zgemm,
     zgemm_batch,
