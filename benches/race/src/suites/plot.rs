@@ -25,11 +25,12 @@ pub fn run(bench: &Bench) -> Result<()> {
     let mut series: Vec<Series> =
         names.map(|name| Series { name: name.to_owned(), points: BTreeMap::new() }).collect();
     let timer = Timer { keep_all: true, turn: bench.timer.turn / 2, ..bench.quick_timer() };
-    let (sizes, mut peak) = (bench.sizes(SIZES), 0.0_f64);
+    let (sizes, mut peak) = (bench.sizes(SIZES), None);
     for size in sizes.repeat(PASSES) {
         let case = Case::parse(variant, Some(size))?;
         if size == sizes[0] || size == sizes[sizes.len() / 2] {
-            peak = peak.max(Limits::measure().fma_peak(case.precision));
+            let measured = Limits::measure().fma_peak(case.precision);
+            peak = peak.into_iter().chain(measured).reduce(f64::max);
         }
         let (outcome, _) = ours::against_peers(bench, &timer, &case)?;
         for (index, Series { name, points }) in series.iter_mut().enumerate() {
