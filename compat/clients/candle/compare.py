@@ -61,9 +61,7 @@ def main() -> None:
         largest = difference(clients, shape)
         if largest > TOLERANCE:
             sys.exit(f"the embeddings of {shape} differ by {largest}")
-        original, patched = (
-            1e3 * statistics.median(each) for each in race(clients, shape)
-        )
+        original, patched = (1e3 * statistics.median(each) for each in race(clients, shape))
         print(
             f"| {shape[0]} x {shape[1]} | {original:.1f} ms | {patched:.1f} ms "
             f"| {original / patched:.2f} | {largest:.0e} |"
