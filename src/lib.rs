@@ -13,7 +13,7 @@
 //! # Ok::<(), batchgemm::Error>(())
 //! ```
 //!
-//! # The doors
+//! # Entry points
 //!
 //! | you have | use |
 //! |---|---|
@@ -28,7 +28,7 @@
 //!
 //! # The rules
 //!
-//! They hold for every door and backend.
+//! They hold for every entry point and backend.
 //!
 //! - With `beta` zero the output is never read, and with `alpha` zero A and B are never read.
 //! - With `k` zero the product is zero; with no items, rows or columns, nothing is touched.

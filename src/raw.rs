@@ -1,5 +1,5 @@
 //! Products on raw pointers, for crates that own their layout. Nothing is checked, and nothing
-//! can fail: where a safe door would refuse a setting or a backend, these run natively.
+//! can fail: where a safe entry point would refuse a setting or a backend, these run natively.
 //!
 //! ```
 //! use batchgemm::{Options, raw};

@@ -1,4 +1,4 @@
-//! The BLAS door: CBLAS's names and argument order, on slices.
+//! The BLAS entry points: CBLAS's names and argument order, on slices.
 
 #![expect(clippy::too_many_arguments, reason = "the argument lists are CBLAS's")]
 

@@ -1,4 +1,4 @@
-//! The tensor door: the general product on views, and the frameworks' names for its cases.
+//! The tensor entry points: the general product on views, and the frameworks' names for its cases.
 
 mod named;
 mod packed;

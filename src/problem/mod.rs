@@ -1,4 +1,4 @@
-//! The checked, canonical form that every door translates into and every backend receives.
+//! The checked, canonical form that every entry point translates into and every backend receives.
 
 mod axis;
 mod from_slices;

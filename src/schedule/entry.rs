@@ -1,7 +1,7 @@
 //! The engine, compiled once for each element type.
 //!
-//! Doors are generic, and so are compiled in the crates that use them. They reach the engine only
-//! through these tables, which keeps it out of those crates' build times and debug profiles.
+//! Entry points are generic, and so are compiled in the crates that use them. They reach the engine
+//! only through these tables, which keeps it out of those crates' build times and debug profiles.
 
 use super::{Prepared, Settings, execute, execute_single, groups::execute_groups};
 use crate::{

@@ -68,7 +68,8 @@ mod crew {
         task: *const (dyn Fn(usize) + Sync),
         shares: Box<[Share]>,
         unfinished: AtomicUsize,
-        /// For a caller that has stopped spinning. Parking would take a wake-up meant for its own code.
+        /// For a caller that has stopped spinning. Parking would take a wake-up meant for its own
+        /// code.
         sleep: Mutex<()>,
         ended: Condvar,
     }

@@ -1,5 +1,5 @@
 //! The one validator: which elements a shape and its strides reach, and whether any is reached
-//! twice. Every safe constructor and door rests on these functions.
+//! twice. Every safe constructor and entry point rests on these functions.
 
 use crate::error::{Error, Operand};
 

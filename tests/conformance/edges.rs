@@ -2,7 +2,7 @@
 //! a store that passes either end of a buffer ends the process.
 
 use crate::harness::{
-    Array, Case, DENSE, Dice, Door, F32, F64, Form, Size, calls, check_at_every_size, check_calls,
+    Array, Case, DENSE, Dice, Entry, F32, F64, Form, Size, calls, check_at_every_size, check_calls,
     check_in_turn,
 };
 
@@ -18,8 +18,8 @@ fn transposes() -> impl Iterator<Item = [Form; 3]> {
     cube(&[0, 1]).map(|bits| bits.map(|bit| [Form::Dense, Form::Transposed][bit]))
 }
 
-fn check_floats(case: Case, door: Door) {
-    check_calls(&case.exact().fenced(), &[&F32, &F64], &calls(&[door]));
+fn check_floats(case: Case, entry: Entry) {
+    check_calls(&case.exact().fenced(), &[&F32, &F64], &calls(&[entry]));
 }
 
 /// A kernel that holds several items in a vector has a remainder for most counts.
@@ -27,7 +27,7 @@ fn check_floats(case: Case, door: Door) {
 fn tiny_dense_batches_of_every_count() {
     for [m, n, k] in cube(&[1, 2, 3, 4]) {
         for items in (1..=17).chain([31, 32, 33]) {
-            check_floats(Case::batch([items, m, n, k], DENSE), Door::WriteTo);
+            check_floats(Case::batch([items, m, n, k], DENSE), Entry::WriteTo);
         }
     }
 }
@@ -39,8 +39,8 @@ fn tiny_batches_with_every_transpose_and_scalar() {
         for forms in transposes() {
             for (alpha, beta) in SCALARS {
                 let case = Case::batch([dice.pick(&[3, 7, 13, 19]), m, n, k], forms);
-                let door = dice.pick(&[Door::WriteTo, Door::Plan, Door::BlasGrouped]);
-                check_floats(case.scaled(alpha, beta), door);
+                let entry = dice.pick(&[Entry::WriteTo, Entry::Plan, Entry::BlasGrouped]);
+                check_floats(case.scaled(alpha, beta), entry);
             }
         }
     }
@@ -50,11 +50,11 @@ fn tiny_batches_with_every_transpose_and_scalar() {
 fn small_dense_batches_of_every_shape() {
     let mut dice = Dice::new(0);
     for [m, n, k] in cube(&[1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16]) {
-        check_floats(Case::batch([11, m, n, k], DENSE), Door::WriteTo);
+        check_floats(Case::batch([11, m, n, k], DENSE), Entry::WriteTo);
         let forms = [(); 3].map(|()| dice.pick(&[Form::Dense, Form::Transposed]));
         let (alpha, beta) = dice.pick(&SCALARS);
         let case = Case::batch([dice.pick(&[1, 2, 3, 5]), m, n, k], forms).scaled(alpha, beta);
-        check_floats(case, dice.pick(&[Door::Plan, Door::BlasStrided]));
+        check_floats(case, dice.pick(&[Entry::Plan, Entry::BlasStrided]));
     }
 }
 
@@ -86,8 +86,8 @@ fn tiny_batches_that_are_almost_dense() {
             cases.extend([respaced(operand, |step| step + 1), respaced(operand, |step| -step)]);
         }
         for case in cases {
-            let door = [Door::WriteTo, Door::Plan][turn % 2];
-            check_floats(case, door);
+            let entry = [Entry::WriteTo, Entry::Plan][turn % 2];
+            check_floats(case, entry);
         }
     }
 }

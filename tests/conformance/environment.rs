@@ -4,7 +4,7 @@ use std::{env, ffi::OsStr, process::Command};
 
 use batchgemm::{Backend, Error, Isa, Options, Product, Route, Tensor, TensorRef};
 
-use crate::harness::{Call, Case, DENSE, Expected, F32, ISAS, VENDORS, check_calls, doors_for};
+use crate::harness::{Call, Case, DENSE, Expected, F32, ISAS, VENDORS, check_calls, entries_for};
 
 const BACKEND: &str = "BATCHGEMM_BACKEND";
 const ISA: &str = "BATCHGEMM_ISA";
@@ -52,19 +52,20 @@ fn route(options: Options) -> Result<Route, Error> {
     Product::new(a, a).options(options).route(&Tensor::zeros(&[4, 4])?.view_mut())
 }
 
-/// A case, and a call without options through each door that can state it.
+/// A case, and a call without options through each entry point that can state it.
 fn plain_calls() -> (Case, Vec<Call>) {
     let case = Case::shaped([&[5, 7], &[7, 9], &[5, 9]], DENSE).exact().held_as(&F32);
-    let calls = doors_for(&case).into_iter().map(|door| Call { door, options: Options::new() });
+    let calls = entries_for(&case).into_iter().map(|entry| Call { entry, options: Options::new() });
     (case.clone(), calls.collect())
 }
 
-/// Safe doors refuse with `message` in theirs, and write nothing. The raw door computes.
-fn only_the_raw_door_works(message: &str) {
+/// Safe entry points refuse with `message` in theirs, and write nothing. The raw entry point
+/// computes.
+fn only_the_raw_entry_point_works(message: &str) {
     let (case, calls) = plain_calls();
     let expected = Expected::of(&case, &F32);
     (F32.run)(&case, &calls, &mut |call, outcome, actual| {
-        if call.door.is_raw() {
+        if call.entry.is_raw() {
             assert_eq!(expected.fault(actual), None, "{call:?}");
         } else {
             let error = outcome.unwrap_err().to_string();
@@ -87,7 +88,7 @@ fn a_bad_value_is_refused_by_name() {
         (ISA, foreign),
     ];
     in_children("a_bad_value_is_refused_by_name", &settings, |name, value| {
-        only_the_raw_door_works(&format!("{name} is {value:?}, but must be "));
+        only_the_raw_entry_point_works(&format!("{name} is {value:?}, but must be "));
     });
 }
 
@@ -123,7 +124,7 @@ fn the_backend_is_a_default_that_options_override() {
         if backend.is_available() {
             assert_eq!(route(Options::new()).unwrap().backend(), backend);
         } else {
-            only_the_raw_door_works(&format!("backend {value} is not available"));
+            only_the_raw_entry_point_works(&format!("backend {value} is not available"));
         }
         let native = route(Options::new().backend(Backend::Native));
         assert_eq!(native.unwrap().backend(), Backend::Native);

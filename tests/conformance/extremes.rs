@@ -9,7 +9,8 @@ use batchgemm::{
 use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::harness::{
-    Array, Case, Dice, Door, Expected, F32, KINDS, Value, calls, elements, engines, for_all, values,
+    Array, Case, Dice, Entry, Expected, F32, KINDS, Value, calls, elements, engines, for_all,
+    values,
 };
 
 const BUFFER: usize = 200;
@@ -144,12 +145,12 @@ fn products_of_any_views_are_refused_or_right() {
         if valid && !is_quick(&case, &[k, if rule == BatchRule::Summed { items } else { 1 }]) {
             return;
         }
-        let mut doors = vec![Door::WriteTo, Door::Plan];
-        doors.extend(
+        let mut entries = vec![Entry::WriteTo, Entry::Plan];
+        entries.extend(
             (b_batch.is_empty() && (k == 0 || n == 0 || volume(&[k, n]) < 100))
-                .then_some(Door::Packed),
+                .then_some(Entry::Packed),
         );
-        (kind.run)(&case, &calls(&doors), &mut |call, outcome, actual| match outcome {
+        (kind.run)(&case, &calls(&entries), &mut |call, outcome, actual| match outcome {
             Ok(()) => {
                 assert!(valid, "{call:?} took {case:#?}");
                 assert_eq!(Expected::of(&case, kind).fault(actual), None, "{call:?}\n{case:#?}");

@@ -4,7 +4,7 @@
 use batchgemm::BatchRule;
 
 use crate::harness::{
-    Array, Case, DENSE, Door, Expected, F64, Form, KINDS, calls, check, check_at_every_size,
+    Array, Case, DENSE, Entry, Expected, F64, Form, KINDS, calls, check, check_at_every_size,
     check_calls,
 };
 
@@ -38,18 +38,18 @@ fn reference_gives(case: &Case, buffer: impl IntoIterator<Item = impl Into<f64>>
     assert_eq!(Expected::of(&case.held_as(&F64), &F64).fault(&written), None);
 }
 
-/// Holds the reference to `buffer`, and every type, door and engine to the reference.
+/// Holds the reference to `buffer`, and every type, entry point and engine to the reference.
 #[track_caller]
 fn gives(case: Case, buffer: impl IntoIterator<Item = impl Into<f64>>) {
     reference_gives(&case, buffer);
     check(&case);
 }
 
-/// As [`gives`], for a case too large for every door.
+/// As [`gives`], for a case too large for every entry point.
 #[track_caller]
 fn product_gives(case: Case, buffer: impl IntoIterator<Item = impl Into<f64>>) {
     reference_gives(&case, buffer);
-    check_calls(&case, KINDS, &calls(&[Door::WriteTo, Door::Packed]));
+    check_calls(&case, KINDS, &calls(&[Entry::WriteTo, Entry::Packed]));
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn half_precision_is_rounded_once() {
     reference_gives(&case, [1; 64 * 64]);
     let mut kinds = KINDS.to_vec();
     kinds.retain(|kind| ["f32", "f16", "bf16"].contains(&kind.name));
-    check_calls(&case, &kinds, &calls(&[Door::WriteTo]));
+    check_calls(&case, &kinds, &calls(&[Entry::WriteTo]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The crate against a plain reference, through its public face alone: every door, on every
+//! The crate against a plain reference, through its public face alone: every entry point, on every
 //! backend and instruction set that is available, for every element type of the build.
 //!
 //! | variable | meaning |
@@ -8,8 +8,8 @@
 
 mod harness;
 
-mod doors;
 mod edges;
+mod entry_points;
 #[cfg(feature = "std")]
 mod environment;
 mod extremes;
@@ -19,6 +19,6 @@ mod known_faults;
 mod properties;
 mod refusals;
 mod rules;
+mod strategies;
 mod threads;
 mod views;
-mod ways;

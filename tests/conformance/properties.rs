@@ -1,10 +1,12 @@
-//! Random products of every rank, layout, rule and scalar, through every door that can state them.
+//! Random products of every rank, layout, rule and scalar, through every entry point that can state
+//! them.
 
 use batchgemm::BatchRule;
 use proptest::{collection::vec, option, prelude::*, sample::select};
 
 use crate::harness::{
-    Call, Case, Dice, Form, KINDS, Placement, Value, Values, calls, check_calls, doors_for, for_all,
+    Call, Case, Dice, Form, KINDS, Placement, Value, Values, calls, check_calls, entries_for,
+    for_all,
 };
 
 /// Which of A and B move along a batch axis. The other has length one there.
@@ -77,9 +79,9 @@ impl Recipe {
             case = case.with_bias(&addend_shape(repeats, lacks), form);
         }
         case = Case { relu: self.relu, rule: self.rule, ..case };
-        // Only the doors that work in place can conjugate.
+        // Only the entry points that work in place can conjugate.
         let conjugated = Case { conjugate: self.conjugate, ..case.clone() };
-        if doors_for(&conjugated).is_empty() { case } else { conjugated }
+        if entries_for(&conjugated).is_empty() { case } else { conjugated }
     }
 }
 
@@ -150,8 +152,9 @@ fn large() -> BoxedStrategy<Recipe> {
     recipes(vec(1..4_usize, 0..2).boxed(), sizes.boxed())
 }
 
-/// Sends each recipe, as one kind, through at most `most_doors` of the doors that can state it.
-fn hold(cases: u64, recipes: BoxedStrategy<Recipe>, values: Values, most_doors: usize) {
+/// Sends each recipe, as one kind, through at most `most_entries` of the entry points that can
+/// state it.
+fn hold(cases: u64, recipes: BoxedStrategy<Recipe>, values: Values, most_entries: usize) {
     let mut kinds = KINDS.to_vec();
     kinds.retain(|kind| values == Values::Exact || !kind.is_integer());
     // Half of the cases go to `f32` and `f64`, which have the most kernels.
@@ -163,11 +166,11 @@ fn hold(cases: u64, recipes: BoxedStrategy<Recipe>, values: Values, most_doors: 
             [&[Placement::Heap], &[Placement::AfterFence], &[Placement::BeforeFence]];
         let case =
             Case { placements: dice.pick(&placements), ..recipe.case().filled(values, seed) };
-        let mut doors = doors_for(&case);
-        while doors.len() > most_doors {
-            doors.swap_remove(dice.below(doors.len()));
+        let mut entries = entries_for(&case);
+        while entries.len() > most_entries {
+            entries.swap_remove(dice.below(entries.len()));
         }
-        let mut calls = calls(&doors);
+        let mut calls = calls(&entries);
         calls.iter_mut().for_each(|Call { options, .. }| *options = options.threads(threads));
         check_calls(&case, &[kinds[kind]], &calls);
     });

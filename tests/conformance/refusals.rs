@@ -9,11 +9,11 @@ use batchgemm::{
 };
 
 use crate::harness::{
-    Array, Call, Case, DENSE, Door, F32, Form, ISAS, KINDS, Kind, VENDORS, Value, calls,
+    Array, Call, Case, DENSE, Entry, F32, Form, ISAS, KINDS, Kind, VENDORS, Value, calls,
     check_calls, engines,
 };
 
-const VIEW_DOORS: [Door; 3] = [Door::WriteTo, Door::Plan, Door::Matmul];
+const VIEW_ENTRIES: [Entry; 3] = [Entry::WriteTo, Entry::Plan, Entry::Matmul];
 
 #[track_caller]
 fn says<X>(outcome: Result<X, Error>, message: &str) {
@@ -31,8 +31,8 @@ fn calls_refuse(case: &Case, kind: &Kind, calls: &[Call], message: &str) {
     });
 }
 
-fn refused(case: Case, doors: &[Door], message: &str) {
-    KINDS.iter().for_each(|kind| calls_refuse(&case, kind, &calls(doors), message));
+fn refused(case: Case, entries: &[Entry], message: &str) {
+    KINDS.iter().for_each(|kind| calls_refuse(&case, kind, &calls(entries), message));
 }
 
 fn shaped(a: &[usize], b: &[usize], out: &[usize]) -> Case {
@@ -42,23 +42,24 @@ fn shaped(a: &[usize], b: &[usize], out: &[usize]) -> Case {
 #[test]
 fn shapes_that_do_not_fit() {
     let message = "axis 0 of B, of shape [4, 5], does not match A, of shape [2, 3]";
-    let doors = [Door::WriteTo, Door::Eval, Door::Plan, Door::Packed, Door::Matmul, Door::Addmm];
-    refused(shaped(&[2, 3], &[4, 5], &[2, 5]), &doors, message);
+    let entries =
+        [Entry::WriteTo, Entry::Eval, Entry::Plan, Entry::Packed, Entry::Matmul, Entry::Addmm];
+    refused(shaped(&[2, 3], &[4, 5], &[2, 5]), &entries, message);
     let message = "axis 0 of B, of shape [4], does not match A, of shape [3]";
-    refused(shaped(&[3], &[4], &[]), &[Door::WriteTo, Door::Dot], message);
+    refused(shaped(&[3], &[4], &[]), &[Entry::WriteTo, Entry::Dot], message);
     let message = "axis 1 of B, of shape [1, 3, 4, 5], does not match A, of shape [2, 3, 4]";
-    refused(shaped(&[2, 3, 4], &[1, 3, 4, 5], &[1, 3, 3, 5]), &VIEW_DOORS, message);
+    refused(shaped(&[2, 3, 4], &[1, 3, 4, 5], &[1, 3, 3, 5]), &VIEW_ENTRIES, message);
     // The depth never broadcasts, and an empty batch excuses nothing.
-    refused(shaped(&[2, 1], &[3, 2], &[2, 2]), &VIEW_DOORS, "axis 0 of B");
-    refused(shaped(&[0, 2, 3], &[0, 4, 2], &[0, 2, 2]), &VIEW_DOORS, "axis 1 of B");
+    refused(shaped(&[2, 1], &[3, 2], &[2, 2]), &VIEW_ENTRIES, "axis 0 of B");
+    refused(shaped(&[0, 2, 3], &[0, 4, 2], &[0, 2, 2]), &VIEW_ENTRIES, "axis 1 of B");
 }
 
 #[test]
 fn an_output_of_another_shape() {
     let message = "axis 1 of the output C, of shape [2, 5], does not fit shape [2, 4]";
-    refused(shaped(&[2, 3], &[3, 4], &[2, 5]), &VIEW_DOORS, message);
+    refused(shaped(&[2, 3], &[3, 4], &[2, 5]), &VIEW_ENTRIES, message);
     for out in [&[8][..], &[1, 2, 4], &[2, 4, 1], &[4, 2], &[]] {
-        refused(shaped(&[2, 3], &[3, 4], out), &VIEW_DOORS, "axis ");
+        refused(shaped(&[2, 3], &[3, 4], out), &VIEW_ENTRIES, "axis ");
     }
 }
 
@@ -68,31 +69,31 @@ fn addends_that_do_not_broadcast_to_the_output() {
     let message = "axis 0 of the bias, of shape [2], does not fit shape [2, 4]";
     refused(
         case().with_bias(&[2], Form::Dense),
-        &[Door::WriteTo, Door::Plan, Door::Affine],
+        &[Entry::WriteTo, Entry::Plan, Entry::Affine],
         message,
     );
     // Even with beta zero, when it would not be read.
     let message = "axis 0 of the input, of shape [3, 2, 4], does not fit shape [2, 4]";
-    refused(case().with_input(&[3, 2, 4], Form::Dense), &[Door::Eval, Door::Addmm], message);
+    refused(case().with_input(&[3, 2, 4], Form::Dense), &[Entry::Eval, Entry::Addmm], message);
 }
 
 #[test]
-fn ranks_that_a_door_does_not_take() {
+fn ranks_that_an_entry_point_does_not_take() {
     let message = "A has shape [], but its rank must be from 1 to 8";
-    refused(shaped(&[], &[2], &[2]), &VIEW_DOORS, message);
-    let batched = [Door::Bmm, Door::Baddbmm, Door::Addbmm];
+    refused(shaped(&[], &[2], &[2]), &VIEW_ENTRIES, message);
+    let batched = [Entry::Bmm, Entry::Baddbmm, Entry::Addbmm];
     let message = "B has shape [3, 4], but its rank must be 3";
     refused(shaped(&[5, 2, 3], &[3, 4], &[5, 2, 4]), &batched, message);
     let message = "axis 0 of B, of shape [1, 3, 4], does not match A, of shape [5, 2, 3]";
     refused(shaped(&[5, 2, 3], &[1, 3, 4], &[5, 2, 4]), &batched, message);
     let message = "A has shape [1, 2, 3], but its rank must be 2";
-    refused(shaped(&[1, 2, 3], &[3], &[1, 2]), &[Door::Addmm, Door::Addmv], message);
+    refused(shaped(&[1, 2, 3], &[3], &[1, 2]), &[Entry::Addmm, Entry::Addmv], message);
     let message = "B has shape [1, 3, 4], but its rank must be 2";
-    refused(shaped(&[2, 3], &[1, 3, 4], &[1, 2, 4]), &[Door::Packed], message);
+    refused(shaped(&[2, 3], &[1, 3, 4], &[1, 2, 4]), &[Entry::Packed], message);
     for rule in [BatchRule::Cyclic, BatchRule::Summed] {
         let case = shaped(&[1, 1, 2, 3], &[3, 4], &[2, 4]).with_rule(rule);
         let message = "A has shape [1, 1, 2, 3], but its rank must be from 2 to 3";
-        refused(case, &[Door::WriteTo], message);
+        refused(case, &[Entry::WriteTo], message);
     }
 
     let (row, mut out) =
@@ -109,9 +110,9 @@ fn ranks_that_a_door_does_not_take() {
 #[test]
 fn batches_that_a_rule_cannot_pair() {
     let case = shaped(&[0, 2, 2], &[3, 2, 2], &[3, 2, 2]).with_rule(BatchRule::Cyclic);
-    refused(case, &[Door::WriteTo], "axis 0 of B");
+    refused(case, &[Entry::WriteTo], "axis 0 of B");
     let case = shaped(&[2, 2, 2], &[4, 2, 2], &[2, 2]).with_rule(BatchRule::Summed);
-    refused(case, &[Door::WriteTo], "axis 0 of B");
+    refused(case, &[Entry::WriteTo], "axis 0 of B");
 }
 
 #[test]
@@ -120,17 +121,17 @@ fn an_output_that_overlaps_itself() {
         out: Array::strided(&[2, len, len], &strides),
         ..Case::batch([2, len, len, len], DENSE)
     };
-    let doors = [Door::WriteTo, Door::Plan, Door::Bmm, Door::BlasStrided];
+    let entries = [Entry::WriteTo, Entry::Plan, Entry::Bmm, Entry::BlasStrided];
     let message = "the output overlaps itself on axis 0: shape [2, 2, 2], strides [0, 2, 1]";
-    refused(overlapping(2, [0, 2, 1]), &doors, message);
+    refused(overlapping(2, [0, 2, 1]), &entries, message);
     let message = "the output overlaps itself on axis 1: shape [2, 2, 2], strides [2, 2, 1]";
-    refused(overlapping(2, [2, 2, 1]), &doors, message);
+    refused(overlapping(2, [2, 2, 1]), &entries, message);
     // By a single element, too.
     for strides in [[0, 40, 1], [40, 40, 1], [1599, 40, 1], [39, 80, 1]] {
-        refused(overlapping(40, strides), &doors, "the output overlaps itself");
+        refused(overlapping(40, strides), &entries, "the output overlaps itself");
     }
     for strides in [[-1599, 40, 1], [1600, 39, -1], [1600, 40, 0]] {
-        refused(overlapping(40, strides), &doors[..3], "the output overlaps itself");
+        refused(overlapping(40, strides), &entries[..3], "the output overlaps itself");
     }
 }
 
@@ -297,7 +298,11 @@ fn slices_that_do_not_suit_a_plan() {
 #[test]
 fn a_new_tensor_has_nothing_for_beta_to_scale() {
     let case = shaped(&[2, 2], &[2, 2], &[2, 2]).scaled(1.0, 1.0);
-    refused(case, &[Door::Eval], "beta is not zero, but a new tensor has no input for it to scale");
+    refused(
+        case,
+        &[Entry::Eval],
+        "beta is not zero, but a new tensor has no input for it to scale",
+    );
 }
 
 #[cfg(feature = "complex")]
@@ -305,13 +310,13 @@ fn a_new_tensor_has_nothing_for_beta_to_scale() {
 fn relu_of_complex_elements() {
     let case = shaped(&[2, 2], &[2, 2], &[2, 2]).with_relu();
     for kind in KINDS.iter().filter(|kind| kind.is_complex()) {
-        let calls = calls(&[Door::WriteTo, Door::Eval, Door::Plan]);
+        let calls = calls(&[Entry::WriteTo, Entry::Eval, Entry::Plan]);
         calls_refuse(&case, kind, &calls, "ReLU is not defined for complex elements");
     }
 }
 
 #[test]
-fn what_is_not_available_is_refused_except_by_the_raw_door() {
+fn what_is_not_available_is_refused_except_by_the_raw_entry_point() {
     let isas = ISAS.into_iter().filter(|isa| !isa.is_available());
     let isas = isas
         .map(|isa| (Options::new().isa(isa), format!("instruction set {isa} is not available")));
@@ -321,8 +326,8 @@ fn what_is_not_available_is_refused_except_by_the_raw_door() {
     });
     let case = shaped(&[9, 7], &[7, 20], &[9, 20]).exact();
     for (options, message) in isas.chain(vendors) {
-        let calls = Door::WITH_OPTIONS.map(|door| Call { door, options });
-        let (raw, safe): (Vec<_>, Vec<_>) = calls.into_iter().partition(|call| call.door.is_raw());
+        let calls = Entry::WITH_OPTIONS.map(|entry| Call { entry, options });
+        let (raw, safe): (Vec<_>, Vec<_>) = calls.into_iter().partition(|call| call.entry.is_raw());
         calls_refuse(&case, &F32, &safe, &message);
         check_calls(&case, &[&F32], &raw);
     }

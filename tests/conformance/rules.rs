@@ -1,4 +1,4 @@
-//! The rules that hold for every door and backend.
+//! The rules that hold for every entry point and backend.
 
 use batchgemm::{BatchRule, Product, TensorMut, TensorRef};
 

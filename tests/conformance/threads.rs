@@ -6,7 +6,7 @@ use batchgemm::{BatchRule, Options, Product, TensorRef};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 
 use crate::harness::{
-    Call, Case, DENSE, Door, Expected, Form, KINDS, Kind, Values, check_in_turn, engines,
+    Call, Case, DENSE, Entry, Expected, Form, KINDS, Kind, Values, check_in_turn, engines,
     native_engines,
 };
 
@@ -15,12 +15,12 @@ fn pool(threads: usize) -> ThreadPool {
 }
 
 /// Runs `case` on 1, 2, 3 and 8 threads: the first result must be right, and the others the same.
-fn same_bits(case: &Case, kind: &Kind, door: Door) {
+fn same_bits(case: &Case, kind: &Kind, entry: Entry) {
     let case = case.held_as(kind);
     let expected = Expected::of(&case, kind);
     let counts = [1, 2, 3, 8];
     let with_each_count =
-        |options: Options| counts.map(|count| Call { door, options: options.threads(count) });
+        |options: Options| counts.map(|count| Call { entry, options: options.threads(count) });
     let calls: Vec<Call> = native_engines().into_iter().flat_map(with_each_count).collect();
     let (mut serial, mut made) = (Vec::new(), 0);
     (kind.run)(&case, &calls, &mut |call, outcome, actual| {
@@ -44,31 +44,31 @@ fn any_number_of_threads_gives_the_same_bits() {
     let summed = Case::shaped([&[9, 61, 75], &[9, 75, 101], &[61, 101]], DENSE);
     let cyclic = Case::shaped([&[3, 30, 41], &[67, 41, 35], &[67, 30, 35]], DENSE);
     let cases = [
-        (Case::batch([9001, 4, 4, 4], DENSE), Door::WriteTo),
-        (Case::batch([14_003, 3, 3, 3], [dense, transposed, dense]).scaled(0.5, 3.0), Door::Plan),
-        (Case::batch([301, 17, 23, 19], DENSE).scaled(3.0, 1.0), Door::BlasGrouped),
-        (Case::batch([3, 107, 121, 99], [transposed, dense, transposed]), Door::RawGrouped),
-        (Case::batch([1, 131, 77, 403], DENSE).scaled(3.0, 0.5), Door::Blas),
-        (Case::batch([1, 37, 1101, 97], [transposed, transposed, dense]), Door::WriteTo),
-        (Case::batch([1, 2003, 37, 45], [dense, dense, Form::Scrambled(1)]), Door::Raw),
-        (Case::batch([1, 3, 2101, 301], DENSE), Door::WriteTo),
-        (Case::batch([1, 2, 1201, 517], [dense, transposed, dense]), Door::WriteTo),
-        (Case::batch([1, 1301, 1, 517], DENSE), Door::Plan),
-        (Case::batch([1, 1, 4301, 257], DENSE).scaled(0.5, 3.0), Door::WriteTo),
-        (Case::batch([1, 32, 811, 131], [dense, transposed, dense]), Door::WriteTo),
-        (Case::batch([40_001, 2, 2, 2], DENSE), Door::WriteTo),
-        (Case::layer([7, 9, 301, 211], DENSE).with_bias(&[301], dense).with_relu(), Door::Packed),
-        (summed.with_rule(BatchRule::Summed), Door::WriteTo),
-        (cyclic.with_rule(BatchRule::Cyclic), Door::WriteTo),
+        (Case::batch([9001, 4, 4, 4], DENSE), Entry::WriteTo),
+        (Case::batch([14_003, 3, 3, 3], [dense, transposed, dense]).scaled(0.5, 3.0), Entry::Plan),
+        (Case::batch([301, 17, 23, 19], DENSE).scaled(3.0, 1.0), Entry::BlasGrouped),
+        (Case::batch([3, 107, 121, 99], [transposed, dense, transposed]), Entry::RawGrouped),
+        (Case::batch([1, 131, 77, 403], DENSE).scaled(3.0, 0.5), Entry::Blas),
+        (Case::batch([1, 37, 1101, 97], [transposed, transposed, dense]), Entry::WriteTo),
+        (Case::batch([1, 2003, 37, 45], [dense, dense, Form::Scrambled(1)]), Entry::Raw),
+        (Case::batch([1, 3, 2101, 301], DENSE), Entry::WriteTo),
+        (Case::batch([1, 2, 1201, 517], [dense, transposed, dense]), Entry::WriteTo),
+        (Case::batch([1, 1301, 1, 517], DENSE), Entry::Plan),
+        (Case::batch([1, 1, 4301, 257], DENSE).scaled(0.5, 3.0), Entry::WriteTo),
+        (Case::batch([1, 32, 811, 131], [dense, transposed, dense]), Entry::WriteTo),
+        (Case::batch([40_001, 2, 2, 2], DENSE), Entry::WriteTo),
+        (Case::layer([7, 9, 301, 211], DENSE).with_bias(&[301], dense).with_relu(), Entry::Packed),
+        (summed.with_rule(BatchRule::Summed), Entry::WriteTo),
+        (cyclic.with_rule(BatchRule::Cyclic), Entry::WriteTo),
     ];
     let rounding: Vec<_> = KINDS.iter().filter(|kind| !kind.is_integer()).collect();
     pool(8).install(|| {
-        for (turn, (case, door)) in cases.into_iter().enumerate() {
+        for (turn, (case, entry)) in cases.into_iter().enumerate() {
             let case = case.filled(Values::Rounding, turn as u64);
             // `f32` and `f64`, and one more where the build has half or complex types.
             let other = rounding[2..].iter().cycle().nth(turn);
             for kind in rounding[..2].iter().chain(other) {
-                same_bits(&case, kind, door);
+                same_bits(&case, kind, entry);
             }
         }
     });

@@ -1,4 +1,5 @@
-//! That MKL is really called, and that the application's settings of it are neither used nor changed.
+//! That MKL is really called, and that the application's settings of it are neither used nor
+//! changed.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -1,4 +1,4 @@
-//! From a call whose element type is only `'static` to the raw door.
+//! From a call whose element type is only `'static` to the raw entry point.
 
 use core::any::{Any, type_name};
 
@@ -71,7 +71,8 @@ impl<T: Element<Scalar: From<T>>> Call<T> {
         unsafe { product.run(self.options, lhs.origin, rhs.origin, dst.origin) }
     }
 
-    /// Conjugates `dst` in place if the call reads it so. The raw door conjugates only factors.
+    /// Conjugates `dst` in place if the call reads it so. The raw entry point conjugates only
+    /// factors.
     ///
     /// # Safety
     /// As [`crate::gemm`].

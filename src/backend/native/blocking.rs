@@ -124,7 +124,8 @@ impl Blocking {
         if has_rows && m <= 6 {
             return Self { depth: LONGEST_SUM, ..whole };
         }
-        // A B that is packed already has no copy to keep small, and longer blocks save passes over C.
+        // A B that is packed already has no copy to keep small, and longer blocks save passes over
+        // C.
         let depth =
             even_block(k, (if packed { 3 * DEPTH_BYTES / 2 } else { DEPTH_BYTES }) / size, 16);
         let in_place = packed || (has_rows && (b_is_small || n <= table.lanes));

@@ -2,8 +2,8 @@
 //!
 //! From the outside in: items, spans of columns, blocks along k, blocks of columns (B is packed
 //! here), blocks of rows (A is packed here), and the kernels. A slab of A stays in the last-level
-//! cache, and a block of B in the second-level one while each strip of A crosses it. So C is written
-//! along its rows, and a row-major A needs no copy.
+//! cache, and a block of B in the second-level one while each strip of A crosses it. So C is
+//! written along its rows, and a row-major A needs no copy.
 
 use core::ptr;
 

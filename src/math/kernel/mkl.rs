@@ -74,7 +74,8 @@ fn pays<T>(function: Function<T>, n: c_int) -> bool {
     n >= SHORTEST_RUN && (matches!(function, Function::Pow) || *IS_INTEL)
 }
 
-/// Computes `function` over a run, if `backend` asks for MKL and MKL has it. Returns whether it did.
+/// Computes `function` over a run, if `backend` asks for MKL and MKL has it. Returns whether it
+/// did.
 ///
 /// # Safety
 /// The run must be valid.

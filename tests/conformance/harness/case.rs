@@ -1,4 +1,4 @@
-//! One product, described apart from any door or element type.
+//! One product, described apart from any entry point or element type.
 
 use batchgemm::BatchRule;
 

@@ -4,7 +4,7 @@ use batchgemm::Element;
 
 use super::{
     Case, Value,
-    door::{Call, Report, run},
+    entry::{Call, Report, run},
 };
 
 /// An element type that tests can convert to and from.

@@ -1,11 +1,11 @@
-//! A test describes a [`Case`]; the harness sends it through doors, on every engine, and holds the
-//! output's whole buffer, gaps included, to the reference.
+//! A test describes a [`Case`]; the harness sends it through entry points, on every engine, and
+//! holds the output's whole buffer, gaps included, to the reference.
 
 mod array;
 mod blas;
 mod case;
 mod dice;
-mod door;
+mod entry;
 mod kind;
 mod memory;
 mod reference;
@@ -15,7 +15,7 @@ use batchgemm::{Backend, Isa, Options};
 pub use blas::Blas;
 pub use case::{Case, Size, Values};
 pub use dice::{Dice, for_all};
-pub use door::{Call, Door, elements, values};
+pub use entry::{Call, Entry, elements, values};
 pub use kind::{F32, F64, KINDS, Kind, Sample, kinds_in_turn};
 pub use memory::Placement;
 #[cfg(all(unix, target_pointer_width = "64"))]
@@ -28,8 +28,9 @@ pub const VENDORS: [Backend; 2] = [Backend::Mkl, Backend::OpenBlas];
 pub const DENSE: [Form; 3] = [Form::Dense; 3];
 
 /// Batches on both sides of each size at which the engine changes its way: tiny items with a
-/// remainder, a B that leaves the first-level cache, several blocks along each of m, n and k, single
-/// rows and columns, and enough work for threads. Each is long in few directions, to stay cheap.
+/// remainder, a B that leaves the first-level cache, several blocks along each of m, n and k,
+/// single rows and columns, and enough work for threads. Each is long in few directions, to stay
+/// cheap.
 pub const SIZES: [Size; 15] = [
     [37, 4, 4, 4],
     [131, 3, 5, 2],
@@ -64,18 +65,18 @@ pub fn engines() -> Vec<Options> {
     native_engines().into_iter().chain(vendors).collect()
 }
 
-/// Each of `doors` on each engine.
-pub fn calls(doors: &[Door]) -> Vec<Call> {
-    let on_each = |&door| match Door::NAMED.contains(&door) {
-        true => vec![Call { door, options: Options::new() }],
-        false => engines().into_iter().map(|options| Call { door, options }).collect(),
+/// Each of `entries` on each engine.
+pub fn calls(entries: &[Entry]) -> Vec<Call> {
+    let on_each = |&entry| match Entry::NAMED.contains(&entry) {
+        true => vec![Call { entry, options: Options::new() }],
+        false => engines().into_iter().map(|options| Call { entry, options }).collect(),
     };
-    doors.iter().flat_map(on_each).collect()
+    entries.iter().flat_map(on_each).collect()
 }
 
-/// The doors that can state `case`.
-pub fn doors_for(case: &Case) -> Vec<Door> {
-    Door::WITH_OPTIONS.into_iter().chain(Door::NAMED).filter(|door| door.takes(case)).collect()
+/// The entry points that can state `case`.
+pub fn entries_for(case: &Case) -> Vec<Entry> {
+    Entry::WITH_OPTIONS.into_iter().chain(Entry::NAMED).filter(|entry| entry.takes(case)).collect()
 }
 
 /// Makes the calls for each kind, and requires the reference's result of each.
@@ -95,21 +96,21 @@ pub fn check_calls(case: &Case, kinds: &[&Kind], calls: &[Call]) {
     }
 }
 
-/// Every kind, through every door, on every engine.
+/// Every kind, through every entry point, on every engine.
 #[track_caller]
 pub fn check(case: &Case) {
-    check_calls(case, KINDS, &calls(&doors_for(case)));
+    check_calls(case, KINDS, &calls(&entries_for(case)));
 }
 
-/// For cases that are large or many: on every engine, but with the kinds and the doors taking
-/// turns. `f32` and `f64` always take part.
+/// For cases that are large or many: on every engine, but with the kinds and the entry points
+/// taking turns. `f32` and `f64` always take part.
 #[track_caller]
 pub fn check_in_turn(case: &Case, turn: usize) {
     let mut dice = Dice::new(turn as u64);
-    let mut doors = doors_for(case);
-    doors.retain(|door| Door::WITH_OPTIONS.contains(door));
+    let mut entries = entries_for(case);
+    entries.retain(|entry| Entry::WITH_OPTIONS.contains(entry));
     for kind in kinds_in_turn(dice.below(1 << 16)) {
-        check_calls(case, &[kind], &calls(&[dice.pick(&doors)]));
+        check_calls(case, &[kind], &calls(&[dice.pick(&entries)]));
     }
 }
 

@@ -94,8 +94,8 @@ impl<S: Simd, const ROWS: usize, const VECTORS: usize, const HALVES: bool, const
     const REPEATS: bool = VECTORS > 1 && VECTORS.is_multiple_of(PANEL);
 
     /// # Safety
-    /// As [`Body::run`], for the one tile at `corner`, which starts at `a`, `b` and `c`. In a row of
-    /// B its last vector lies at `last`.
+    /// As [`Body::run`], for the one tile at `corner`, which starts at `a`, `b` and `c`. In a row
+    /// of B its last vector lies at `last`.
     #[inline(always)]
     unsafe fn tile(
         block: &Block<S::Lane>,

@@ -1,4 +1,4 @@
-//! What is particular to each door.
+//! What is particular to each entry point.
 
 use std::{mem::MaybeUninit, ptr, thread};
 
@@ -11,8 +11,8 @@ use batchgemm::{
 };
 
 use crate::harness::{
-    Array, Blas, Case, DENSE, Dice, Door, Expected, F32, F64, Form, ISAS, Kind, SIZES, Sample,
-    Value, Values, calls, check, check_at_every_size, check_calls, doors_for, elements, engines,
+    Array, Blas, Case, DENSE, Dice, Entry, Expected, F32, F64, Form, ISAS, Kind, SIZES, Sample,
+    Value, Values, calls, check, check_at_every_size, check_calls, elements, engines, entries_for,
     kinds_in_turn, values,
 };
 
@@ -25,11 +25,11 @@ fn square(elements: &[f32]) -> TensorRef<'_, f32> {
     TensorRef::new(elements, &[2, 2]).unwrap()
 }
 
-/// [`check`], for a case that `door` must be able to state.
+/// [`check`], for a case that `entry` must be able to state.
 #[track_caller]
-fn check_including(door: Door, case: Case) {
+fn check_including(entry: Entry, case: Case) {
     let case = case.exact();
-    assert!(doors_for(&case).contains(&door), "{door:?} does not take {case:#?}");
+    assert!(entries_for(&case).contains(&entry), "{entry:?} does not take {case:#?}");
     check(&case);
 }
 
@@ -41,12 +41,12 @@ fn blas_takes_both_layouts_and_every_transpose() {
         for ((a, conjugate_a), (b, conjugate_b)) in
             ways.into_iter().flat_map(|a| ways.map(|b| (a, b)))
         {
-            for (door, size) in
-                [(Door::BlasStrided, [3, 2, 3, 4]), (Door::BlasGrouped, [2, 13, 19, 11])]
+            for (entry, size) in
+                [(Entry::BlasStrided, [3, 2, 3, 4]), (Entry::BlasGrouped, [2, 13, 19, 11])]
             {
                 let case = Case::batch(size, [a, b, out]);
                 let case = case.scaled(Value::new(2.0, -1.0), Value::new(-3.0, 2.0));
-                check_including(door, Case { conjugate: [conjugate_a, conjugate_b], ..case });
+                check_including(entry, Case { conjugate: [conjugate_a, conjugate_b], ..case });
             }
         }
     }
@@ -162,24 +162,24 @@ fn the_named_functions_compute_their_products() {
         let forms = [Form::Padded, Form::Transposed, Form::Scrambled(3)];
         let shaped = |a: &[usize], b: &[usize], out: &[usize]| Case::shaped([a, b, out], forms);
         let batch = || Case::batch([3, m, n, k], forms);
-        check_including(Door::Bmm, batch());
-        check_including(Door::Dot, shaped(&[k], &[k], &[]));
-        check_including(Door::Matmul, shaped(&[k], &[2, 3, k, n], &[2, 3, n]));
-        check_including(Door::Matmul, shaped(&[2, 3, m, k], &[k], &[2, 3, m]));
+        check_including(Entry::Bmm, batch());
+        check_including(Entry::Dot, shaped(&[k], &[k], &[]));
+        check_including(Entry::Matmul, shaped(&[k], &[2, 3, k, n], &[2, 3, n]));
+        check_including(Entry::Matmul, shaped(&[2, 3, m, k], &[k], &[2, 3, m]));
         for bias in [&[n][..], &[3, 1, n]] {
-            check_including(Door::Affine, batch().with_bias(bias, Form::Dense).with_relu());
+            check_including(Entry::Affine, batch().with_bias(bias, Form::Dense).with_relu());
         }
         let adding = [
-            (Door::Baddbmm, batch()),
-            (Door::Addbmm, shaped(&[3, m, k], &[3, k, n], &[m, n]).with_rule(BatchRule::Summed)),
-            (Door::Addmm, shaped(&[m, k], &[k, n], &[m, n])),
-            (Door::Addmv, shaped(&[m, k], &[k], &[m])),
-            (Door::Addr, shaped(&[m, 1], &[1, n], &[m, n])),
+            (Entry::Baddbmm, batch()),
+            (Entry::Addbmm, shaped(&[3, m, k], &[3, k, n], &[m, n]).with_rule(BatchRule::Summed)),
+            (Entry::Addmm, shaped(&[m, k], &[k, n], &[m, n])),
+            (Entry::Addmv, shaped(&[m, k], &[k], &[m])),
+            (Entry::Addr, shaped(&[m, 1], &[1, n], &[m, n])),
         ];
-        for (door, case) in adding {
+        for (entry, case) in adding {
             let (case, shape) = (case.clone().scaled(2.0, -3.0), case.out.shape);
-            check_including(door, case.clone().with_input(&shape[1..], Form::Dense));
-            check_including(door, case);
+            check_including(entry, case.clone().with_input(&shape[1..], Form::Dense));
+            check_including(entry, case);
         }
     }
 }
@@ -238,7 +238,7 @@ fn packed_weights_serve_every_size_and_output() {
         let b = [Form::Dense, Form::Transposed, Form::Scrambled(turn as u64)][turn % 3];
         let out = [Form::Dense, Form::Transposed][turn % 2];
         let case = Case::layer(size, [Form::Dense, b, out]).with_bias(&size[2..3], Form::Dense);
-        check_calls(&case.exact(), &kinds_in_turn(turn), &calls(&[Door::PackedPlan]));
+        check_calls(&case.exact(), &kinds_in_turn(turn), &calls(&[Entry::PackedPlan]));
     }
 }
 
@@ -296,7 +296,7 @@ fn a_route_names_what_was_asked_for() {
 }
 
 #[test]
-fn the_raw_door_fills_uninitialised_memory() {
+fn the_raw_entry_point_fills_uninitialised_memory() {
     for [items, m, n, k] in [[5, 2, 2, 2], [2, 13, 21, 0], [2, 13, 21, 400], [2, 1, 70, 9]] {
         let (a, b) = (vec![2.0_f64; m * k], vec![3.0; k * n]);
         let product = raw::Gemm::new(m, n, k, [k as isize, 1], [n as isize, 1], [n as isize, 1]);
@@ -315,12 +315,13 @@ fn the_raw_door_fills_uninitialised_memory() {
 }
 
 #[test]
-fn the_raw_door_follows_no_pointer_that_it_does_not_need() {
+fn the_raw_entry_point_follows_no_pointer_that_it_does_not_need() {
     let gemm = |m, n, k| raw::Gemm::<f32>::new(m, n, k, [40, 1], [40, 1], [40, 1]).beta(2.0);
     let (null, null_mut) = (ptr::null(), ptr::null_mut());
     for options in engines() {
         let mut c = [1.0; 1600];
-        // SAFETY: C holds 40 by 40 elements; every other matrix is empty or, with alpha zero, unread.
+        // SAFETY: C holds 40 by 40 elements; every other matrix is empty or, with alpha zero,
+        // unread.
         unsafe {
             gemm(40, 40, 40).alpha(0.0).run(options, null, null, c.as_mut_ptr());
             gemm(40, 40, 0).run(options, null, null, c.as_mut_ptr());
@@ -334,11 +335,11 @@ fn the_raw_door_follows_no_pointer_that_it_does_not_need() {
 }
 
 #[test]
-fn the_raw_door_conjugates_without_transposing() {
+fn the_raw_entry_point_conjugates_without_transposing() {
     for conjugate in [[true, false], [false, true], [true, true]] {
         for size in [[3, 2, 2, 2], [2, 1, 19, 30], [2, 9, 7, 5]] {
             let case = Case::batch(size, [Form::Dense, Form::Scrambled(2), Form::Transposed]);
-            check_including(Door::RawStrided, Case { conjugate, ..case.scaled(Value::I, 1.0) });
+            check_including(Entry::RawStrided, Case { conjugate, ..case.scaled(Value::I, 1.0) });
         }
     }
     check_at_every_size(|size| Case { conjugate: [true, false], ..Case::batch(size, DENSE) });

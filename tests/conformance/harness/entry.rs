@@ -8,7 +8,7 @@ use batchgemm::{
 use super::{Array, Blas, Case, Sample, Value, memory::Buffer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Door {
+pub enum Entry {
     WriteTo,
     Eval,
     Plan,
@@ -32,7 +32,7 @@ pub enum Door {
     Dot,
 }
 
-impl Door {
+impl Entry {
     pub const WITH_OPTIONS: [Self; 11] = [
         Self::WriteTo,
         Self::Eval,
@@ -62,7 +62,7 @@ impl Door {
         matches!(self, Self::Raw | Self::RawStrided | Self::RawGrouped)
     }
 
-    /// Whether the door can state `case`, which is valid.
+    /// Whether the entry point can state `case`, which is valid.
     pub fn takes(self, case: &Case) -> bool {
         let linear = case.bias.is_none() && !case.relu;
         let in_place = linear && case.input.is_none() && case.rule != BatchRule::Summed;
@@ -96,7 +96,7 @@ impl Door {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
-    pub door: Door,
+    pub entry: Entry,
     pub options: Options,
 }
 
@@ -163,26 +163,26 @@ impl<'a, T: Sample> Inputs<'a, T> {
     }
 
     fn call(&self, call: Call, out: &mut [T]) -> Result<(), Error> {
-        let Call { door, options } = call;
+        let Call { entry, options } = call;
         let blas = || Blas::new(self.case).expect("a case that BLAS can state");
         let (scalars, factors) = (self.scalars(), [self.a, self.b]);
-        match door {
-            Door::Blas => blas().single(options, scalars, factors, out),
-            Door::BlasStrided => blas().strided(options, scalars, factors, out),
-            Door::BlasGrouped => blas().grouped(options, scalars, factors, out),
-            _ if door.is_raw() => {
+        match entry {
+            Entry::Blas => blas().single(options, scalars, factors, out),
+            Entry::BlasStrided => blas().strided(options, scalars, factors, out),
+            Entry::BlasGrouped => blas().grouped(options, scalars, factors, out),
+            _ if entry.is_raw() => {
                 self.raw(call, out);
                 Ok(())
             }
-            _ if Door::NAMED.contains(&door) => self.named(door, out),
+            _ if Entry::NAMED.contains(&entry) => self.named(entry, out),
             _ => self.product(call, out),
         }
     }
 
-    fn product(&self, Call { door, options }: Call, out: &mut [T]) -> Result<(), Error> {
+    fn product(&self, Call { entry, options }: Call, out: &mut [T]) -> Result<(), Error> {
         let (case, [alpha, beta]) = (self.case, self.scalars());
         let (a, b) = (view(&case.a, self.a)?, view(&case.b, self.b)?);
-        let packs = matches!(door, Door::Packed | Door::PackedPlan);
+        let packs = matches!(entry, Entry::Packed | Entry::PackedPlan);
         let packed = packs.then(|| Packed::new_with(options, b)).transpose()?;
         let right: RightOperand<T> = packed.as_ref().map_or(b.into(), Into::into);
         let mut product = Product::new(a, right).alpha(alpha).beta(beta).options(options);
@@ -190,8 +190,8 @@ impl<'a, T: Sample> Inputs<'a, T> {
         product = input.map_or(product, |input| product.input(input));
         product = bias.map_or(product, |bias| product.bias(bias));
         product = product.batch_rule(case.rule).activation(self.activation());
-        match door {
-            Door::Eval => {
+        match entry {
+            Entry::Eval => {
                 let result = product.eval()?;
                 assert_eq!(result.shape(), case.out.shape);
                 for (position, &element) in case.out.positions().into_iter().zip(result.as_slice())
@@ -200,7 +200,7 @@ impl<'a, T: Sample> Inputs<'a, T> {
                 }
                 Ok(())
             }
-            Door::Plan | Door::PackedPlan => {
+            Entry::Plan | Entry::PackedPlan => {
                 let plan = Plan::new(product, &view_mut(&case.out, &mut out.to_vec())?)?;
                 let mut inputs = PlanInputs::new(self.a);
                 inputs = if packs { inputs } else { inputs.b(self.b) };
@@ -213,25 +213,25 @@ impl<'a, T: Sample> Inputs<'a, T> {
         }
     }
 
-    fn named(&self, door: Door, buffer: &mut [T]) -> Result<(), Error> {
+    fn named(&self, entry: Entry, buffer: &mut [T]) -> Result<(), Error> {
         let (case, [alpha, beta], [input, bias]) = (self.case, self.scalars(), self.addends()?);
         let (a, b) = (view(&case.a, self.a)?, view(&case.b, self.b)?);
         let out = view_mut(&case.out, buffer)?;
-        match door {
-            Door::Matmul => matmul(a, b, out),
-            Door::Affine => affine(a, b, bias.expect("a bias"), self.activation(), out),
-            Door::Bmm => bmm(a, b, out),
-            Door::Baddbmm => baddbmm(input, a, b, beta, alpha, out),
-            Door::Addbmm => addbmm(input, a, b, beta, alpha, out),
-            Door::Addmm => addmm(input, a, b, beta, alpha, out),
-            Door::Addmv => addmv(input, a, b, beta, alpha, out),
-            Door::Addr => addr(input, a.selected(1, 0)?, b.selected(0, 0)?, beta, alpha, out),
-            Door::Dot => dot(a, b).map(|sum| buffer[case.out.offset] = sum),
-            _ => unreachable!("{door:?} is not a named function"),
+        match entry {
+            Entry::Matmul => matmul(a, b, out),
+            Entry::Affine => affine(a, b, bias.expect("a bias"), self.activation(), out),
+            Entry::Bmm => bmm(a, b, out),
+            Entry::Baddbmm => baddbmm(input, a, b, beta, alpha, out),
+            Entry::Addbmm => addbmm(input, a, b, beta, alpha, out),
+            Entry::Addmm => addmm(input, a, b, beta, alpha, out),
+            Entry::Addmv => addmv(input, a, b, beta, alpha, out),
+            Entry::Addr => addr(input, a.selected(1, 0)?, b.selected(0, 0)?, beta, alpha, out),
+            Entry::Dot => dot(a, b).map(|sum| buffer[case.out.offset] = sum),
+            _ => unreachable!("{entry:?} is not a named function"),
         }
     }
 
-    fn raw(&self, Call { door, options }: Call, out: &mut [T]) {
+    fn raw(&self, Call { entry, options }: Call, out: &mut [T]) {
         let (case, [alpha, beta]) = (self.case, self.scalars());
         let valid = view(&case.a, self.a).and(view(&case.b, self.b)).and(view_mut(&case.out, out));
         valid.expect("operands that lie in their buffers");
@@ -247,9 +247,9 @@ impl<'a, T: Sample> Inputs<'a, T> {
         // SAFETY: the matrices are those of the views that were just found valid, and the output
         // is borrowed exclusively.
         unsafe {
-            match door {
-                Door::Raw => items.for_each(|(a, b, c)| product.run(options, a, b, c)),
-                Door::RawStrided => {
+            match entry {
+                Entry::Raw => items.for_each(|(a, b, c)| product.run(options, a, b, c)),
+                Entry::RawStrided => {
                     let ((a, b, c), count) = (pointers(matrices.first()), items.len());
                     let [a_step, b_step, c_step] = matrices.steps().expect("even steps");
                     product.run_strided(options, (a, a_step), (b, b_step), (c, c_step), count);
