@@ -14,8 +14,11 @@ use crate::{Case, Timer};
 
 const SELECTIONS: &str = "\
 Selections:
-  tiny                  a class of benches/shapes.tsv: tiny small attention decode shared large stream
-  small/s16             one of its rows
+  tiny                  for race, a class of drawn shapes:
+                          tiny small attention decode linear shared large skinny
+                        for fixed, a class of benches/shapes.tsv:
+                          tiny small attention decode shared large stream
+  small/s16             for fixed, one row
   f32:512:16x16x16:NT   any row-major shape, as fields in any order; only MxNxK is needed
       f32, f64            the element type [f32]
       512                 the number of items [as many as fill 256 KiB]
@@ -23,7 +26,7 @@ Selections:
       shared              one B for all items
       alpha=X, beta=X     [1 and 0]
       pad=N               N unused elements after each stored row
-      misalign=N          buffers start N elements past a cache line
+      misalign=N          buffers start N elements past a cache line [16 bytes, as a large Vec does]
   nx8xn:NT              for sweep and plot: a shape in which n runs through --sizes
 
 Environment:
@@ -38,6 +41,12 @@ struct Arguments {
     /// A suite (the first below by default), then what to select from it
     #[arg(value_name = "SUITE|SELECTION")]
     words: Vec<String>,
+    /// The seed from which the race draws its shapes [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Shapes that the race draws for each class
+    #[arg(long, value_name = "N", default_value = "12")]
+    shapes: NonZero<usize>,
     /// Threads that each contender may use
     #[arg(long, value_name = "N", default_value = "1")]
     threads: NonZero<usize>,
@@ -88,6 +97,9 @@ impl Suite {
 pub struct Bench {
     /// The words after the suite's name.
     pub selection: Vec<String>,
+    pub seed: u64,
+    /// How many shapes to draw for each class.
+    pub shapes: usize,
     pub threads: usize,
     pub all: bool,
     pub output: Option<PathBuf>,
@@ -165,6 +177,8 @@ pub unsafe fn main(suites: &[Suite], load_c_peers: bool) -> Result<()> {
 
     let bench = Bench {
         selection,
+        seed: arguments.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)),
+        shapes: arguments.shapes.get(),
         threads,
         all: arguments.all,
         output: arguments.output,

@@ -1,9 +1,10 @@
-//! Everything in the benchmark that does not depend on batchgemm: the command line, the
-//! turn-taking timer, checked random data, the machine's limits, tables and the plot.
+//! Everything in the benchmark that does not depend on batchgemm: the command line, drawn shapes,
+//! the turn-taking timer, checked random data, the machine's limits, tables and the plot.
 
 mod case;
 mod chart;
 mod cli;
+mod draw;
 mod limits;
 mod number;
 mod operands;
@@ -13,6 +14,7 @@ mod timer;
 pub use case::{Case, Listed, Precision};
 pub use chart::{Chart, Series};
 pub use cli::{Bench, Suite, main};
+pub use draw::drawn;
 pub use limits::{Limits, processor};
 pub use number::Number;
 pub use operands::{Operands, Placement};

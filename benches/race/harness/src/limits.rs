@@ -13,15 +13,16 @@ const STEPS: usize = 400_000;
 
 /// The measured limits of all of rayon's threads together, each the best of several tries.
 pub struct Limits {
-    /// GFLOP/s in f32, where there is a loop for the processor.
+    /// GFLOP/s in f32, where there is a loop for the instruction set.
     fma_peak: Option<f64>,
     /// GB/s in `c = a + b` over arrays far larger than the caches, counting each byte once.
     pub bandwidth: f64,
 }
 
 impl Limits {
-    pub fn measure() -> Self {
-        Self { fma_peak: fma_peak(), bandwidth: bandwidth() }
+    /// The peak is that of `instruction_set`, named as batchgemm names it.
+    pub fn measure(instruction_set: &str) -> Self {
+        Self { fma_peak: fma_peak(instruction_set), bandwidth: bandwidth() }
     }
 
     /// GFLOP/s.
@@ -69,8 +70,8 @@ fn bandwidth() -> f64 {
     (3 * size_of_val(&c[..])) as f64 / seconds * 1e-9
 }
 
-fn fma_peak() -> Option<f64> {
-    let (lanes, fma_loop) = widest_fma_loop()?;
+fn fma_peak(instruction_set: &str) -> Option<f64> {
+    let (lanes, fma_loop) = fma_loop_in(instruction_set)?;
     // SAFETY: the loop was chosen for this processor.
     let seconds = least_seconds(20, || drop(rayon::broadcast(|_| unsafe { fma_loop() })));
     Some((2 * lanes * CHAINS * STEPS * rayon::current_num_threads()) as f64 / seconds * 1e-9)
@@ -98,17 +99,17 @@ macro_rules! fma_loop {
 }
 
 /// The number of f32 lanes, and the loop.
-fn widest_fma_loop() -> Option<(usize, unsafe fn())> {
+fn fma_loop_in(instruction_set: &str) -> Option<(usize, unsafe fn())> {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::{_mm256_fmadd_ps, _mm256_set1_ps, _mm512_fmadd_ps, _mm512_set1_ps};
-        if is_x86_feature_detected!("avx512f") {
+        if instruction_set == "avx512" && is_x86_feature_detected!("avx512f") {
             return Some((
                 16,
                 fma_loop!("avx512f", _mm512_set1_ps, |x, sum| _mm512_fmadd_ps(x, x, sum)),
             ));
         }
-        if is_x86_feature_detected!("fma") {
+        if instruction_set == "avx2" && is_x86_feature_detected!("fma") {
             return Some((
                 8,
                 fma_loop!("avx,fma", _mm256_set1_ps, |x, sum| _mm256_fmadd_ps(x, x, sum)),
@@ -116,7 +117,7 @@ fn widest_fma_loop() -> Option<(usize, unsafe fn())> {
         }
     }
     #[cfg(target_arch = "aarch64")]
-    if std::arch::is_aarch64_feature_detected!("neon") {
+    if instruction_set == "neon" && std::arch::is_aarch64_feature_detected!("neon") {
         use std::arch::aarch64::{vdupq_n_f32, vfmaq_f32};
         return Some((4, fma_loop!("neon", vdupq_n_f32, |x, sum| vfmaq_f32(sum, x, x))));
     }

@@ -49,10 +49,10 @@ pub fn ratio(ratio: impl Into<Option<f64>>) -> String {
     ratio.into().map_or("-".to_owned(), |ratio| format!("{ratio:.2}"))
 }
 
-/// A ratio, in bold if it is under `bar`.
-pub fn against(value: impl Into<Option<f64>>, bar: f64) -> String {
+/// A ratio, in bold if it is under `limit`.
+pub fn against(value: impl Into<Option<f64>>, limit: f64) -> String {
     match value.into() {
-        Some(value) if value < bar => format!("**{}**", ratio(value)),
+        Some(value) if value < limit => format!("**{}**", ratio(value)),
         value => ratio(value),
     }
 }

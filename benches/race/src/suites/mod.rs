@@ -21,12 +21,13 @@ use harness::Suite;
 /// Each suite's name, function and line in `--help`. The first is the default.
 #[rustfmt::skip]
 pub const ALL: &[Suite] = &[
-    Suite::new("race", race::run, "the strided-batch call against every peer; selects classes, rows or shapes"),
+    Suite::new("race", race::drawn, "the strided-batch call against every peer, on drawn shapes; selects classes or shapes"),
+    Suite::new("fixed", race::fixed, "the same on benches/shapes.tsv; selects classes, rows or shapes"),
     Suite::new("sweep", sweep::run, "cliffs and losses for n from 1 to 160; selects shapes in n"),
     Suite::new("plot", plot::run, "draws GFLOP/s against n; selects one shape in n"),
     Suite::new("groups", groups::run, "scattered items and mixed groups against MKL's grouped call"),
     Suite::new("views", views::run, "permuted and broadcast views against contiguous ones"),
-    Suite::new("single", single::run, "one product a call through the raw door; selects shapes"),
+    Suite::new("single", single::run, "one product a call through the raw call; selects shapes"),
     Suite::new("scaling", scaling::run, "time and scratch memory for ten times the batch; selects shapes"),
     Suite::new("plan", plan::run, "one product a call through a plan, against nano-gemm; selects shapes"),
     Suite::new("packed", packed::run, "packed weights against unpacked ones and gemmkit's; selects shapes"),

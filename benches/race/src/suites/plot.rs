@@ -29,7 +29,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     for size in sizes.repeat(PASSES) {
         let case = Case::parse(variant, Some(size))?;
         if size == sizes[0] || size == sizes[sizes.len() / 2] {
-            let measured = Limits::measure().fma_peak(case.precision);
+            let measured = Limits::measure(&ours::instruction_set(bench)?).fma_peak(case.precision);
             peak = peak.into_iter().chain(measured).reduce(f64::max);
         }
         let (outcome, _) = ours::against_peers(bench, &timer, &case)?;

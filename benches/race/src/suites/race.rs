@@ -1,4 +1,5 @@
-//! The race: the safe strided-batch call against the fastest peer of each shape.
+//! The race: the safe strided-batch call against the fastest peer of each shape, on shapes drawn
+//! from a seed or on the fixed list.
 
 use anyhow::Result;
 use harness::{
@@ -7,44 +8,42 @@ use harness::{
 
 use crate::ours;
 
-/// On one thread, the least geometric mean of each class's ratios.
-const CLASS_BARS: [(&str, f64); 7] = [
-    ("tiny", 2.0),
-    ("small", 1.05),
-    ("attention", 1.05),
-    ("decode", 1.1),
-    ("shared", 2.2),
-    ("large", 1.0),
-    ("stream", 1.1),
-];
-
-/// The least geometric mean over all shapes, and the least ratio of any.
-fn overall_bars(threads: usize) -> (f64, f64) {
-    if threads == 1 { (1.3, 0.95) } else { (1.25, 0.9) }
+pub fn drawn(bench: &Bench) -> Result<()> {
+    let rows = harness::drawn(&bench.selection, bench.seed, bench.shapes)?;
+    if rows.iter().any(|row| !row.class.is_empty()) {
+        println!("Shapes drawn with `--seed {} --shapes {}`.", bench.seed, bench.shapes);
+    }
+    race(bench, &rows)
 }
 
-pub fn run(bench: &Bench) -> Result<()> {
-    let rows = Listed::select(&bench.selection)?;
-    let limits = Limits::measure();
+pub fn fixed(bench: &Bench) -> Result<()> {
+    race(bench, &Listed::fixed(&bench.selection)?)
+}
+
+fn race(bench: &Bench, rows: &[Listed]) -> Result<()> {
+    let instruction_set = ours::instruction_set(bench)?;
+    let limits = Limits::measure(&instruction_set);
+    let peak = limits.fma_peak(Precision::F32).map_or_else(String::new, |peak| {
+        format!(" FMA peak {peak:.1} GFLOP/s in f32, half that in f64.")
+    });
     println!(
-        "Instruction set {}. FMA peak {} GFLOP/s in f32, half that in f64. Memory {:.1} GB/s (c = a + b).",
-        ours::instruction_set(bench)?,
-        limits.fma_peak(Precision::F32).map_or("unknown".to_owned(), |peak| format!("{peak:.1}")),
+        "Instruction set {instruction_set}.{peak} Memory {:.1} GB/s (c = a + b).",
         limits.bandwidth,
     );
     bench.print_peers();
 
     let peer_columns = if bench.all { bench.peers.names() } else { Vec::new() };
+    let class = Table::fitted("class", rows.iter().map(|row| row.class));
     let label = Table::fitted("shape", rows.iter().map(|row| row.label.as_str()));
     let peer_title = &format!("{:1$}", "fastest peer", if bench.all { 36 } else { 15 });
     let mut titles =
-        vec![&label[..], "GFLOP/s", "of peak", "GB/s", peer_title, "GFLOP/s", "   ratio"];
+        vec![&class[..], &label, "GFLOP/s", "of peak", "GB/s", peer_title, "GFLOP/s", "   ratio"];
     titles.extend(&peer_columns);
     titles.push("kernel               ");
     let table = Table::new(&titles);
 
     let mut outcomes = Vec::new();
-    for row in &rows {
+    for row in rows {
         let (outcome, kernel) = ours::against_peers(bench, &bench.timer, &row.case)?;
         let (shape, precision) = (row.case.shape, row.case.precision);
         let (gigaflop, fastest) = (shape.gigaflop(), outcome.fastest());
@@ -53,6 +52,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         let share =
             limits.fma_peak(precision).map(|peak| 100.0 * gigaflop / outcome.seconds / peak);
         let mut cells = vec![
+            row.class.to_owned(),
             row.label.clone(),
             speed(gigaflop, outcome.seconds),
             share.map_or("-".to_owned(), |share| format!("{share:.0}%")),
@@ -62,7 +62,7 @@ pub fn run(bench: &Bench) -> Result<()> {
                 false => peer.name.clone(),
             }),
             speed(gigaflop, fastest.map(|peer| peer.seconds)),
-            against(fastest.map(|peer| peer.ratio), overall_bars(bench.threads).1),
+            against(fastest.map(|peer| peer.ratio), 1.0),
         ];
         cells.extend(
             peer_columns
@@ -74,44 +74,60 @@ pub fn run(bench: &Bench) -> Result<()> {
         outcomes.push(outcome);
     }
     if rows.len() > 1 {
+        println!("\nGeometric means of the ratios. Bold: we are slower.\n");
+        summarise_classes(rows, &outcomes);
         println!();
-        summarise(bench, &rows, &outcomes)?;
+        summarise_peers(bench, &outcomes);
     }
     Ok(())
 }
 
-/// Prints the geometric means. A bar applies only to a whole class, or to the whole list.
-fn summarise(bench: &Bench, rows: &[Listed], outcomes: &[Outcome]) -> Result<()> {
-    let listed = Listed::all()?;
-    let (overall_bar, floor) = overall_bars(bench.threads);
-    let classes = CLASS_BARS.map(|(class, bar)| (Some(class), (bench.threads == 1).then_some(bar)));
-    let table =
-        Table::new(&["class      ", "shapes", "over fastest", "bar", "  lowest", "over gemm"]);
-    for (class, bar) in classes.into_iter().chain([(None, Some(overall_bar))]) {
-        let member = |row: &Listed| class.is_none_or(|class| row.class == class);
-        let members: Vec<&Outcome> = rows
-            .iter()
-            .zip(outcomes)
-            .filter(|(row, _)| member(row))
-            .map(|(_, outcome)| outcome)
-            .collect();
-        if members.is_empty() {
-            continue;
-        }
-        let was_run = |wanted: &Listed| rows.iter().any(|row| row.label == wanted.label);
-        let bar = bar.filter(|_| listed.iter().filter(|row| member(row)).all(was_run));
+fn summarise_classes(rows: &[Listed], outcomes: &[Outcome]) {
+    let table = Table::new(&[
+        "class      ",
+        "shapes",
+        "over fastest",
+        "  lowest",
+        "under 0.9",
+        "under 0.8",
+        "over gemm",
+    ]);
+    let summarise = |class: &str, members: Vec<&Outcome>| {
         let ratios = || members.iter().filter_map(|outcome| Some(outcome.fastest()?.ratio));
+        let under = |limit: f64| ratios().filter(|&ratio| ratio < limit).count().to_string();
+        let over_gemm = members.iter().filter_map(|outcome| Some(outcome.of("gemm")?.ratio));
         table.row(&[
-            class.unwrap_or("all").to_owned(),
+            class.to_owned(),
             members.len().to_string(),
-            against(geometric_mean(ratios()), bar.unwrap_or(0.0)),
-            ratio(bar),
-            against(ratios().reduce(f64::min), floor),
-            ratio(geometric_mean(
-                members.iter().filter_map(|outcome| Some(outcome.of("gemm")?.ratio)),
-            )),
+            against(geometric_mean(ratios()), 1.0),
+            against(ratios().reduce(f64::min), 1.0),
+            under(0.9),
+            under(0.8),
+            ratio(geometric_mean(over_gemm)),
+        ]);
+    };
+    for (index, Listed { class, .. }) in rows.iter().enumerate() {
+        if !class.is_empty() && rows[..index].iter().all(|earlier| earlier.class != *class) {
+            let members = rows.iter().zip(outcomes).filter(|(row, _)| row.class == *class);
+            summarise(class, members.map(|(_, outcome)| outcome).collect());
+        }
+    }
+    summarise("all", outcomes.iter().collect());
+}
+
+/// A peer's mean covers only the shapes that it can compute, so their number is given too.
+fn summarise_peers(bench: &Bench, outcomes: &[Outcome]) {
+    let names = bench.peers.names();
+    let title = Table::fitted("peer", names.iter().copied());
+    let table = Table::new(&[&title, "shapes", "fastest on", "ours over it"]);
+    for name in names {
+        let ratios = || outcomes.iter().filter_map(|outcome| Some(outcome.of(name)?.ratio));
+        let wins = outcomes.iter().filter_map(Outcome::fastest).filter(|peer| peer.name == name);
+        table.row(&[
+            name.to_owned(),
+            ratios().count().to_string(),
+            wins.count().to_string(),
+            against(geometric_mean(ratios()), 1.0),
         ]);
     }
-    println!("\nBold: under its bar, which for a single shape is {floor}.");
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! One small product for each call of the raw door, as the stand-in crates make them, against the
+//! One small product for each raw call, as the stand-in crates make them, against the
 //! crates that they stand in for.
 
 use std::convert::Infallible;
@@ -20,7 +20,7 @@ const SHAPES: [&str; 15] = [
 const RIVALS: [&str; 3] = ["gemm", "faer", "matrixmultiply"];
 
 pub fn run(bench: &Bench) -> Result<()> {
-    per_call::table(bench, &SHAPES, "raw door", &RIVALS, |case| {
+    per_call::table(bench, &SHAPES, "raw call", &RIVALS, |case| {
         in_precision!(case, race(bench, case))
     })
 }
@@ -30,7 +30,7 @@ fn race<T: Benched + Contested>(bench: &Bench, case: &Case) -> Result<Outcome> {
     let strides = case.shape.storage().map(|operand| [operand.row_stride, operand.column_stride]);
     let arguments = (ours::native(bench), [m, n, k], strides, ours::scalars::<T>(&case.shape));
     let operands = ours::operands::<T>(case);
-    let subject = ours::item_by_item("raw door", &operands, move |a, b, c| {
+    let subject = ours::item_by_item("raw call", &operands, move |a, b, c| {
         // A stand-in learns its arguments anew in each call, so none of this may leave the loop.
         let &(options, [m, n, k], [a_strides, b_strides, c_strides], [alpha, beta]) =
             black_box(&arguments);
