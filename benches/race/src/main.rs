@@ -27,7 +27,8 @@ use std::process::ExitCode;
 fn main() -> ExitCode {
     let links_a_blas = cfg!(any(feature = "mkl", feature = "openblas"));
     // SAFETY: no other thread has been started.
-    match unsafe { harness::main(suites::ALL, !links_a_blas) } {
+    match unsafe { harness::main(suites::ALL, !links_a_blas, |isa| ours::isa(isa).is_available()) }
+    {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

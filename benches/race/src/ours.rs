@@ -4,9 +4,11 @@ use std::cell::RefCell;
 
 use anyhow::{Context, Result};
 use batchgemm::{
-    Backend, Element, Error, Layout, Options, Product, TensorMut, TensorRef, Transpose,
+    Backend, Element, Error, Isa, Layout, Options, Product, TensorMut, TensorRef, Transpose,
 };
-use harness::{Bench, Case, Contender, Number, Operands, Outcome, Placement, Timer};
+use harness::{
+    Bench, Case, Contender, InstructionSet, Number, Operands, Outcome, Placement, Timer,
+};
 use num_complex::Complex;
 use peers::{Contested, Shape};
 
@@ -55,9 +57,19 @@ macro_rules! in_precision {
 }
 pub(crate) use in_precision;
 
-/// The native backend, on the run's number of threads.
+/// The native backend, with the run's number of threads and instruction set.
 pub fn native(bench: &Bench) -> Options {
-    Options::new().backend(Backend::Native).threads(bench.threads)
+    let options = Options::new().backend(Backend::Native).threads(bench.threads);
+    bench.isa.map_or(options, |forced| options.isa(isa(forced)))
+}
+
+pub fn isa(named: InstructionSet) -> Isa {
+    match named {
+        InstructionSet::Portable => Isa::Portable,
+        InstructionSet::Avx2 => Isa::Avx2,
+        InstructionSet::Avx512 => Isa::Avx512,
+        InstructionSet::Neon => Isa::Neon,
+    }
 }
 
 pub fn operands<T: Number>(case: &Case) -> RefCell<Operands<T>> {

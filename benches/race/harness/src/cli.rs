@@ -5,9 +5,9 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::PossibleValuesParser;
-use clap::{CommandFactory, FromArgMatches, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
 use peers::{C_PEERS, Peers, RUST_PEERS};
 
 use crate::{Case, Timer};
@@ -57,6 +57,12 @@ struct Arguments {
     #[arg(long, value_name = "NAMES", value_delimiter = ',',
           value_parser = PossibleValuesParser::new(C_PEERS.into_iter().chain(RUST_PEERS).chain(["none"])))]
     peers: Vec<String>,
+    /// Race against this commit of batchgemm, and only those peers that --peers names
+    #[arg(long, value_name = "COMMIT")]
+    against: Option<String>,
+    /// Force batchgemm's instruction set, and that of the commit given to --against
+    #[arg(long, value_name = "NAME")]
+    isa: Option<InstructionSet>,
     /// Show everything: every peer in the race, every size in a sweep
     #[arg(long)]
     all: bool,
@@ -66,6 +72,15 @@ struct Arguments {
     /// Where the plot goes [default: docs/performance.svg]
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+}
+
+/// An instruction set that batchgemm can be held to.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum InstructionSet {
+    Portable,
+    Avx2,
+    Avx512,
+    Neon,
 }
 
 fn size_range(text: &str) -> Result<(usize, usize)> {
@@ -101,6 +116,7 @@ pub struct Bench {
     /// How many shapes to draw for each class.
     pub shapes: usize,
     pub threads: usize,
+    pub isa: Option<InstructionSet>,
     pub all: bool,
     pub output: Option<PathBuf>,
     pub peers: Peers,
@@ -155,7 +171,11 @@ impl Bench {
 ///
 /// # Safety
 /// No other thread may be running, as for [`Peers::load`].
-pub unsafe fn main(suites: &[Suite], load_c_peers: bool) -> Result<()> {
+pub unsafe fn main(
+    suites: &[Suite],
+    load_c_peers: bool,
+    is_available: fn(InstructionSet) -> bool,
+) -> Result<()> {
     let mut help = String::from("Suites:\n");
     for Suite { name, about, .. } in suites {
         writeln!(help, "  {name:<10}{about}")?;
@@ -167,12 +187,21 @@ pub unsafe fn main(suites: &[Suite], load_c_peers: bool) -> Result<()> {
         suites.iter().find(|suite| arguments.words.first().is_some_and(|word| word == suite.name));
     let selection = arguments.words.split_off(usize::from(named.is_some()));
     let threads = arguments.threads.get();
+    let isa = arguments.isa.and_then(|isa| isa.to_possible_value());
+    let isa = isa.as_ref().map_or("", |isa| isa.get_name());
+    ensure!(arguments.isa.is_none_or(is_available), "this processor cannot run {isa}");
+    let every_peer = arguments.peers.is_empty() && arguments.against.is_none();
     let wanted = |name: &str| {
         (load_c_peers || !C_PEERS.contains(&name))
-            && (arguments.peers.is_empty() || arguments.peers.iter().any(|peer| peer == name))
+            && (every_peer || arguments.peers.iter().any(|peer| peer == name))
     };
     // SAFETY: the caller's promise; rayon's threads start below.
-    let peers = unsafe { Peers::load(wanted, threads) };
+    let mut peers = unsafe { Peers::load(wanted, threads) };
+    if let Some(revision) = &arguments.against {
+        let (hash, library) = crate::commit::build(revision)?;
+        let loaded = peers.add_commit(hash, &library, isa);
+        loaded.map_err(|reason| anyhow!("cannot load {revision}: {reason}"))?;
+    }
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
 
     let bench = Bench {
@@ -180,6 +209,7 @@ pub unsafe fn main(suites: &[Suite], load_c_peers: bool) -> Result<()> {
         seed: arguments.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)),
         shapes: arguments.shapes.get(),
         threads,
+        isa: arguments.isa,
         all: arguments.all,
         output: arguments.output,
         peers,

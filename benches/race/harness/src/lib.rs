@@ -4,6 +4,7 @@
 mod case;
 mod chart;
 mod cli;
+mod commit;
 mod draw;
 mod limits;
 mod number;
@@ -13,7 +14,7 @@ mod timer;
 
 pub use case::{Case, Listed, Precision};
 pub use chart::{Chart, Series};
-pub use cli::{Bench, Suite, main};
+pub use cli::{Bench, InstructionSet, Suite, main};
 pub use draw::drawn;
 pub use limits::{Limits, processor};
 pub use number::Number;

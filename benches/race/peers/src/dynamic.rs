@@ -19,8 +19,12 @@ impl SharedLibrary {
         if !path.exists() {
             return Err(format!("not installed; run `benches/install-peers.sh {peer}`"));
         }
+        Self::at(&path)
+    }
+
+    pub fn at(path: &Path) -> Result<Self, String> {
         // SAFETY: the initialisers of these libraries ask nothing of the caller.
-        match unsafe { libloading::Library::new(&path) } {
+        match unsafe { libloading::Library::new(path) } {
             Ok(library) => Ok(Self(Box::leak(Box::new(library)))),
             Err(error) => Err(error.source().unwrap_or(&error).to_string()),
         }

@@ -8,6 +8,7 @@
 //! This crate does not depend on batchgemm, and its generic code is instantiated here, so tuning a
 //! kernel never recompiles a peer.
 
+mod commit;
 mod crates;
 mod dynamic;
 mod float;
@@ -17,6 +18,8 @@ mod openblas;
 mod route;
 mod shape;
 
+use std::path::Path;
+
 use num_complex::Complex;
 
 pub use crates::gemmkit_prepacked;
@@ -24,6 +27,7 @@ pub use mkl::{Group, GroupedCall, Mkl};
 pub use route::Route;
 pub use shape::{Shape, Storage};
 
+use commit::Commit;
 use float::Float;
 use libxsmm::Libxsmm;
 use openblas::OpenBlas;
@@ -45,6 +49,7 @@ enum Library {
     Mkl(Mkl),
     OpenBlas(OpenBlas),
     Libxsmm(Libxsmm),
+    Commit(Commit),
     Faer,
     NanoGemm,
     Gemmkit,
@@ -89,6 +94,14 @@ impl Peers {
         Self { present, absent, threads }
     }
 
+    /// Adds a commit of batchgemm that was built into `file`, forced to the instruction set `isa`
+    /// unless that is empty.
+    pub fn add_commit(&mut self, name: String, file: &Path, isa: &str) -> Result<(), String> {
+        let commit = Commit::load(&name, file, self.threads, isa)?;
+        self.present.push((name.leak(), Library::Commit(commit)));
+        Ok(())
+    }
+
     /// The names of the peers that were loaded.
     pub fn names(&self) -> Vec<&'static str> {
         self.present.iter().map(|(name, _)| *name).collect()
@@ -100,6 +113,7 @@ impl Peers {
             Library::Mkl(mkl) => &mkl.description,
             Library::OpenBlas(openblas) => &openblas.description,
             Library::Libxsmm(libxsmm) => &libxsmm.description,
+            Library::Commit(commit) => &commit.description,
             _ => *name,
         });
         described.collect()
@@ -126,6 +140,7 @@ impl Peers {
                 Library::Mkl(mkl) => mkl.offer(&mut routes),
                 Library::OpenBlas(openblas) => openblas.offer(&mut routes),
                 Library::Libxsmm(libxsmm) => libxsmm.offer(&mut routes),
+                Library::Commit(commit) => commit.offer(&mut routes),
                 Library::Faer => crates::faer(&mut routes),
                 Library::NanoGemm => crates::nano_gemm(&mut routes),
                 Library::Gemmkit => crates::gemmkit(&mut routes),
