@@ -1,11 +1,13 @@
 //! batchgemm's benchmark.
 //!
 //! ```text
-//! benches/install-peers.sh                 # once: MKL, OpenBLAS and LIBXSMM
-//! cargo bench                              # the race, over benches/shapes.tsv
-//! cargo bench -- tiny small/s16 --all      # a class and a row, with every peer's speed
-//! cargo bench -- f64:100x8x32:NT:beta=1    # any other shape
+//! benches/install-peers.sh                 # once: the peers that are not crates
+//! cargo bench                              # the race, on shapes drawn from a new seed
+//! cargo bench -- tiny --seed 7 --all       # one class again, with every peer's speed
+//! cargo bench -- f64:100x8x32:NT:beta=1    # any shape, such as a row's label
+//! cargo bench -- fixed small/s16 stream    # a row and a class of benches/shapes.tsv
 //! cargo bench -- --threads 2
+//! cargo bench -- --against HEAD~1 --isa avx2
 //! cargo bench -- sweep nxnxn:NT --sizes 1..64 --peers libxsmm,faer
 //! cargo bench --features half,complex -- elements
 //! cargo bench -- --help                    # every suite and option
@@ -14,8 +16,8 @@
 //! While tuning, `cargo run --release -- ...` in this folder is quicker: `cargo bench` compiles the
 //! library a second time, for its launcher.
 //!
-//! Three crates make up the benchmark. `peers` adapts the other libraries, `harness` has the timer,
-//! the data and the reports, and this one, the only one that depends on batchgemm, has the suites.
+//! Four crates make up the benchmark. `peers` adapts the other libraries, `harness` has the timer,
+//! the data and the reports, `shim` wraps another commit for `--against`, and this one has the suites.
 //! To add a suite, write a file under `suites/` and enter it in [`suites::ALL`].
 
 mod ours;

@@ -104,8 +104,11 @@ impl Display for Chart {
         for (index, series) in self.series.iter().enumerate().rev() {
             let (colour, width) =
                 (COLOURS[index % COLOURS.len()], if index == 0 { 3.0 } else { 1.5 });
-            let style =
-                format!(r#"stroke="{colour}" stroke-width="{width}" stroke-linejoin="round""#);
+            // There are more series than colours.
+            let dashes = if index < COLOURS.len() { "none" } else { "5 3" };
+            let style = format!(
+                r#"stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}" stroke-linejoin="round""#
+            );
             line(out, series.points.iter().map(|(&size, &speed)| (x(size), y(speed))), &style)?;
             let legend = TOP + 10.0 + 22.0 * index as f64;
             line(out, [(RIGHT + 14.0, legend), (RIGHT + 38.0, legend)], &style)?;

@@ -8,12 +8,17 @@
 //! This crate does not depend on batchgemm, and its generic code is instantiated here, so tuning a
 //! kernel never recompiles a peer.
 
+mod aocl;
 mod commit;
 mod crates;
 mod dynamic;
 mod float;
+mod ggml;
 mod libxsmm;
+mod libxsmm2;
 mod mkl;
+mod mkl_jit;
+mod onednn;
 mod openblas;
 mod route;
 mod shape;
@@ -24,17 +29,25 @@ use num_complex::Complex;
 
 pub use crates::gemmkit_prepacked;
 pub use mkl::{Group, GroupedCall, Mkl};
+pub use onednn::OneDnn;
 pub use route::Route;
 pub use shape::{Shape, Storage};
 
+use aocl::Aocl;
 use commit::Commit;
 use float::Float;
+use ggml::Ggml;
 use libxsmm::Libxsmm;
+use libxsmm2::Libxsmm2;
 use openblas::OpenBlas;
 use route::Routes;
 
 /// The peers written in C, which are loaded at run time and may be absent.
-pub const C_PEERS: [&str; 3] = ["mkl", "openblas", "libxsmm"];
+///
+/// They load in this order. `mkl` is last because it makes its symbols global, and a BLAS that
+/// came after it would call them in place of its own.
+pub const C_PEERS: [&str; 9] =
+    ["openblas", "aocl", "onednn", "libxsmm", "libxsmm2", "ggml", "mkl-jit", "mkl-intel", "mkl"];
 /// The peers that are crates, and always present.
 pub const RUST_PEERS: [&str; 5] = ["faer", "nano-gemm", "gemmkit", "gemm", "matrixmultiply"];
 
@@ -47,7 +60,12 @@ pub struct Peers {
 
 enum Library {
     Mkl(Mkl),
+    MklJit(Mkl),
     OpenBlas(OpenBlas),
+    Aocl(Aocl),
+    OneDnn(OneDnn),
+    Ggml(Ggml),
+    Libxsmm2(Libxsmm2),
     Libxsmm(Libxsmm),
     Commit(Commit),
     Faer,
@@ -63,15 +81,17 @@ impl Peers {
     /// # Safety
     /// No other thread may be running: the C libraries are configured through the environment.
     pub unsafe fn load(wanted: impl Fn(&str) -> bool, threads: usize) -> Self {
-        // SAFETY: the caller's promise. No library is loaded yet, so none has started a thread.
-        unsafe {
-            dynamic::export(C_PEERS.into_iter().filter(|name| wanted(name)).flat_map(|name| {
-                match name {
-                    "mkl" => Mkl::environment(threads),
-                    "openblas" => OpenBlas::environment(threads),
-                    _ => Vec::new(),
-                }
-            }));
+        let mut settings = Vec::from(dynamic::openmp_environment());
+        for name in C_PEERS.into_iter().filter(|name| wanted(name)) {
+            match name {
+                "mkl" | "mkl-intel" | "mkl-jit" => settings.extend(Mkl::environment(threads)),
+                "openblas" => settings.extend(OpenBlas::environment(threads)),
+                _ => {}
+            }
+        }
+        if C_PEERS.into_iter().any(&wanted) {
+            // SAFETY: the caller's promise. No library is loaded yet, so none has started a thread.
+            unsafe { dynamic::export(settings.into_iter()) };
         }
         let (mut present, mut absent) = (Vec::new(), Vec::new());
         for name in C_PEERS.into_iter().chain(RUST_PEERS).filter(|name| wanted(name)) {
@@ -79,6 +99,12 @@ impl Peers {
                 "mkl" => Mkl::load(threads).map(Library::Mkl),
                 "openblas" => OpenBlas::load().map(Library::OpenBlas),
                 "libxsmm" => Libxsmm::load().map(Library::Libxsmm),
+                "mkl-intel" => Mkl::load_intel_path(name, threads).map(Library::Mkl),
+                "mkl-jit" => Mkl::load_intel_path(name, threads).map(Library::MklJit),
+                "aocl" => Aocl::load().map(Library::Aocl),
+                "onednn" => OneDnn::load(threads).map(Library::OneDnn),
+                "libxsmm2" => Libxsmm2::load().map(Library::Libxsmm2),
+                "ggml" => Ggml::load().map(Library::Ggml),
                 "faer" => Ok(Library::Faer),
                 "nano-gemm" => Ok(Library::NanoGemm),
                 "gemmkit" => Ok(Library::Gemmkit),
@@ -110,7 +136,11 @@ impl Peers {
     /// The peers that were loaded, the C ones as they describe themselves.
     pub fn descriptions(&self) -> Vec<&str> {
         let described = self.present.iter().map(|(name, library)| match library {
-            Library::Mkl(mkl) => &mkl.description,
+            Library::Mkl(mkl) | Library::MklJit(mkl) => &mkl.description,
+            Library::Aocl(aocl) => &aocl.description,
+            Library::OneDnn(onednn) => &onednn.description,
+            Library::Libxsmm2(libxsmm) => &libxsmm.description,
+            Library::Ggml(ggml) => &ggml.description,
             Library::OpenBlas(openblas) => &openblas.description,
             Library::Libxsmm(libxsmm) => &libxsmm.description,
             Library::Commit(commit) => &commit.description,
@@ -124,10 +154,18 @@ impl Peers {
         &self.absent
     }
 
-    /// MKL, if it is present.
-    pub fn mkl(&self) -> Option<&Mkl> {
+    /// The copies of MKL that are present, each with its name.
+    pub fn mkl(&self) -> impl Iterator<Item = (&'static str, &Mkl)> {
+        self.present.iter().filter_map(|(name, library)| match library {
+            Library::Mkl(mkl) => Some((*name, mkl)),
+            _ => None,
+        })
+    }
+
+    /// oneDNN, if it is present.
+    pub fn onednn(&self) -> Option<&OneDnn> {
         self.present.iter().find_map(|(_, library)| match library {
-            Library::Mkl(mkl) => Some(mkl),
+            Library::OneDnn(onednn) => Some(onednn),
             _ => None,
         })
     }
@@ -140,6 +178,11 @@ impl Peers {
                 Library::Mkl(mkl) => mkl.offer(&mut routes),
                 Library::OpenBlas(openblas) => openblas.offer(&mut routes),
                 Library::Libxsmm(libxsmm) => libxsmm.offer(&mut routes),
+                Library::MklJit(mkl) => mkl_jit::offer(mkl, &mut routes),
+                Library::Aocl(aocl) => aocl.offer(&mut routes),
+                Library::OneDnn(onednn) => onednn.offer(&mut routes),
+                Library::Libxsmm2(libxsmm) => libxsmm.offer(&mut routes),
+                Library::Ggml(ggml) => ggml.offer(&mut routes),
                 Library::Commit(commit) => commit.offer(&mut routes),
                 Library::Faer => crates::faer(&mut routes),
                 Library::NanoGemm => crates::nano_gemm(&mut routes),

@@ -217,7 +217,7 @@ impl<T> Transpose<T> {
 }
 
 /// Lends `len` elements, aligned to a cache line, that this thread keeps from call to call.
-fn with_scratch<T>(len: usize, work: impl FnOnce(*mut T)) {
+pub(crate) fn with_scratch<T>(len: usize, work: impl FnOnce(*mut T)) {
     #[derive(Clone)]
     #[repr(align(64))]
     struct Line(#[expect(dead_code, reason = "used through a pointer")] [u8; 64]);

@@ -1,4 +1,7 @@
 //! MKL, through its strided batch call, its grouped one and its plain one.
+//!
+//! On another maker's processor MKL holds back its best kernels. So it runs twice: as Intel ships
+//! it, and as a second copy that is told that the processor is Intel's.
 
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
@@ -23,18 +26,13 @@ type Grouped<T> = unsafe extern "C" fn(
 /// The loaded library.
 pub struct Mkl {
     pub(crate) description: String,
-    library: SharedLibrary,
+    pub(crate) library: SharedLibrary,
 }
 
 impl Mkl {
     pub(crate) fn environment(threads: usize) -> Vec<(&'static str, String)> {
         let layer = if threads > 1 { "INTEL" } else { "SEQUENTIAL" };
-        vec![
-            ("MKL_THREADING_LAYER", layer.to_owned()),
-            ("MKL_NUM_THREADS", threads.to_string()),
-            // Idle threads spin for a millisecond: from one call to the next, not into another's turn.
-            ("KMP_BLOCKTIME", "1".to_owned()),
-        ]
+        vec![("MKL_THREADING_LAYER", layer.to_owned()), ("MKL_NUM_THREADS", threads.to_string())]
     }
 
     pub(crate) fn load(threads: usize) -> Result<Self, String> {
@@ -43,11 +41,30 @@ impl Mkl {
             SharedLibrary::open("mkl", "libiomp5.so")?;
         }
         let library = SharedLibrary::open("mkl", "libmkl_rt.so.2")?;
-        let mut text = [0_u8; 256];
-        // SAFETY: these are the signatures in mkl_service.h, and `text` is longer than MKL is told.
+        // SAFETY: this is the signature in mkl_service.h.
         unsafe {
             // 32-bit integers, whatever the environment says.
             library.function::<unsafe extern "C" fn(c_int) -> c_int>("MKL_Set_Interface_Layer")(0);
+        }
+        Ok(Self::start("mkl", library, threads))
+    }
+
+    /// The copy that takes its Intel code path on any processor, described as `name`.
+    pub(crate) fn load_intel_path(name: &str, threads: usize) -> Result<Self, String> {
+        let file = if threads > 1 {
+            // As above.
+            SharedLibrary::open("mkl-intel", "libiomp5.so")?;
+            "libmkl_intel_thread.so"
+        } else {
+            "libmkl_sequential.so"
+        };
+        Ok(Self::start(name, SharedLibrary::open("mkl-intel", file)?, threads))
+    }
+
+    fn start(name: &str, library: SharedLibrary, threads: usize) -> Self {
+        let mut text = [0_u8; 256];
+        // SAFETY: this is the signature in mkl_service.h, and `text` is longer than MKL is told.
+        unsafe {
             library.function::<unsafe extern "C" fn(*mut u8, c_int)>("MKL_Get_Version_String")(
                 text.as_mut_ptr(),
                 255,
@@ -60,7 +77,7 @@ impl Mkl {
 
         let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
         let version = text.split([' ', '-']).skip_while(|word| *word != "Version").nth(1);
-        Ok(Self { description: format!("mkl {}", version.unwrap_or_default()), library })
+        Self { description: format!("{name} {}", version.unwrap_or_default()), library }
     }
 
     pub(crate) fn offer<T: Float>(&self, routes: &mut Routes<T>) {

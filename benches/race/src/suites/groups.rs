@@ -48,7 +48,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         ("32 groups of 1, sizes to 128", random_groups(32, 1, 128)),
     ];
 
-    println!("GFLOP/s in f32. Bold: slower than MKL.\n");
+    println!("GFLOP/s in f32. Bold: slower than MKL on the faster of its code paths.\n");
     let label = Table::fitted("batch", batches.iter().map(|(label, _)| *label));
     let table = Table::new(&[&label, "ours", "mkl", "   ratio"]);
     for (label, shapes) in batches {
@@ -59,8 +59,8 @@ pub fn run(bench: &Bench) -> Result<()> {
             let mut groups: Vec<_> = lists.iter_mut().map(our_group).collect();
             turn.time(|| batchgemm::gemm_batch_with(ours::native(bench), &mut groups))
         });
-        let mkl = bench.peers.mkl().map(|mkl| {
-            Contender::staged("mkl", &workload, |workload, turn| {
+        let mkl = bench.peers.mkl().map(|(name, mkl)| {
+            Contender::staged(name, &workload, |workload, turn| {
                 let mut call = mkl.grouped(workload.iter_mut().map(lists).collect());
                 turn.time(|| {
                     call.run();
@@ -68,7 +68,7 @@ pub fn run(bench: &Bench) -> Result<()> {
                 })
             })
         });
-        let outcome = bench.timer.race(subject, mkl.into_iter().collect())?;
+        let outcome = bench.timer.race(subject, mkl.collect())?;
         let mkl = outcome.fastest();
         table.row(&[
             label.to_owned(),
