@@ -30,7 +30,7 @@ pub const ALL: &[Suite] = &[
     Suite::new("single", single::run, "one product a call through the raw call; selects shapes"),
     Suite::new("scaling", scaling::run, "time and scratch memory for ten times the batch; selects shapes"),
     Suite::new("plan", plan::run, "one product a call through a plan, against nano-gemm; selects shapes"),
-    Suite::new("packed", packed::run, "packed weights against unpacked ones and gemmkit's; selects shapes"),
+    Suite::new("packed", packed::run, "packed weights against unpacked ones, gemmkit's and oneDNN's; selects shapes"),
     Suite::new("elements", elements::run, "i32, and with --features half,complex those types"),
     Suite::new("sparse", sparse::run, "CSR products against sprs and SciPy; selects MxNxK:E, with E entries a row"),
     Suite::new("math", math::run, "with --features math: element-wise functions and reductions against NumPy; selects f32, f64"),

@@ -1,4 +1,5 @@
-//! Weights packed beforehand, against the same call unpacked and against gemmkit's prepacked one.
+//! Weights packed beforehand, against the same call unpacked, gemmkit's prepacked one and oneDNN's
+//! with reordered weights.
 
 use anyhow::{Result, ensure};
 use batchgemm::{Packed, Product};
@@ -10,6 +11,7 @@ use crate::ours;
 const ROWS: [usize; 11] = [1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128];
 
 pub fn run(bench: &Bench) -> Result<()> {
+    bench.print_peers();
     println!("GFLOP/s, each rival followed by the ratio. Bold: packed is slower.\n");
     let rows = bench.sizes(ROWS);
     let shapes: Vec<String> = ["NN", "NT"]
@@ -18,8 +20,16 @@ pub fn run(bench: &Bench) -> Result<()> {
         .collect();
     let cases = bench.cases(&shapes)?;
     let label = Table::fitted("shape", cases.iter().map(|(text, _)| text.as_str()));
-    let table =
-        Table::new(&[&label, "packed", "unpacked", "   ratio", "gemmkit prepacked", "   ratio"]);
+    let table = Table::new(&[
+        &label,
+        "packed",
+        "unpacked",
+        "   ratio",
+        "gemmkit prepacked",
+        "   ratio",
+        "onednn reordered",
+        "   ratio",
+    ]);
     for (text, case) in cases {
         table.row(&[&[text][..], &measure(bench, &case)?].concat());
     }
@@ -60,11 +70,23 @@ fn measure(bench: &Bench, case: &Case) -> Result<Vec<String>> {
     let theirs = ours::operands::<f32>(&Case { shape: mirrored, ..*case });
     let route = peers::gemmkit_prepacked(&mirrored, theirs.borrow_mut().slices().0, bench.threads);
 
+    let mut rivals = vec![unpacked, Operands::peer(&theirs, route)];
+    let reordered = bench
+        .peers
+        .onednn()
+        .and_then(|onednn| onednn.reordered(&shape, operands.borrow_mut().slices().1));
+    rivals.extend(reordered.map(|route| Operands::peer(&operands, route)));
+
     let timer = harness::Timer { keep_all: true, ..bench.timer };
-    let outcome = timer.race(packed, vec![unpacked, Operands::peer(&theirs, route)])?;
+    let outcome = timer.race(packed, rivals)?;
     let mut cells = vec![speed(shape.gigaflop(), outcome.seconds)];
-    for rival in [outcome.required("unpacked")?, outcome.required("gemmkit")?] {
-        cells.extend([speed(shape.gigaflop(), rival.seconds), against(rival.ratio, 1.0)]);
+    for rival in [
+        Some(outcome.required("unpacked")?),
+        Some(outcome.required("gemmkit")?),
+        outcome.of("onednn"),
+    ] {
+        cells.push(speed(shape.gigaflop(), rival.map(|rival| rival.seconds)));
+        cells.push(against(rival.map(|rival| rival.ratio), 1.0));
     }
     Ok(cells)
 }
