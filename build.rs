@@ -1,4 +1,5 @@
-//! Settles which vendor library is called, and stops with advice where none would be found.
+//! Settles which kernels are compiled and which vendor library is called, and stops with advice
+//! where none would be found.
 //!
 //! `intel-mkl-src` and `openblas-src` do the linking, but when they find nothing they say nothing,
 //! and the build ends much later in undefined symbols.
@@ -8,12 +9,28 @@ use std::env;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!(r#"cargo::rustc-check-cfg=cfg(vendor, values(none(), "mkl", "openblas"))"#);
+    name_instruction_sets();
 
     // Both libraries define `cblas_sgemm`, so only one can be called.
     #[cfg(feature = "mkl-custom")]
     link("mkl", mkl::find);
     #[cfg(all(feature = "openblas", not(feature = "mkl-custom")))]
     link("openblas", openblas::find);
+}
+
+/// Sets `x86_simd` and `neon_simd` where the target may run those kernels.
+fn name_instruction_sets() {
+    println!("cargo::rustc-check-cfg=cfg(x86_simd, neon_simd)");
+    let features = env::var("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
+    let has = |wanted| features.split(',').any(|feature| feature == wanted);
+    match env::var("CARGO_CFG_TARGET_ARCH").as_deref() {
+        // Only `std` can ask the processor at run time.
+        Ok("x86_64") if cfg!(feature = "std") || has("avx2") => {
+            println!("cargo::rustc-cfg=x86_simd")
+        }
+        Ok("aarch64") if has("neon") => println!("cargo::rustc-cfg=neon_simd"),
+        _ => {}
+    }
 }
 
 #[cfg_attr(not(any(feature = "mkl-custom", feature = "openblas")), expect(dead_code))]

@@ -52,6 +52,9 @@ mod view;
 
 mod problem;
 
+mod cpu;
+mod simd;
+
 mod backend;
 
 mod schedule;

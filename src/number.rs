@@ -6,14 +6,13 @@ use core::fmt::Debug;
 use num_complex::Complex;
 
 /// A type that sums are formed in. Integers wrap.
-pub(crate) trait Number: Copy + Debug + PartialEq + Send + Sync + 'static {
-    /// The real type that it is made of: itself, unless it is complex.
-    type Part: Number<Part = Self::Part>;
+pub(crate) trait Number: Copy + Default + Debug + PartialEq + Send + Sync + 'static {
     const IS_COMPLEX: bool = false;
     const ZERO: Self;
+    /// The sum of no terms: added to any value, even to negative zero, it changes nothing.
+    const EMPTY_SUM: Self;
     const ONE: Self;
 
-    fn real(self) -> Self::Part;
     fn plus(self, other: Self) -> Self;
     fn times(self, other: Self) -> Self;
 
@@ -21,11 +20,6 @@ pub(crate) trait Number: Copy + Debug + PartialEq + Send + Sync + 'static {
     fn relu(self) -> Self;
 
     fn conjugate(self) -> Self {
-        self
-    }
-
-    /// The product with the imaginary unit. Asked only of complex types.
-    fn times_i(self) -> Self {
         self
     }
 
@@ -40,14 +34,9 @@ pub(crate) trait Number: Copy + Debug + PartialEq + Send + Sync + 'static {
 macro_rules! real_numbers {
     ($($type:ty: $zero:literal, $one:literal, $plus:path, $times:path;)+) => {$(
         impl Number for $type {
-            type Part = Self;
             const ZERO: Self = $zero;
+            const EMPTY_SUM: Self = -$zero;
             const ONE: Self = $one;
-
-            #[inline]
-            fn real(self) -> Self {
-                self
-            }
 
             #[inline]
             fn plus(self, other: Self) -> Self {
@@ -75,16 +64,11 @@ real_numbers! {
 }
 
 #[cfg(feature = "complex")]
-impl<R: Number<Part = R> + core::ops::Neg<Output = R>> Number for Complex<R> {
-    type Part = R;
+impl<R: Number + core::ops::Neg<Output = R>> Number for Complex<R> {
     const IS_COMPLEX: bool = true;
     const ZERO: Self = Self::new(R::ZERO, R::ZERO);
+    const EMPTY_SUM: Self = Self::new(R::EMPTY_SUM, R::EMPTY_SUM);
     const ONE: Self = Self::new(R::ONE, R::ZERO);
-
-    #[inline]
-    fn real(self) -> R {
-        self.re
-    }
 
     #[inline]
     fn plus(self, other: Self) -> Self {
@@ -108,19 +92,26 @@ impl<R: Number<Part = R> + core::ops::Neg<Output = R>> Number for Complex<R> {
     fn conjugate(self) -> Self {
         Self::new(self.re, -self.im)
     }
+}
 
-    #[inline]
-    fn times_i(self) -> Self {
-        Self::new(-self.im, self.re)
-    }
+/// How a stored element relates to the lanes that it is summed in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    /// It is its own wide type, so vectors hold it as it is stored.
+    Lane,
+    NarrowInteger,
+    #[cfg(feature = "half")]
+    F16,
+    #[cfg(feature = "half")]
+    Bf16,
 }
 
 /// A type that matrices are stored in.
 pub(crate) trait Stored: Copy + Default + Send + Sync + 'static {
     /// What all of `k` is summed in, before the result is narrowed once.
     type Wide: Number;
-    /// `Self`, `Self::Wide` and its `Part` are one type, so vectors can hold it as it is stored.
-    const IS_LANE: bool = false;
+    const FORMAT: Format;
+    const IS_LANE: bool = matches!(Self::FORMAT, Format::Lane);
 
     fn widen(self) -> Self::Wide;
     fn narrow(wide: Self::Wide) -> Self;
@@ -132,9 +123,9 @@ pub(crate) trait Stored: Copy + Default + Send + Sync + 'static {
     }
 }
 
-impl<N: Number + Default> Stored for N {
+impl<N: Number> Stored for N {
     type Wide = Self;
-    const IS_LANE: bool = !N::IS_COMPLEX;
+    const FORMAT: Format = Format::Lane;
 
     #[inline]
     fn widen(self) -> Self {
@@ -152,6 +143,7 @@ macro_rules! narrow_integers {
         /// Wrapping sums and products agree with those of `i32` in their low bits.
         impl Stored for $type {
             type Wide = i32;
+            const FORMAT: Format = Format::NarrowInteger;
 
             #[inline]
             fn widen(self) -> i32 {
@@ -175,9 +167,10 @@ narrow_integers!(u8, i8, i16);
 
 #[cfg(feature = "half")]
 macro_rules! half_floats {
-    ($($type:ty),+) => {$(
+    ($($type:ty: $format:ident),+) => {$(
         impl Stored for $type {
             type Wide = f32;
+            const FORMAT: Format = Format::$format;
 
             #[inline]
             fn widen(self) -> f32 {
@@ -193,4 +186,4 @@ macro_rules! half_floats {
 }
 
 #[cfg(feature = "half")]
-half_floats!(half::f16, half::bf16);
+half_floats!(half::f16: F16, half::bf16: Bf16);

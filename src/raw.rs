@@ -174,7 +174,8 @@ struct ValidGroups<'a, T: Element>(&'a [Group<T>]);
 // SAFETY: threads only read the arrays, and the outputs that they lead to are apart.
 unsafe impl<T: Element> Sync for ValidGroups<'_, T> {}
 
-impl<T: Element> Groups<T> for ValidGroups<'_, T> {
+// SAFETY: the caller of `gemm_batch` vouches that no output overlaps another matrix.
+unsafe impl<T: Element> Groups<T> for ValidGroups<'_, T> {
     fn count(&self) -> usize {
         self.0.len()
     }

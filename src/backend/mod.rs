@@ -1,7 +1,9 @@
 //! The code that computes. A backend gets a valid problem and cannot fail.
 
+mod epilogue;
 pub(crate) mod native;
 pub(crate) mod vendor;
 mod walk;
 
-pub(crate) use walk::{Part, for_each_run};
+pub(crate) use walk::Part;
+use walk::{Runs, blocks};

@@ -1,8 +1,11 @@
-//! The walk over a share of a batch.
+//! The walk over a share of a batch, and over the blocks of a range.
 
 use core::ops::Range;
 
-use crate::problem::{List, Pointers, Problem, Source};
+use crate::{
+    number::Stored,
+    problem::{List, Pointers, Problem, Source},
+};
 
 /// A share of a problem's output: the same rectangle in each of some items.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,7 +27,7 @@ impl<T> List<T> {
     /// The list must have an entry at `index`.
     #[inline(always)]
     unsafe fn get(self, index: usize) -> *const T {
-        // SAFETY: the caller's promise.
+        // SAFETY: the entry exists.
         unsafe {
             match self {
                 Self::Pointers(list) => *list.add(index),
@@ -34,24 +37,36 @@ impl<T> List<T> {
     }
 }
 
-/// Calls `visit` for each run of `items` that lie evenly along the batch's inner axis, with the
-/// run's first item and its length. Listed items are runs of one.
-///
-/// # Safety
-/// `source` must be valid for `problem`, and `items` among the problem's.
-#[inline(always)]
-pub(crate) unsafe fn for_each_run<T: Copy, W>(
-    problem: &Problem<W>,
-    source: &Source<T>,
-    items: Range<usize>,
-    mut visit: impl FnMut(&Pointers<T>, usize),
-) {
-    let batch = &problem.batch;
-    let mut item = items.start;
-    while item < items.end {
-        let (first, count) = match *source {
+/// The items of a part in runs that lie evenly along the batch's inner axis: the part's corner in
+/// each run's first item, and the run's length. Listed items are runs of one.
+pub(super) struct Runs<'a, T: Stored> {
+    problem: &'a Problem<T::Wide>,
+    source: &'a Source<T>,
+    part: Part,
+}
+
+impl<'a, T: Stored> Runs<'a, T> {
+    /// # Safety
+    /// `source` must be valid for `problem`, and the part's items among the problem's.
+    #[inline(always)]
+    pub unsafe fn new(problem: &'a Problem<T::Wide>, source: &'a Source<T>, part: Part) -> Self {
+        Self { problem, source, part }
+    }
+}
+
+impl<T: Stored> Iterator for Runs<'_, T> {
+    type Item = (Pointers<T>, usize);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (Problem { batch, rows, cols, .. }, part) = (self.problem, &mut self.part);
+        let (item, left) = (part.items.start, part.items.len());
+        if left == 0 {
+            return None;
+        }
+        let (first, count) = match *self.source {
             Source::Strided(origin) if batch.outer.is_empty() => {
-                (origin.advanced(&batch.inner.strides, item), items.end - item)
+                (origin.advanced(&batch.inner.strides, item), left)
             }
             Source::Strided(origin) => {
                 let (mut rest, index) = (item / batch.inner.len, item % batch.inner.len);
@@ -60,7 +75,7 @@ pub(crate) unsafe fn for_each_run<T: Copy, W>(
                     first = first.advanced(&axis.strides, rest % axis.len);
                     rest /= axis.len;
                 }
-                (first, (batch.inner.len - index).min(items.end - item))
+                (first, left.min(batch.inner.len - index))
             }
             Source::Lists { a, b, c } => {
                 // SAFETY: valid lists have an entry for each item.
@@ -68,7 +83,24 @@ pub(crate) unsafe fn for_each_run<T: Copy, W>(
                 (Pointers::in_place(a, b, c.cast_mut()), 1)
             }
         };
-        visit(&first, count);
-        item += count;
+        part.items.start += count;
+        let corner = first.advanced(&rows.strides, part.rows.start);
+        Some((corner.advanced(&cols.strides, part.cols.start), count))
     }
+}
+
+/// Cuts `range` into blocks of `size`. A rest below `least` joins the block before it.
+#[inline]
+pub(super) fn blocks(
+    range: Range<usize>,
+    size: usize,
+    least: usize,
+) -> impl Iterator<Item = Range<usize>> {
+    let Range { mut start, end } = range;
+    core::iter::from_fn(move || {
+        let left = end - start;
+        let len = if left < size.saturating_add(least) { left } else { size };
+        start += len;
+        (len > 0).then(|| start - len..start)
+    })
 }

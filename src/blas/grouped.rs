@@ -56,7 +56,8 @@ pub struct Group<'list, 'data, T: Element> {
     pub ldc: usize,
 }
 
-impl<T: Element> SliceGroup<T> for Group<'_, '_, T> {
+// SAFETY: both methods only read fields, and `c` holds mutable borrows.
+unsafe impl<T: Element> SliceGroup<T> for Group<'_, '_, T> {
     #[inline]
     fn product(&self) -> SliceProduct<T::Wide> {
         let Self { layout, transa, transb, m, n, k, alpha, lda, ldb, beta, ldc, .. } = *self;

@@ -1,13 +1,14 @@
 //! The element types, and the engine compiled once for each.
 
 use super::{
-    kernel::{Function, Lane, Vendor},
+    kernel::{Function, Vendor},
     walk::{self, Input, Statistic},
 };
 use crate::{
     element::Element,
     error::Error,
     schedule::Settings,
+    simd::float::Real,
     view::{TensorMut, TensorRef},
 };
 
@@ -39,7 +40,7 @@ pub(super) struct Engine<T> {
     pub reduce: Reduce<T>,
 }
 
-impl<T: Lane + Vendor> Engine<T> {
+impl<T: Real + Vendor> Engine<T> {
     const fn new() -> Self {
         Self { map: walk::map, reduce: walk::reduce }
     }

@@ -2,42 +2,16 @@
 
 use core::mem;
 
-/// One value for each operand of `c = alpha * a b + beta * input + bias`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Operands<X> {
-    pub a: X,
-    pub b: X,
-    pub c: X,
-    pub input: X,
-    pub bias: X,
+/// How far each operand of `c = alpha * a b + beta * input + bias` moves, in elements, for one step
+/// along an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Strides {
+    pub a: isize,
+    pub b: isize,
+    pub c: isize,
+    pub input: isize,
+    pub bias: isize,
 }
-
-impl<X> Operands<X> {
-    #[inline(always)]
-    pub fn map<Y>(self, f: impl Fn(X) -> Y) -> Operands<Y> {
-        let Self { a, b, c, input, bias } = self;
-        Operands { a: f(a), b: f(b), c: f(c), input: f(input), bias: f(bias) }
-    }
-
-    #[inline(always)]
-    pub fn zip<Y>(self, other: Operands<Y>) -> Operands<(X, Y)> {
-        Operands {
-            a: (self.a, other.a),
-            b: (self.b, other.b),
-            c: (self.c, other.c),
-            input: (self.input, other.input),
-            bias: (self.bias, other.bias),
-        }
-    }
-
-    #[inline(always)]
-    pub fn swap_factors(&mut self) {
-        mem::swap(&mut self.a, &mut self.b);
-    }
-}
-
-/// How far each operand moves, in elements, for one step along an axis.
-pub(crate) type Strides = Operands<isize>;
 
 impl Strides {
     pub const ZERO: Self = Self::in_place(0, 0, 0);
@@ -47,22 +21,70 @@ impl Strides {
     pub const fn in_place(a: isize, b: isize, c: isize) -> Self {
         Self { a, b, c, input: c, bias: 0 }
     }
+
+    #[inline(always)]
+    pub fn wrapping_mul(self, factor: usize) -> Self {
+        let [a, b, c, input, bias] = self.all().map(|stride| stride.wrapping_mul(factor as isize));
+        Self { a, b, c, input, bias }
+    }
+
+    #[inline(always)]
+    pub fn swap_factors(&mut self) {
+        mem::swap(&mut self.a, &mut self.b);
+    }
+
+    #[inline(always)]
+    fn all(self) -> [isize; 5] {
+        [self.a, self.b, self.c, self.input, self.bias]
+    }
 }
 
 /// Where each operand starts. Only `c` is written through.
-pub(crate) type Pointers<T> = Operands<*const T>;
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pointers<A, B = A, C = A> {
+    pub a: *const A,
+    pub b: *const B,
+    pub c: *const C,
+    pub input: *const C,
+    pub bias: *const C,
+}
 
-impl<T> Pointers<T> {
+impl<A, B, C> Pointers<A, B, C> {
     /// The pointers of a product that has no bias and takes C as its input.
     #[inline(always)]
-    pub fn in_place(a: *const T, b: *const T, c: *mut T) -> Self {
+    pub fn in_place(a: *const A, b: *const B, c: *mut C) -> Self {
         Self { a, b, c, input: c, bias: core::ptr::null() }
     }
 
     /// The pointers `index` steps further.
     #[inline(always)]
     pub fn advanced(self, strides: &Strides, index: usize) -> Self {
-        self.zip(*strides).map(|(pointer, stride)| advance(pointer, stride, index))
+        Self {
+            a: advance(self.a, strides.a, index),
+            b: advance(self.b, strides.b, index),
+            c: advance(self.c, strides.c, index),
+            input: advance(self.input, strides.input, index),
+            bias: advance(self.bias, strides.bias, index),
+        }
+    }
+
+    /// The same output and addends, with other factors.
+    #[inline(always)]
+    pub fn with_factors<X, Y>(self, a: *const X, b: *const Y) -> Pointers<X, Y, C> {
+        Pointers { a, b, c: self.c, input: self.input, bias: self.bias }
+    }
+
+    #[inline(always)]
+    pub fn cast<X, Y, Z>(self) -> Pointers<X, Y, Z> {
+        let Self { a, b, c, input, bias } = self;
+        Pointers { a: a.cast(), b: b.cast(), c: c.cast(), input: input.cast(), bias: bias.cast() }
+    }
+}
+
+impl<T> Pointers<T> {
+    #[inline(always)]
+    pub fn swap_factors(&mut self) {
+        mem::swap(&mut self.a, &mut self.b);
     }
 }
 
@@ -88,8 +110,8 @@ impl Axis {
     #[inline]
     fn joined(self, outer: Self) -> Option<Self> {
         let len = self.len.checked_mul(outer.len)?;
-        let continued = self.strides.map(|stride| stride.checked_mul(self.len as isize));
-        (continued == outer.strides.map(Some)).then_some(Self { len, strides: self.strides })
+        let continued = self.strides.all().map(|stride| stride.checked_mul(self.len as isize));
+        (continued == outer.strides.all().map(Some)).then_some(Self { len, strides: self.strides })
     }
 
     /// Takes over the loop of `other`, if the two make one evenly strided loop in either order.

@@ -119,9 +119,12 @@ fn all_hold(needed: [usize; 3], lens: [usize; 3]) -> Result<(), Error> {
     validate::holds(Operand::Output, needed[2], lens[2])
 }
 
-/// One group of a grouped batch. Both methods give the same answer each time, and the outputs
-/// are owned: whoever borrows the group mutably may write them.
-pub(crate) trait SliceGroup<T: Stored>: Sync {
+/// One group of a grouped batch.
+///
+/// # Safety
+/// Both methods must give the same answer each time, and the outputs must be owned: whoever
+/// borrows the group mutably may write them.
+pub(crate) unsafe trait SliceGroup<T: Stored>: Sync {
     fn product(&self) -> SliceProduct<T::Wide>;
     fn lists(&self) -> Lists<'_, T>;
 }
@@ -157,7 +160,9 @@ impl<'a, T: Stored, G: SliceGroup<T>> CheckedGroups<'a, T, G> {
     }
 }
 
-impl<T: Stored, G: SliceGroup<T>> Groups<T> for CheckedGroups<'_, T, G> {
+// SAFETY: each output is a distinct mutable borrow, so it overlaps no other matrix, and a
+// `SliceGroup` does not change.
+unsafe impl<T: Stored, G: SliceGroup<T>> Groups<T> for CheckedGroups<'_, T, G> {
     fn count(&self) -> usize {
         self.groups.len()
     }

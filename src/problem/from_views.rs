@@ -3,7 +3,7 @@
 use alloc::{sync::Arc, vec};
 use core::fmt;
 
-use super::{Axis, Batch, Checked, Epilogue, Operands, Panels, Problem, Source, Strides};
+use super::{Axis, Batch, Checked, Epilogue, Panels, Pointers, Problem, Source, Strides};
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
@@ -203,7 +203,7 @@ impl<'a, T: Stored> ViewProduct<'a, T> {
         };
         let mut problem = Problem::new(rows, cols, depth, epilogue);
         if let Right::Packed(panels) = self.b {
-            problem.packed_for = panels.packed_for;
+            problem.packed_for = Some(panels.isa);
         }
 
         let mut axes = [Axis::UNIT; MAX_RANK - 2];
@@ -226,7 +226,7 @@ impl<'a, T: Stored> ViewProduct<'a, T> {
     pub fn check(&self, mut output: TensorMut<'a, T>) -> Result<Checked<'a, T>, Error> {
         let problem = self.problem(&output)?;
         let c = output.as_mut_ptr().cast_const();
-        let pointers = Operands {
+        let pointers = Pointers {
             a: self.a.as_ptr(),
             b: match self.b {
                 Right::View(view) => view.as_ptr(),
@@ -245,7 +245,7 @@ impl<'a, T: Stored> ViewProduct<'a, T> {
 fn cycle(whole: Axis, a_items: usize, b_items: usize) -> Batch {
     let period = a_items.min(b_items);
     // Only the stride that is replaced below can wrap.
-    let mut strides = whole.strides.map(|stride| stride.wrapping_mul(period as isize));
+    let mut strides = whole.strides.wrapping_mul(period);
     *(if a_items == period { &mut strides.a } else { &mut strides.b }) = 0;
     Batch {
         items: whole.len,

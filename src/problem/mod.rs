@@ -10,7 +10,7 @@ pub(crate) mod sparse;
 
 use alloc::vec::Vec;
 
-pub(crate) use axis::{Axis, Operands, Pointers, Strides, advance};
+pub(crate) use axis::{Axis, Pointers, Strides, advance};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
 pub use from_views::BatchRule;
 pub(crate) use from_views::{Right, ViewProduct};
@@ -31,6 +31,9 @@ pub(crate) struct Epilogue<W> {
 }
 
 impl<W: Number> Epilogue<W> {
+    /// Leaves a sum as it is.
+    pub const IDENTITY: Self = Self { alpha: W::ONE, beta: W::ZERO, bias: false, relu: false };
+
     #[inline(always)]
     pub fn linear(alpha: W, beta: W) -> Self {
         Self { alpha, beta, bias: false, relu: false }
@@ -163,6 +166,12 @@ impl<W: Number> Problem<W> {
         self.batch.inner.strides.swap_factors();
         self.batch.outer.iter_mut().for_each(|axis| axis.strides.swap_factors());
         self.transposed = true;
+    }
+
+    /// The rows and columns of an item's output.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; 2] {
+        [self.rows.len, self.cols.len]
     }
 
     /// There is no element to write.

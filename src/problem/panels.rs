@@ -12,10 +12,10 @@ pub(crate) struct Panels<T> {
     pub start: usize,
     /// `[k, n]`.
     pub shape: [usize; 2],
-    /// Along k and along n. With `packed_for`, the second holds only from panel to panel.
+    /// Along k and along n. The second holds only from panel to panel.
     pub strides: [isize; 2],
-    /// The instruction set whose kernels know the layout, or `None` for a plain dense matrix.
-    pub packed_for: Option<Isa>,
+    /// The instruction set whose kernels know the layout.
+    pub isa: Isa,
 }
 
 impl<T> Panels<T> {

@@ -79,7 +79,10 @@ impl<T: Stored> Checked<'_, T> {
 
 /// Problems whose outputs are apart from each other's operands, so that they may run at once.
 /// Whoever is handed them runs each once.
-pub(crate) trait Groups<T: Stored>: Sync {
+///
+/// # Safety
+/// The groups must be apart in that way, and an index must name the same group each time.
+pub(crate) unsafe trait Groups<T: Stored>: Sync {
     fn count(&self) -> usize;
     fn group(&self, index: usize) -> Checked<'_, T>;
 }

@@ -1,15 +1,17 @@
 //! The choice between the native backend and the vendor library.
 
+use core::marker::PhantomData;
+
 use super::{Compiled, Route, Settings};
 #[cfg(vendor)]
 use crate::backend::vendor::Call;
 use crate::{
     backend::{
         Part,
-        native::{Native, SingleCall, Way},
+        native::{Native, SingleCall, Strategy},
     },
     number::Number,
-    options::{Backend, Isa},
+    options::Backend,
     problem::{Problem, Source},
 };
 
@@ -28,11 +30,11 @@ pub(super) fn wants_vendor<W: Number>(problem: &Problem<W>, settings: Settings) 
         }
 }
 
-/// Who computes a problem, and how. Without a vendor library it is a [`Way`] and no more.
+/// Who computes a problem, and how. Without a vendor library it is a [`Strategy`] and no more.
 #[derive(Clone, Copy)]
 #[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
 pub(super) enum Engine<T: Native> {
-    Native(Way<T>, Isa),
+    Native(Strategy, PhantomData<T>),
     #[cfg(vendor)]
     Vendor(Call<T>),
 }
@@ -42,18 +44,18 @@ impl<T: Compiled> Engine<T> {
     pub fn choose(problem: &Problem<T::Wide>, settings: Settings) -> Self {
         #[cfg(vendor)]
         if wants_vendor(problem, settings)
-            && let Some(call) = Call::new(problem, settings.max_threads())
+            && let Some(call) = Call::new(problem, settings.max_threads(), settings.isa())
         {
             return Self::Vendor(call);
         }
         let isa = problem.packed_for.unwrap_or(settings.isa());
-        Self::Native(Way::choose(problem, isa), isa)
+        Self::Native(Strategy::select::<T>(problem, isa), PhantomData)
     }
 
-    pub fn route(&self, problem: &Problem<T::Wide>) -> Route {
+    pub fn route(&self) -> Route {
         match self {
-            Self::Native(way, isa) => {
-                Route { backend: Backend::Native, isa: Some(*isa), kernel: way.name(problem) }
+            Self::Native(strategy, _) => {
+                Route { backend: Backend::Native, isa: Some(strategy.isa), kernel: strategy.name() }
             }
             #[cfg(vendor)]
             Self::Vendor(call) => {
@@ -72,19 +74,19 @@ impl<T: Compiled> Engine<T> {
         }
     }
 
-    /// As [`Way::grain`].
+    /// As [`Strategy::grain`].
     pub fn grain(&self) -> [usize; 2] {
         match self {
-            Self::Native(way, _) => way.grain(),
+            Self::Native(strategy, _) => strategy.grain(),
             #[cfg(vendor)]
             Self::Vendor(_) => Call::<T>::GRAIN,
         }
     }
 
-    /// As [`Way::single_call`].
+    /// As [`SingleCall::new`].
     pub fn single_call(&self, problem: &Problem<T::Wide>) -> Option<SingleCall<T>> {
         match self {
-            Self::Native(way, _) => way.single_call(problem),
+            Self::Native(strategy, _) => SingleCall::new(strategy, problem),
             #[cfg(vendor)]
             Self::Vendor(_) => None,
         }
@@ -93,13 +95,13 @@ impl<T: Compiled> Engine<T> {
     /// Computes one part of the output.
     ///
     /// # Safety
-    /// As [`Way::run`].
+    /// As [`Strategy::run`].
     #[inline(always)]
     pub unsafe fn run(&self, problem: &Problem<T::Wide>, source: &Source<T>, part: Part) {
-        // SAFETY: the caller's promise.
+        // SAFETY: both backends ask the same.
         unsafe {
             match self {
-                Self::Native(way, _) => way.run(problem, source, part),
+                Self::Native(strategy, _) => strategy.run(problem, source, part),
                 #[cfg(vendor)]
                 Self::Vendor(call) => call.run(problem, source, part),
             }

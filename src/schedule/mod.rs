@@ -87,28 +87,20 @@ fn execute<T: Compiled>(checked: &Checked<'_, T>, settings: Settings) {
 
 /// Computes a single product. A small one costs less than its schedule would, and goes without.
 fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
-    #[inline(always)]
-    fn run_small<T: Compiled, const PACK: bool>(
-        checked: Checked<'_, T>,
-        settings: Settings,
-    ) -> bool {
-        match *checked.source() {
-            Source::Strided(at) if !engine::wants_vendor(checked.problem(), settings) => {
-                // SAFETY: it is one checked product, and the processor has the instruction set.
-                unsafe { native::run_small::<T, PACK>(checked.problem(), at, settings.isa()) }
-            }
-            _ => false,
-        }
-    }
-
     #[inline(never)]
     fn otherwise<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
-        if !run_small::<T, true>(single.expand(), settings) {
-            execute(&single.expand(), settings);
-        }
+        execute(&single.expand(), settings);
     }
 
-    if !run_small::<T, false>(single.expand(), settings) {
+    let checked = single.expand();
+    let is_done = match *checked.source() {
+        Source::Strided(at) if !engine::wants_vendor(checked.problem(), settings) => {
+            // SAFETY: it is one checked product, and the processor has the instruction set.
+            unsafe { native::run_small(checked.problem(), at, settings.isa()) }
+        }
+        _ => false,
+    };
+    if !is_done {
         otherwise(single, settings);
     }
 }

@@ -6,7 +6,7 @@ use super::{Compiled, Engine, Route, Schedule, Settings, split, threads};
 use crate::{
     backend::native::{self, Native, SingleCall},
     error::{Error, Operand},
-    problem::{Operands, Panels, Problem, Right, Source, ViewProduct},
+    problem::{Panels, Pointers, Problem, Right, Source, ViewProduct},
     view::{TensorMut, geometry::Geometry, validate},
 };
 
@@ -80,7 +80,7 @@ impl<T: Compiled> Prepared<T> {
     }
 
     pub fn route(&self) -> Route {
-        self.schedule.engine.route(&self.problem)
+        self.schedule.engine.route()
     }
 
     /// Checks the lengths of the slices, and runs.
@@ -88,7 +88,7 @@ impl<T: Compiled> Prepared<T> {
     pub fn run(&self, buffers: Buffers<'_, T>, output: &mut [T]) -> Result<(), Error> {
         let c = self.c.origin(Operand::Output, output.as_mut_ptr().cast_const(), output.len())?;
         let packed = || self.panels.as_ref().map_or(core::ptr::null(), |panels| panels.as_ptr());
-        let mut pointers = Operands {
+        let mut pointers = Pointers {
             a: self.a.origin(Operand::A, buffers.a.as_ptr(), buffers.a.len())?,
             b: optional(Operand::B, self.b, buffers.b)?.unwrap_or_else(packed),
             c,
@@ -116,9 +116,10 @@ impl<T: Compiled> Prepared<T> {
         // SAFETY: the caller's promise; the schedule was made for this problem, and names an
         // instruction set that the processor has.
         unsafe {
-            if let (Engine::Native(_, isa), Source::Strided(at)) = (&self.schedule.engine, source)
-                && (problem.batch.items, problem.summed.len) == (1, 1)
-                && native::run_small::<T, true>(problem, *at, *isa)
+            if let (Engine::Native(strategy, _), Source::Strided(at)) =
+                (&self.schedule.engine, source)
+                && problem.batch.items == 1
+                && native::run_small(problem, *at, strategy.isa)
             {
                 return;
             }

@@ -2,7 +2,7 @@
 
 use super::{Settings, threads};
 use crate::{
-    backend::native::sparse::{Vectorised, Way},
+    backend::native::sparse::{Strategy, Vectorised},
     problem::sparse::SparseProblem,
 };
 
@@ -40,16 +40,18 @@ fn execute<T: Vectorised>(problem: &SparseProblem<'_, T>, settings: Settings) {
     if rows == 0 || cols == 0 {
         return;
     }
-    let way = Way::choose(problem, settings.isa());
+    let strategy = Strategy::choose(problem, settings.isa());
     // Each entry and each row of the output moves one dense row, at some 16 bytes a cycle.
     let cycles = (sparse.entries() + rows).saturating_mul(2 + cols / 16 * size_of::<T::Wide>());
     let threads = threads::worth(cycles, settings.max_threads());
 
-    let grains = cols.div_ceil(Way::<T>::GRAIN);
+    let grains = cols.div_ceil(Strategy::<T>::GRAIN);
     let [row_parts, col_parts] = match threads {
         1 => [1, 1],
         _ if scatters && cols < SCATTER_COLS => [1, 1],
-        _ if way.prefers_column_cuts(problem) => [threads.div_ceil(grains), grains.min(threads)],
+        _ if strategy.prefers_column_cuts(problem) => {
+            [threads.div_ceil(grains), grains.min(threads)]
+        }
         _ if rows < threads => [1, grains.min(threads)],
         _ => [threads * PARTS_PER_THREAD, 1],
     };
@@ -59,14 +61,14 @@ fn execute<T: Vectorised>(problem: &SparseProblem<'_, T>, settings: Settings) {
         // Equally many entries for all, since a few rows may hold most of them.
         _ => sparse.rows_before(share(sparse.entries(), part, row_parts)),
     };
-    let col_cut = |part| (share(grains, part, col_parts) * Way::<T>::GRAIN).min(cols);
+    let col_cut = |part| (share(grains, part, col_parts) * Strategy::<T>::GRAIN).min(cols);
     threads::spread(threads, row_parts * col_parts, &|part| {
         let (row, col) = (part / col_parts, part % col_parts);
         let (rows, cols) = (row_cut(row)..row_cut(row + 1), col_cut(col)..col_cut(col + 1));
         if !rows.is_empty() {
             // SAFETY: settings name only an instruction set that the processor has. The cuts
             // never fall or pass the output's edge, so the parts lie apart in it; each is run once.
-            unsafe { way.run(problem, rows, cols) }
+            unsafe { strategy.run(problem, rows, cols) }
         }
     });
 }

@@ -1,46 +1,54 @@
 //! Packs a constant B once, for many products.
 
-use alloc::vec::Vec;
+use alloc::{vec, vec::Vec};
 
-use super::{convert::Native, kernel::Block, panels, simd::CACHE_LINE, table::Lane};
+use super::{Native, family::PanelLayout};
 use crate::{
+    backend::blocks,
     error::{Error, Operand},
     number::Number,
     options::Isa,
-    problem::Panels,
+    problem::{Panels, advance},
+    simd::{CACHE_LINE, convert::narrow_run},
     view::{TensorRef, validate},
 };
 
-/// Copies the matrix `b` into panels, or, for elements that are staged anyway, into dense rows.
+/// The packing kernels widen, so B passes through a wide block of these rows and panels.
+const BLOCK: [usize; 2] = [64, 2];
+
+/// Copies the matrix `b` into panels of its own type.
 ///
 /// # Safety
 /// The processor must have `isa`.
 pub(crate) unsafe fn prepack<T: Native>(b: TensorRef<'_, T>, isa: Isa) -> Result<Panels<T>, Error> {
     validate::rank(Operand::B, b.shape(), 2, 2)?;
-    let shape @ [k, n] = [b.shape()[0], b.shape()[1]];
-    let table = <T::Wide as Number>::Part::table(isa).fitting(n);
-    let in_panels = T::IS_LANE && k > 0 && n > 0;
+    let (shape @ [k, n], from) =
+        ([b.shape()[0], b.shape()[1]], [b.strides()[0], b.strides()[1], 0]);
+    let kernels = T::kernels(isa).fitting(n);
+    let layout = PanelLayout::new(kernels, k, n);
 
     let slack = CACHE_LINE / size_of::<T>();
-    let len = if in_panels { panels::len(table, k, n) } else { k * n }.saturating_add(slack);
     let mut buffer: Vec<T> = Vec::new();
+    let len = layout.len().saturating_add(slack);
     buffer.try_reserve_exact(len).map_err(|_| Error::Allocation { shape: shape.to_vec() })?;
+    buffer.resize(len, T::default());
     let start = buffer.as_ptr().align_offset(CACHE_LINE).min(slack);
 
-    if !in_panels {
-        buffer.resize(start, T::default());
-        buffer.extend(b.iter());
-        return Ok(Panels { buffer, start, shape, strides: [n as isize, 1], packed_for: None });
+    let width = layout.width;
+    let mut wide = vec![T::Wide::ZERO; k.min(BLOCK[0]) * (BLOCK[1] + 1) * width];
+    // A last block of less than a panel joins the one before it, which its ragged vector overlaps.
+    for cols in blocks(0..if k > 0 { n } else { 0 }, BLOCK[1] * width, width) {
+        for rows in blocks(0..k, BLOCK[0], 0) {
+            let corner = advance(advance(b.as_ptr(), from[0], rows.start), from[1], cols.start);
+            let copy = PanelLayout::new(kernels, rows.len(), cols.len()).pack_args(from, 1, true);
+            // SAFETY: the block lies in the view, fits `wide`, and is as wide as the kernels need.
+            unsafe { kernels.copy(&copy, corner, wide.as_mut_ptr()) };
+            for (col, panel) in cols.clone().step_by(width).zip(wide.chunks(rows.len() * width)) {
+                let to = &mut buffer[start + col * k + rows.start * width..][..panel.len()];
+                // SAFETY: the slices are equally long.
+                unsafe { narrow_run(isa, panel.as_ptr(), to.as_mut_ptr(), to.len()) };
+            }
+        }
     }
-    buffer.resize(len, T::default());
-    let mut block = Block::for_copy(k, [b.strides()[0], 0], [b.strides()[1], 0], [0, 0]);
-    block.ahead.rows = true;
-    // SAFETY: `T` is the lane type, the view is readable, the table fits its columns, and the
-    // buffer has room.
-    unsafe {
-        panels::pack(table, &block, b.as_ptr().cast(), buffer[start..].as_mut_ptr().cast(), n, 1)
-    };
-    panels::read_copy(table, &mut block, n);
-    let strides = [block.step.b, block.col.b];
-    Ok(Panels { buffer, start, shape, strides, packed_for: Some(isa) })
+    Ok(Panels { buffer, start, shape, strides: layout.strides(), isa })
 }

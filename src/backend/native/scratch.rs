@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
-use super::simd::CACHE_LINE;
+use crate::simd::CACHE_LINE;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -71,8 +71,10 @@ impl Drop for Scratch {
     }
 }
 
-/// A row length of an odd number of cache lines, so that rows fall into different cache sets.
-pub(super) fn padded<T>(len: usize) -> usize {
+/// The distance between rows of `len` elements in scratch memory. Short rows leave no gap. Long ones
+/// take an odd number of cache lines, so that they fall into different sets of the cache.
+#[inline]
+pub(super) fn pitch<T>(len: usize) -> usize {
     let line = CACHE_LINE / size_of::<T>();
-    (len.div_ceil(line) | 1) * line
+    if len <= 4 * line { len } else { (len.div_ceil(line) | 1) * line }
 }

@@ -2,11 +2,8 @@
 
 use core::hint::black_box;
 
-use super::{
-    LANES,
-    lane::{Lane, maximum, minimum},
-    target::Body,
-};
+use super::LANES;
+use crate::simd::float::{Real, maximum, minimum};
 
 /// A term for each element, and a way to merge two terms. All but three are sums.
 #[derive(Clone, Copy)]
@@ -52,10 +49,9 @@ pub(super) struct Pass<'a, T> {
     pub sums: &'a mut [f64],
 }
 
-impl<T: Lane> Body for Pass<'_, T> {
-    /// It has no conditions.
+impl<T: Real> Pass<'_, T> {
     #[inline(always)]
-    unsafe fn run(self) {
+    pub fn run(self) {
         // Each arm knows its fold, so its loop is compiled without the `match` in `merge`.
         match self.fold {
             Fold::Sum => self.over(Fold::Sum, |x, _| x),
@@ -69,9 +65,7 @@ impl<T: Lane> Body for Pass<'_, T> {
             Fold::ScaledPowers(p) => self.over(Fold::Sum, |x, scale| (x.abs() / scale).powf(p)),
         }
     }
-}
 
-impl<T: Lane> Pass<'_, T> {
     #[inline(always)]
     fn over(self, fold: Fold, term: impl Fn(f64, f64) -> f64) {
         let take = |sum: &mut f64, x: T, scale| *sum = fold.merge(*sum, term(x.into(), scale));

@@ -1,10 +1,9 @@
 //! The element-wise functions over a contiguous run.
 
-use super::{
-    LANES,
-    lane::{Lane, maximum, minimum},
+use super::LANES;
+use crate::simd::{
+    float::{Real, maximum, minimum},
     series,
-    target::Body,
 };
 
 /// A function of `x` and `y`, or of `x` alone.
@@ -65,7 +64,7 @@ pub(crate) struct Run<T> {
     pub len: usize,
 }
 
-impl<T: Lane> Run<T> {
+impl<T: Real> Run<T> {
     /// Reading a group whole before writing it lets the compiler vectorise in place too.
     ///
     /// # Safety
@@ -89,45 +88,38 @@ impl<T: Lane> Run<T> {
             }
         }
     }
-}
 
-pub(super) struct Map<'a, T> {
-    pub function: Function<T>,
-    pub run: &'a Run<T>,
-}
-
-impl<T: Lane> Body for Map<'_, T> {
+    /// # Safety
     /// The run must be valid.
     #[inline(always)]
-    unsafe fn run(self) {
-        let run = self.run;
+    pub(super) unsafe fn apply(&self, function: Function<T>) {
         // SAFETY: the caller's promise.
         unsafe {
-            match self.function {
-                Function::Add => run.zip(|x, y| x + y),
-                Function::Sub => run.zip(|x, y| x - y),
-                Function::Mul => run.zip(|x, y| x * y),
-                Function::Div => run.zip(|x, y| x / y),
-                Function::AddScaled(scale) => run.zip(|x, y| x + scale * y),
-                Function::SubScaled(scale) => run.zip(|x, y| x - scale * y),
-                Function::Maximum => run.zip(maximum),
-                Function::Minimum => run.zip(minimum),
-                Function::Pow => run.zip(T::powf),
-                Function::Neg => run.zip(|x, _| -x),
-                Function::Sqrt => run.zip(|x, _| x.sqrt()),
-                Function::Exp => run.zip(
+            match function {
+                Function::Add => self.zip(|x, y| x + y),
+                Function::Sub => self.zip(|x, y| x - y),
+                Function::Mul => self.zip(|x, y| x * y),
+                Function::Div => self.zip(|x, y| x / y),
+                Function::AddScaled(scale) => self.zip(|x, y| x + scale * y),
+                Function::SubScaled(scale) => self.zip(|x, y| x - scale * y),
+                Function::Maximum => self.zip(maximum),
+                Function::Minimum => self.zip(minimum),
+                Function::Pow => self.zip(T::powf),
+                Function::Neg => self.zip(|x, _| -x),
+                Function::Sqrt => self.zip(|x, _| x.sqrt()),
+                Function::Exp => self.zip(
                     #[inline(always)]
                     |x, _| series::exp(x),
                 ),
-                Function::Log => run.zip(
+                Function::Log => self.zip(
                     #[inline(always)]
                     |x, _| series::log(x),
                 ),
-                Function::Log1p => run.zip(
+                Function::Log1p => self.zip(
                     #[inline(always)]
                     |x, _| series::log1p(x),
                 ),
-                Function::Tanh => run.zip(
+                Function::Tanh => self.zip(
                     #[inline(always)]
                     |x, _| series::tanh(x),
                 ),

@@ -1,11 +1,14 @@
 //! MKL's vector functions. Their `vm` forms take the mode as an argument, so the application's own
 //! mode neither matters nor changes.
 
-use core::{arch::x86_64::__cpuid, ffi::c_int};
-use std::sync::LazyLock;
+use core::ffi::c_int;
 
 use super::map::{Function, Run};
-use crate::{backend::vendor::within_cap, options::Backend};
+use crate::{
+    backend::vendor::within_cap,
+    cpu::{Microarchitecture, Tuning},
+    options::Backend,
+};
 
 /// `VML_HA`: an error below one ulp.
 const HIGH_ACCURACY: i64 = 0x2;
@@ -66,12 +69,8 @@ routines! {
 /// Intel's, MKL's vector functions are up to several times slower than ours, except for powers.
 fn pays<T>(function: Function<T>, n: c_int) -> bool {
     const SHORTEST_RUN: c_int = 128;
-    #[allow(unused_unsafe, reason = "the oldest supported Rust needs it")]
-    static IS_INTEL: LazyLock<bool> = LazyLock::new(|| {
-        // SAFETY: every x86-64 processor has the instruction.
-        unsafe { __cpuid(0) }.ebx.to_le_bytes() == *b"Genu"
-    });
-    n >= SHORTEST_RUN && (matches!(function, Function::Pow) || *IS_INTEL)
+    n >= SHORTEST_RUN
+        && (matches!(function, Function::Pow) || Tuning::host().family == Microarchitecture::Intel)
 }
 
 /// Computes `function` over a run, if `backend` asks for MKL and MKL has it. Returns whether it

@@ -2,20 +2,19 @@
 //! and compiled for every instruction set.
 
 mod fold;
-mod lane;
 mod map;
 #[cfg(vendor = "mkl")]
 mod mkl;
-mod series;
-mod target;
 
 pub(super) use fold::Fold;
-pub(super) use lane::Lane;
 pub(super) use map::{Function, Run, Source};
 #[cfg(vendor = "mkl")]
 pub(super) use mkl::Vendor;
 
-use crate::schedule::Settings;
+use crate::{
+    schedule::Settings,
+    simd::{float::Real, target::enter},
+};
 
 /// How many elements a loop takes at a time. It is the same for every instruction set, so that
 /// sums are too.
@@ -43,21 +42,34 @@ impl Kernels {
     /// # Safety
     /// The run must be valid.
     #[inline]
-    pub unsafe fn map<T: Lane + Vendor>(self, function: Function<T>, run: &Run<T>) {
+    pub unsafe fn map<T: Real + Vendor>(self, function: Function<T>, run: &Run<T>) {
         #[cfg(vendor = "mkl")]
         // SAFETY: the caller's promise.
         if unsafe { mkl::map(self.settings.backend(), function, run) } {
             return;
         }
         // SAFETY: the caller's promise, and settings name an instruction set of this processor.
-        unsafe { target::enter(self.settings.isa(), map::Map { function, run }) }
+        unsafe {
+            enter(
+                self.settings.isa(),
+                #[inline(always)]
+                move || run.apply(function),
+            )
+        }
     }
 
     /// Folds each of `values` into the sum in the same place, or all into the only one. Each sum
     /// has a scale.
     #[inline]
-    pub fn fold<T: Lane>(self, fold: Fold, values: &[T], scales: &[f64], sums: &mut [f64]) {
-        // SAFETY: a fold has no conditions, and the instruction set is this processor's.
-        unsafe { target::enter(self.settings.isa(), fold::Pass { fold, values, scales, sums }) }
+    pub fn fold<T: Real>(self, fold: Fold, values: &[T], scales: &[f64], sums: &mut [f64]) {
+        let pass = fold::Pass { fold, values, scales, sums };
+        // SAFETY: settings name an instruction set of this processor.
+        unsafe {
+            enter(
+                self.settings.isa(),
+                #[inline(always)]
+                move || pass.run(),
+            )
+        }
     }
 }

@@ -6,8 +6,9 @@ use super::{
 };
 use crate::{
     error::{Error, Operand},
-    math::kernel::{Function, Kernels, LANES, Lane, Run, Source, Vendor},
+    math::kernel::{Function, Kernels, LANES, Run, Source, Vendor},
     schedule::{Settings, threads},
+    simd::float::Real,
     view::{MAX_RANK, TensorMut, TensorRef},
 };
 
@@ -23,7 +24,7 @@ pub(crate) enum Input<'a, T> {
 }
 
 /// Sets `out` to `function(x, y)`, with both broadcast to its shape.
-pub(crate) fn map<T: Lane + Vendor>(
+pub(crate) fn map<T: Real + Vendor>(
     function: Function<T>,
     [x, y]: &[Input<'_, T>; 2],
     mut out: TensorMut<'_, T>,
@@ -63,7 +64,7 @@ struct Track<T> {
 /// # Safety
 /// At those positions the inputs must be readable and the output writable. An input may be the
 /// output, but must not overlap it in any other way.
-unsafe fn map_part<T: Lane + Vendor>(
+unsafe fn map_part<T: Real + Vendor>(
     kernels: Kernels,
     function: Function<T>,
     tracks: &[Track<T>; 3],
@@ -103,7 +104,7 @@ unsafe fn map_part<T: Lane + Vendor>(
 /// # Safety
 /// As for [`Cursor::read`], except that any number of repeats of one element may be asked for.
 #[inline]
-unsafe fn source<T: Lane>(
+unsafe fn source<T: Real>(
     cursor: &mut Cursor<'_>,
     origin: *const T,
     len: usize,

@@ -2,7 +2,7 @@
 
 use num_traits::Float;
 
-use crate::math::kernel::Lane;
+use crate::simd::float::Real;
 
 /// The number `value * 2^exponent`. Only a factor that is zero, infinite or NaN makes `value` so.
 #[derive(Clone, Copy)]

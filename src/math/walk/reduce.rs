@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     error::{Error, Operand},
-    math::kernel::{Fold, Kernels, LANES, Lane},
+    math::kernel::{Fold, Kernels, LANES},
     schedule::{Settings, threads},
+    simd::float::Real,
     view::{MAX_RANK, TensorMut, TensorRef, validate},
 };
 
@@ -36,7 +37,7 @@ pub(crate) fn reduced_shape<T>(
 }
 
 /// Reduces `x` along `axis`, or over everything, into `out`, which has the [`reduced_shape`].
-pub(crate) fn reduce<T: Lane>(
+pub(crate) fn reduce<T: Real>(
     statistic: Statistic,
     x: TensorRef<'_, T>,
     axis: Option<usize>,
@@ -93,7 +94,7 @@ struct Tile<'a> {
     width: usize,
 }
 
-impl<T: Lane> Job<T> {
+impl<T: Real> Job<T> {
     /// Whether vectors should run across neighbouring lines, and not along each.
     fn suits_abreast(&self) -> bool {
         let (across, along) = (self.starts.stride(), self.line.stride());

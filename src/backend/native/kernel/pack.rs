@@ -1,110 +1,271 @@
-//! The copy that brings a matrix into the order in which [`Tiles`](super::Tiles) reads it.
+//! The copies that bring a matrix into the order in which a kernel reads it, widening as they go.
 
 use core::marker::PhantomData;
 
-use super::{Area, Block, Body, finish::Stretch, transpose::transpose};
 use crate::{
-    backend::native::simd::Simd,
-    problem::{Pointers, advance},
+    number::{Number, Stored},
+    problem::advance,
+    simd::{CACHE_LINE, Reduce, Simd, convert, opaque, prefetch},
 };
 
-/// Copies `depth` rows of `area.right` columns from B, with any strides, to C.
-///
-/// C's columns come in panels of `PANEL` vectors: contiguous within one, and `col.c` times a
-/// panel's width from one to the next, so a `col.c` of one gives a plain matrix. With `packed`, a
-/// ragged last vector is stored whole, as the tile will load it: it repeats the columns before it.
-/// A matrix narrower than one vector is always stored plainly.
-///
-/// Conditions: there is at least half a vector of columns, and `area.left` is zero.
-pub(crate) struct Pack<S, const PANEL: usize>(PhantomData<S>);
+/// A copy of `rows` by `cols` elements of each of `items` matrices.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PackArgs {
+    pub rows: usize,
+    pub cols: usize,
+    pub items: usize,
+    /// The source's strides: from row to row, from column to column, and from item to item.
+    pub from: [isize; 3],
+    /// The target's. Its columns are contiguous within a panel, and the column stride holds from
+    /// panel to panel, so a stride of one gives a plain matrix.
+    pub to: [isize; 3],
+    /// A ragged last vector is stored whole, in its own place, as a tile will load it: it repeats
+    /// the columns before it.
+    pub whole_vectors: bool,
+    /// The source is not in a near cache.
+    pub prefetch: bool,
+}
 
-impl<S: Simd, const PANEL: usize> Body<S::Lane> for Pack<S, PANEL> {
-    #[inline(always)]
-    unsafe fn run(block: &Block<S::Lane>, at: &Pointers<S::Lane>, area: &Area, items: usize) {
-        let cols = area.right;
-        for item in 0..items {
-            let from = advance(at.b, block.item.b, item);
-            let to = advance(at.c, block.item.c, item);
-            // SAFETY: each branch copies exactly the columns `0..cols`.
-            unsafe {
-                if cols < S::LANES {
-                    copy_vector::<S, true>(block, from, to, Stretch::new::<S>(cols));
-                    continue;
-                }
-                let mut col = 0;
-                if block.col.b == 1 {
-                    col = cols / Self::WIDTH * Self::WIDTH;
-                    Self::copy_panels(block, from, to, col);
-                }
-                while col < cols {
-                    let start = col.min(cols - S::LANES);
-                    let slot = if block.packed { col } else { start };
-                    let within = slot % Self::WIDTH;
-                    let to = advance(to, block.col.c, slot - within).add(within);
-                    let from = advance(from, block.col.b, start);
-                    copy_vector::<S, false>(block, from, to, Stretch { last: 0 });
-                    col += S::LANES;
-                }
+impl PackArgs {
+    /// The same copy to a plain matrix, in one long row as far as both sides have no gaps.
+    pub fn merged(mut self) -> Self {
+        let continues =
+            |axis: usize, len: usize| [self.from[axis], self.to[axis]] == [len as isize; 2];
+        if self.from[1] == 1 && (self.rows == 1 || continues(0, self.cols)) {
+            let merges_items = continues(2, self.rows * self.cols);
+            (self.rows, self.cols) = (1, self.rows * self.cols);
+            if merges_items {
+                (self.items, self.cols) = (1, self.items * self.cols);
             }
         }
+        self
+    }
+
+    /// Where in the source and in a row of the target the vector for column `col` starts.
+    #[inline(always)]
+    fn place<S: Simd, const PANEL: usize>(&self, col: usize) -> (usize, isize) {
+        let start = col.min(self.cols - S::LANES);
+        let slot = if self.whole_vectors { col } else { start };
+        let within = slot % (PANEL * S::LANES);
+        (start, (slot - within) as isize * self.to[1] + within as isize)
     }
 }
 
-impl<S: Simd, const PANEL: usize> Pack<S, PANEL> {
-    const WIDTH: usize = PANEL * S::LANES;
+/// A [`PackBody`] compiled for an instruction set.
+pub(crate) type Packer<T> = unsafe fn(&PackArgs, *const T, *mut <T as Stored>::Wide);
 
-    /// Copies whole panels a row at a time, which reads the source in the order of its addresses.
+/// The source of a packing kernel.
+pub(crate) trait PackBody<T: Stored> {
+    /// Whether the conditions in the kernel's own description hold.
+    fn accepts(args: &PackArgs) -> bool;
+
+    /// Copies one item.
     ///
     /// # Safety
-    /// As [`Body::run`], for contiguous rows and a multiple of the panel's width.
+    /// The processor must have the instruction set, the kernel must [accept](Self::accepts)
+    /// `args`, and both matrices must be valid for them and apart.
+    unsafe fn copy(args: &PackArgs, from: *const T, to: *const T::Wide);
+
+    /// # Safety
+    /// As [`Self::copy`], for every item.
     #[inline(always)]
-    unsafe fn copy_panels(
-        block: &Block<S::Lane>,
-        from: *const S::Lane,
-        to: *const S::Lane,
-        cols: usize,
-    ) {
-        for row in 0..block.depth {
-            let (from, to) = (advance(from, block.step.b, row), advance(to, block.step.c, row));
-            for col in (0..cols).step_by(Self::WIDTH) {
-                let panel = advance(to, block.col.c, col).cast_mut();
-                for vector in 0..PANEL {
-                    let within = vector * S::LANES;
-                    // SAFETY: the vector lies in a whole panel, in both matrices.
-                    unsafe { S::load(from.add(col + within)).store(panel.add(within)) };
+    unsafe fn run(args: &PackArgs, mut from: *const T, to: *mut T::Wide) {
+        debug_assert!(args.rows > 0 && Self::accepts(args));
+        let mut to = to.cast_const();
+        for _ in 0..args.items {
+            // SAFETY: this is one of the items.
+            unsafe { Self::copy(args, from, to) };
+            from = opaque(from.wrapping_offset(args.from[2]));
+            to = opaque(to.wrapping_offset(args.to[2]));
+        }
+    }
+}
+
+/// Copies a matrix with any strides into panels of `PANEL` vectors.
+///
+/// Conditions: there is at least half a vector of columns.
+pub(crate) struct Pack<S, const PANEL: usize>(PhantomData<S>);
+
+impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Pack<S, PANEL> {
+    fn accepts(args: &PackArgs) -> bool {
+        args.cols >= S::HALF
+    }
+
+    #[inline(always)]
+    unsafe fn copy(args: &PackArgs, from: *const T, to: *const S::Lane) {
+        let (cols, width, [_, stride, _]) = (args.cols, PANEL * S::LANES, args.from);
+        let row = |row| (advance(from, args.from[0], row), advance(to, args.to[0], row).cast_mut());
+        // SAFETY: every access is to a row below `rows`, and to columns below `cols` or the places
+        // that the target keeps for them.
+        unsafe {
+            if cols < S::LANES {
+                let high = cols - S::HALF;
+                for (from, to) in (0..args.rows).map(row) {
+                    if stride == 1 {
+                        let halves: S = convert::load_halves(from, from.add(high));
+                        halves.store_halves(to, to.add(high));
+                    } else {
+                        for col in 0..cols {
+                            to.add(col).write((*advance(from, stride, col)).widen());
+                        }
+                    }
+                }
+                return;
+            }
+            // Whole panels go a row at a time, which reads the source in the order of its addresses.
+            let whole = if stride == 1 { cols / width * width } else { 0 };
+            for (from, to) in (0..if whole > 0 { args.rows } else { 0 }).map(row) {
+                for col in (0..whole).step_by(width) {
+                    let panel = advance(to, args.to[1], col).cast_mut();
+                    for vector in 0..PANEL {
+                        let within = vector * S::LANES;
+                        convert::load::<S, T>(from.add(col + within)).store(panel.add(within));
+                    }
+                }
+            }
+            for col in (whole..cols).step_by(S::LANES) {
+                let (start, place) = args.place::<S, PANEL>(col);
+                for (from, to) in (0..args.rows).map(row) {
+                    let (from, to) = (advance(from, stride, start), to.offset(place));
+                    if stride == 1 {
+                        convert::load::<S, T>(from).store(to);
+                    } else {
+                        for lane in 0..S::LANES {
+                            to.add(lane).write((*advance(from, stride, lane)).widen());
+                        }
+                    }
                 }
             }
         }
     }
 }
 
-/// Copies the columns that one vector covers, down the whole depth.
+/// What [`Pack`] does, by transposing in registers.
+///
+/// Conditions: as for `Pack`; the source's columns are contiguous, and at least a
+/// [block](Simd::BLOCK) long.
+pub(crate) struct Transpose<S, const PANEL: usize>(PhantomData<S>);
+
+impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Transpose<S, PANEL> {
+    fn accepts(args: &PackArgs) -> bool {
+        args.cols >= S::HALF && args.from[0] == 1 && args.rows >= S::BLOCK
+    }
+
+    #[inline(always)]
+    unsafe fn copy(args: &PackArgs, from: *const T, to: *const S::Lane) {
+        // SAFETY: each vector lies within the columns, and its place within the target.
+        unsafe {
+            if args.cols < S::LANES {
+                return transpose::<S, T, true>(args, from, to);
+            }
+            let mut col = 0;
+            while col < args.cols {
+                let (start, place) = args.place::<S, PANEL>(col);
+                let from = opaque(advance(from, args.from[1], start));
+                transpose::<S, T, false>(args, from, to.offset(place));
+                col += S::LANES;
+            }
+        }
+    }
+}
+
+/// Copies the columns that one vector covers, down all rows. With `PARTIAL` they are all of the
+/// columns, in two halves that overlap.
 ///
 /// # Safety
-/// The processor must have `S`, and those columns must be valid at `from` and at `to`.
+/// As [`Transpose`], for those columns.
 #[inline(always)]
-unsafe fn copy_vector<S: Simd, const HALVES: bool>(
-    block: &Block<S::Lane>,
-    from: *const S::Lane,
-    to: *const S::Lane,
-    stretch: Stretch<1, HALVES>,
+unsafe fn transpose<S: Simd, T: Stored<Wide = S::Lane>, const PARTIAL: bool>(
+    args: &PackArgs,
+    mut low: *const T,
+    mut to: *const S::Lane,
 ) {
-    let (depth, step, col) = (block.depth, block.step, block.col.b);
-    let high = if HALVES { stretch.last as usize } else { S::LANES - S::HALF };
-    // SAFETY: every access is to one of those columns, in a row below `depth`.
-    unsafe {
-        if col == 1 {
-            for row in 0..depth {
-                let vector: S = stretch.load(advance(from, step.b, row), 0);
-                stretch.store(advance(to, step.c, row).cast_mut(), 0, vector);
+    let (stride, pitch) = (args.from[1], args.to[0]);
+    let gap = if PARTIAL { args.cols } else { S::LANES } - S::HALF;
+    let mut high = advance(low, stride, gap);
+    let mut left = args.rows;
+    loop {
+        if args.prefetch && (args.rows - left).is_multiple_of(CACHE_LINE / size_of::<T>()) {
+            let mut next = advance(low, stride, S::LANES);
+            for _ in 0..S::LANES {
+                prefetch(next);
+                next = opaque(next.wrapping_offset(stride));
             }
-        } else if step.b == 1 && depth >= S::TRANSPOSED {
-            transpose::<S, HALVES>(block, from, to, step.c, stretch);
-        } else {
-            for row in 0..depth {
-                let (from, to) = (advance(from, step.b, row), advance(to, step.c, row).cast_mut());
-                for lane in 0..high + S::HALF {
-                    to.add(lane).write(*advance(from, col, lane));
+        }
+        // SAFETY: at least a block of each column is left.
+        unsafe {
+            let mut vectors = [S::zero(); 4];
+            for index in 0..S::BLOCK {
+                let mut blocks = [low; 4];
+                for block in 0..S::LANES / S::BLOCK {
+                    let lane = block * S::BLOCK + index;
+                    let half = if lane < S::HALF { low } else { high };
+                    blocks[block] = advance(half, stride, lane % S::HALF);
+                }
+                vectors[index] = convert::load_blocks(blocks);
+            }
+            let rows = S::transpose_blocks(vectors);
+            for index in 0..S::BLOCK {
+                let row = advance(to, pitch, index).cast_mut();
+                match PARTIAL {
+                    true => rows[index].store_halves(row, row.add(gap)),
+                    false => rows[index].store(row),
+                }
+            }
+        }
+        left -= S::BLOCK;
+        if left < S::BLOCK {
+            if left == 0 {
+                return;
+            }
+            // The last rows overlap those before them, as the last vector does.
+            let back = S::BLOCK - left;
+            (low, high) = (low.wrapping_sub(back), high.wrapping_sub(back));
+            (to, left) = (advance(to, -pitch, back), S::BLOCK);
+        }
+        (low, high) = (opaque(low.wrapping_add(S::BLOCK)), opaque(high.wrapping_add(S::BLOCK)));
+        to = opaque(advance(to, pitch, S::BLOCK));
+    }
+}
+
+/// Copies A for [`Dots`](super::Dots) in quads. Each vector takes four columns of as many rows as
+/// it has quads, and zeroes fill the last vectors along both axes. For eight lanes:
+///
+/// ```text
+/// a00 a01 a02 a03 a10 a11 a12 a13 | a04 a05 a06 a07 a14 a15 a16 a17 | ...    rows 0 and 1
+/// a20 a21 a22 a23 a30 a31 a32 a33 | ...                                      rows 2 and 3
+/// ```
+///
+/// Conditions: the target's row stride holds from one such line to the next, and is at least the
+/// columns, rounded up to four.
+pub(crate) struct PackQuads<S>(PhantomData<S>);
+
+impl<S: Reduce, T: Stored<Wide = S::Lane>> PackBody<T> for PackQuads<S> {
+    fn accepts(args: &PackArgs) -> bool {
+        S::LANES >= 4 && args.to[0] >= args.cols.next_multiple_of(4) as isize
+    }
+
+    #[inline(always)]
+    unsafe fn copy(args: &PackArgs, from: *const T, to: *const S::Lane) {
+        let (group, stride) = (S::LANES / 4, args.from[1]);
+        for row in 0..args.rows.next_multiple_of(group) {
+            let from = advance(from, args.from[0], row);
+            let line = advance(to, args.to[0], row - row % group).cast_mut();
+            let cols = if row < args.rows { args.cols } else { 0 };
+            let whole = if stride == 1 { cols / 4 } else { 0 };
+            // SAFETY: only columns below `cols` are read, and the line has a vector for each quad.
+            unsafe {
+                let place = |quad: usize| line.add(quad * S::LANES + row % group * 4);
+                for quad in 0..whole {
+                    convert::load::<S::Quad, T>(from.add(4 * quad)).store(place(quad));
+                }
+                for quad in whole..args.cols.div_ceil(4) {
+                    for lane in 0..4 {
+                        place(quad).add(lane).write(match 4 * quad + lane {
+                            col if col < cols => (*advance(from, stride, col)).widen(),
+                            _ => Number::ZERO,
+                        });
+                    }
                 }
             }
         }

@@ -18,6 +18,7 @@ pub(crate) use vector::Vectorised;
 
 use super::scratch::{Purpose, Scratch};
 use crate::{
+    backend::blocks,
     number::{Number, Stored},
     options::Isa,
     problem::sparse::{Compressed, Grid, SparseProblem},
@@ -75,7 +76,7 @@ enum Loops<T: Stored> {
 
 /// How one sparse problem is computed. It is fixed before the threads are, and with it the bits of
 /// the result.
-pub(crate) struct Way<T: Stored> {
+pub(crate) struct Strategy<T: Stored> {
     loops: Loops<T>,
     isa: Isa,
     /// `D` is read from a panel. Only with a vector kernel.
@@ -86,7 +87,7 @@ pub(crate) struct Way<T: Stored> {
     block: [usize; 2],
 }
 
-impl<T: Vectorised> Way<T> {
+impl<T: Vectorised> Strategy<T> {
     /// The columns that a cut should leave together.
     pub const GRAIN: usize = GRAIN_BYTES / size_of::<T::Wide>();
 
@@ -137,7 +138,7 @@ impl<T: Vectorised> Way<T> {
     /// Computes `rows` by `cols` of the output.
     ///
     /// # Safety
-    /// This way must have been chosen for `problem`, with an instruction set that the processor
+    /// This strategy must have been chosen for `problem`, with an instruction set that the processor
     /// has. The rectangle must lie in the output, and be touched by no other thread.
     pub unsafe fn run(
         &self,
@@ -157,12 +158,12 @@ impl<T: Vectorised> Way<T> {
             .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 });
         let (_scratch, [packed, staged]) = Scratch::take::<T::Wide, 2>(Purpose::Staging, lens);
 
-        for cols in blocks(cols, self.block[1]) {
+        for cols in blocks(cols, self.block[1], 0) {
             let width = cols.len();
             let [dense, out] =
                 [problem.dense, problem.out].map(|grid| grid.starting_at(0, cols.start));
             let mut in_panel = 0..0;
-            for rows in blocks(rows.clone(), self.block[0]) {
+            for rows in blocks(rows.clone(), self.block[0], 0) {
                 let (corner, shape) = (out.starting_at(rows.start, 0), [rows.len(), width]);
                 let mut tile = Tile {
                     sparse,
@@ -188,7 +189,7 @@ impl<T: Vectorised> Way<T> {
                         (true, false) => panel::scale(corner, shape, beta),
                         (false, _) => {}
                     }
-                    for lines in blocks(0..depth, depth_block) {
+                    for lines in blocks(0..depth, depth_block, 0) {
                         if scatters {
                             tile.lines = lines.clone();
                         }
@@ -213,10 +214,4 @@ impl<T: Vectorised> Way<T> {
             }
         }
     }
-}
-
-/// `range`, in pieces of at most `len`.
-fn blocks(range: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = range.end;
-    range.step_by(len).map(move |start| start..start.saturating_add(len).min(end))
 }

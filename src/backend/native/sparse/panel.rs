@@ -2,12 +2,12 @@
 
 use core::ops::Range;
 
-use super::blocks;
 use crate::{
-    backend::native::Native,
+    backend::blocks,
     number::{Number, Stored},
     options::Isa,
     problem::sparse::Grid,
+    simd::convert::{narrow_run, widen_run},
 };
 
 /// A transposing copy takes this many rows at a time: a cache line or two of each column.
@@ -24,7 +24,7 @@ pub(super) fn holding<W>(panel: *mut W, rows: &Range<usize>, width: usize) -> Gr
 /// # Safety
 /// The processor must have `isa`, and both must be valid for the shape.
 #[inline(never)]
-pub(super) unsafe fn pack<T: Native>(
+pub(super) unsafe fn pack<T: Stored>(
     isa: Isa,
     from: Grid<T>,
     panel: *mut T::Wide,
@@ -33,8 +33,7 @@ pub(super) unsafe fn pack<T: Native>(
     // SAFETY: the caller's promise; every element lies in the shape.
     unsafe {
         if from.col == 1 {
-            (0..rows)
-                .for_each(|row| T::widen_run(isa, from.at(row, 0), panel.add(row * cols), cols));
+            (0..rows).for_each(|row| widen_run(isa, from.at(row, 0), panel.add(row * cols), cols));
         } else {
             down_bands(rows, cols, |row, col| {
                 panel.add(row * cols + col).write((*from.at(row, col)).widen());
@@ -48,7 +47,7 @@ pub(super) unsafe fn pack<T: Native>(
 /// # Safety
 /// As [`pack`].
 #[inline(never)]
-pub(super) unsafe fn unpack<T: Native>(
+pub(super) unsafe fn unpack<T: Stored>(
     isa: Isa,
     panel: *const T::Wide,
     to: Grid<T>,
@@ -59,8 +58,7 @@ pub(super) unsafe fn unpack<T: Native>(
     // SAFETY: the caller's promise; every element lies in the shape.
     unsafe {
         if to.col == 1 && !reads {
-            (0..rows)
-                .for_each(|row| T::narrow_run(isa, panel.add(row * cols), to.at(row, 0), cols));
+            (0..rows).for_each(|row| narrow_run(isa, panel.add(row * cols), to.at(row, 0), cols));
         } else {
             down_bands(rows, cols, |row, col| {
                 let (sum, to) = (*panel.add(row * cols + col), to.at(row, col));
@@ -99,7 +97,7 @@ pub(super) unsafe fn scale<T: Stored>(mut out: Grid<T>, mut shape: [usize; 2], b
 /// Visits each element, in an order that suits a row-major and a column-major matrix at once.
 #[inline(always)]
 fn down_bands(rows: usize, cols: usize, mut visit: impl FnMut(usize, usize)) {
-    for band in blocks(0..rows, BAND) {
+    for band in blocks(0..rows, BAND, 0) {
         for col in 0..cols {
             band.clone().for_each(|row| visit(row, col));
         }

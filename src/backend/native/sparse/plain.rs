@@ -3,8 +3,9 @@
 
 use core::mem;
 
-use super::{Tile, blocks};
+use super::Tile;
 use crate::{
+    backend::blocks,
     number::{Number, Stored},
     problem::sparse::Grid,
 };
@@ -28,7 +29,7 @@ pub(super) unsafe fn by_rows<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
     }
     let mut sums = [T::Wide::ZERO; SUMS];
     for row in tile.lines.clone() {
-        for cols in blocks(0..tile.width, SUMS) {
+        for cols in blocks(0..tile.width, SUMS, 0) {
             let sums = &mut sums[..cols.len()];
             // SAFETY: the caller's promise covers this row, its entries and the rows they name.
             unsafe {

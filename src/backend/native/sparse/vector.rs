@@ -7,20 +7,17 @@ use core::{mem::MaybeUninit, ptr};
 
 use super::Tile;
 use crate::{
-    backend::native::{
-        Native,
-        simd::{Array, Reduce, Simd},
-    },
     number::{Number, Stored},
     options::Isa,
     problem::sparse::Grid,
+    simd::{Array, Simd},
 };
 
 /// [`run`], compiled for an instruction set.
 pub(super) type Kernel<T> = unsafe fn(&Tile<'_, T>, Grid<<T as Stored>::Wide>);
 
 /// An element type of sparse products.
-pub(crate) trait Vectorised: Native {
+pub(crate) trait Vectorised: Stored {
     /// Its vector kernel, if it has any, which the processor must have `isa` to call.
     #[inline]
     fn kernel(_isa: Isa) -> Option<Kernel<Self>> {
@@ -46,23 +43,12 @@ macro_rules! vectorise {
                 type Wide = <$type as Stored>::Wide;
                 const LANES: usize = 16 / size_of::<Wide>();
                 Some(match isa {
-                    #[cfg(all(
-                        target_arch = "x86_64",
-                        any(feature = "std", target_feature = "avx2")
-                    ))]
-                    Isa::Avx2 => x86::avx2::<crate::backend::native::simd::avx2::$avx2, Self>,
-                    #[cfg(all(
-                        target_arch = "x86_64",
-                        any(feature = "std", target_feature = "avx2")
-                    ))]
-                    #[cfg(not(batchgemm_emulate_avx512))]
-                    Isa::Avx512 => {
-                        x86::avx512::<crate::backend::native::simd::avx512::$avx512, Self>
-                    }
-                    #[cfg(batchgemm_emulate_avx512)]
-                    Isa::Avx512 => run::<Array<Wide, { 4 * LANES }>, Self>,
-                    #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
-                    Isa::Neon => run::<crate::backend::native::simd::neon::$neon, Self>,
+                    #[cfg(x86_simd)]
+                    Isa::Avx2 => avx2::<crate::simd::avx2::$avx2, Self>,
+                    #[cfg(x86_simd)]
+                    Isa::Avx512 => avx512::<crate::simd::avx512::$avx512, Self>,
+                    #[cfg(neon_simd)]
+                    Isa::Neon => run::<crate::simd::neon::$neon, Self>,
                     _ => run::<Array<Wide, LANES>, Self>,
                 })
             }
@@ -77,29 +63,20 @@ vectorise!(half::f16: F32x4, F32x8, F32x16);
 #[cfg(feature = "half")]
 vectorise!(half::bf16: F32x4, F32x8, F32x16);
 
-#[cfg(all(target_arch = "x86_64", any(feature = "std", target_feature = "avx2")))]
-mod x86 {
-    use super::{Grid, Reduce, Stored, Tile, run};
-
-    #[target_feature(enable = "avx2,fma")]
-    pub unsafe fn avx2<S: Reduce, T: Stored<Wide = S::Lane>>(
-        tile: &Tile<'_, T>,
-        dense: Grid<S::Lane>,
-    ) {
+#[cfg(x86_simd)]
+crate::simd::target::compile_for!(avx2:
+    unsafe fn avx2<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
         // SAFETY: a kernel's conditions are its body's.
         unsafe { run::<S, T>(tile, dense) }
     }
-
-    #[cfg(not(batchgemm_emulate_avx512))]
-    #[target_feature(enable = "avx512f,avx2,fma")]
-    pub unsafe fn avx512<S: Reduce, T: Stored<Wide = S::Lane>>(
-        tile: &Tile<'_, T>,
-        dense: Grid<S::Lane>,
-    ) {
+);
+#[cfg(x86_simd)]
+crate::simd::target::compile_for!(avx512:
+    unsafe fn avx512<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
         // SAFETY: a kernel's conditions are its body's.
         unsafe { run::<S, T>(tile, dense) }
     }
-}
+);
 
 /// Covers each row with stretches of 8, 4, 2 and 1 vectors, and then a part of one.
 ///
@@ -107,7 +84,7 @@ mod x86 {
 /// The processor must have `S`. `tile.lines` must be rows of the sparse matrix. Both dense matrices
 /// must have contiguous rows, and be valid in those that the tile names, over its width.
 #[inline(always)]
-unsafe fn run<S: Reduce, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
+unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
     let tile = &tile.clone();
     for row in tile.lines.clone() {
         let mut col = 0;
@@ -138,7 +115,7 @@ unsafe fn run<S: Reduce, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: G
 /// # Safety
 /// As [`run`], for a row and columns of the tile.
 #[inline(always)]
-unsafe fn stretch<S: Reduce, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
+unsafe fn stretch<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
     tile: &Tile<'_, T>,
     dense: Grid<S::Lane>,
     row: usize,
@@ -196,7 +173,7 @@ unsafe fn stretch<S: Reduce, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
 /// # Safety
 /// The processor must have `S`, and `lanes` elements, at most a vector's, must be readable.
 #[inline(always)]
-unsafe fn load<S: Reduce>(from: *const S::Lane, lanes: usize) -> S {
+unsafe fn load<S: Simd>(from: *const S::Lane, lanes: usize) -> S {
     // SAFETY: the caller's promise.
     unsafe { if lanes == S::LANES { S::load(from) } else { S::load_first(from, lanes) } }
 }

@@ -1,0 +1,192 @@
+//! The epilogue as a pass of its own, over a block that is in cache. Whatever a kernel or a library
+//! does not apply in registers is applied here.
+
+use core::{mem::MaybeUninit, slice};
+
+use super::blocks;
+use crate::{
+    number::{Number, Stored},
+    options::Isa,
+    problem::{Axis, Epilogue, Pointers, Problem, advance},
+    simd::{
+        convert::{narrow_run, widen_run},
+        target::enter,
+    },
+};
+
+/// The elements that go through all steps together.
+const STRETCH: usize = 256;
+
+/// Where the sums of products are.
+#[derive(Clone, Copy)]
+pub(crate) enum Sums<W> {
+    /// There are none.
+    None,
+    /// In the output, which is of the wide type.
+    InOutput,
+    /// In rows of their own, which may be overwritten: the first, and the strides between items and
+    /// between rows.
+    Apart(*mut W, [usize; 2]),
+}
+
+/// An epilogue, and the items, rows and columns that get it.
+pub(crate) struct Pass<W> {
+    epilogue: Epilogue<W>,
+    axes: [Axis; 3],
+}
+
+impl<W: Number> Pass<W> {
+    #[inline(always)]
+    pub fn new(
+        problem: &Problem<W>,
+        epilogue: Epilogue<W>,
+        items: usize,
+        [rows, cols]: [usize; 2],
+    ) -> Self {
+        let axes = [
+            Axis { len: items, ..problem.batch.inner },
+            Axis { len: rows, ..problem.rows },
+            Axis { len: cols, ..problem.cols },
+        ];
+        Self { epilogue, axes }
+    }
+
+    /// # Safety
+    /// The processor must have `isa`. The block at `at` must be valid for the problem and ours
+    /// alone, and `sums` must hold all of it.
+    #[inline(always)]
+    pub unsafe fn run<A, B, T: Stored<Wide = W>>(
+        self,
+        isa: Isa,
+        sums: Sums<W>,
+        at: Pointers<A, B, T>,
+    ) {
+        // SAFETY: the conditions are the same; the factors play no part.
+        unsafe { self.walk::<T>(isa, sums, at.cast()) }
+    }
+
+    /// # Safety
+    /// As [`Self::run`].
+    #[inline(never)]
+    unsafe fn walk<T: Stored<Wide = W>>(self, isa: Isa, sums: Sums<W>, mut at: Pointers<W, (), T>) {
+        let Self { mut epilogue, mut axes } = self;
+        debug_assert!(T::IS_LANE || !matches!(sums, Sums::InOutput));
+        // With no addend either, the result is a positive zero.
+        let nothing = if epilogue.reads_input() || epilogue.bias { W::EMPTY_SUM } else { W::ZERO };
+        // The sums take the place of A.
+        let strides;
+        (at.a, strides) = match sums {
+            Sums::None => {
+                epilogue.alpha = W::ONE;
+                (&raw const nothing, [0; 3])
+            }
+            Sums::InOutput => (at.c.cast(), axes.map(|axis| axis.strides.c)),
+            Sums::Apart(first, [item, row]) => {
+                (first.cast_const(), [item as isize, row as isize, 1])
+            }
+        };
+        for (Axis { strides, .. }, sums) in axes.iter_mut().zip(strides) {
+            (strides.a, strides.b) = (sums, 0);
+            strides.input *= isize::from(epilogue.reads_input());
+            strides.bias *= isize::from(epilogue.bias);
+        }
+        // C's shortest stride goes innermost, and takes over the loops that continue it.
+        axes.sort_unstable_by_key(|axis| (axis.len == 1, axis.strides.c.unsigned_abs()));
+        let [mut inner, mut middle, mut outer] = axes;
+        for axis in [&mut middle, &mut outer] {
+            if inner.absorb(*axis) {
+                *axis = Axis::UNIT;
+            }
+        }
+        // SAFETY: the processor has `isa`, and each stretch lies in the block.
+        unsafe {
+            enter(
+                isa,
+                #[inline(always)]
+                || {
+                    for outermost in 0..outer.len {
+                        for index in 0..middle.len {
+                            let at = at
+                                .advanced(&outer.strides, outermost)
+                                .advanced(&middle.strides, index);
+                            for stretch in blocks(0..inner.len, STRETCH, 0) {
+                                let at = at.advanced(&inner.strides, stretch.start);
+                                apply(isa, &epilogue, at, Axis { len: stretch.len(), ..inner });
+                            }
+                        }
+                    }
+                },
+            );
+        }
+    }
+}
+
+/// Applies `epilogue` to at most [`STRETCH`] elements along `axis`, whose sums lie at `at.a`.
+///
+/// # Safety
+/// As [`Pass::run`], for those elements. Contiguous sums must be writable.
+#[inline(always)]
+unsafe fn apply<T: Stored>(
+    isa: Isa,
+    epilogue: &Epilogue<T::Wide>,
+    at: Pointers<T::Wide, (), T>,
+    Axis { len, strides }: Axis,
+) {
+    let [mut gathered, mut addend] = [const { MaybeUninit::<[T::Wide; STRETCH]>::uninit() }; 2];
+    // SAFETY: each buffer is written before it is viewed, and an addend is read only if it is used.
+    // It is copied first, so it may be C itself.
+    unsafe {
+        let sums = match strides.a {
+            1 => slice::from_raw_parts_mut(at.a.cast_mut(), len),
+            stride => gather(isa, at.a, stride, gathered.as_mut_ptr().cast(), len),
+        };
+        if epilogue.alpha != Number::ONE {
+            sums.iter_mut().for_each(|sum| *sum = sum.times(epilogue.alpha));
+        }
+        let input = epilogue.reads_input().then_some((at.input, strides.input, epilogue.beta));
+        let bias = epilogue.bias.then_some((at.bias, strides.bias, Number::ONE));
+        for (from, stride, factor) in [input, bias].into_iter().flatten() {
+            let values = gather(isa, from, stride, addend.as_mut_ptr().cast(), len);
+            for (sum, value) in sums.iter_mut().zip(values) {
+                *sum = sum.plus(value.scaled(factor));
+            }
+        }
+        if epilogue.relu {
+            sums.iter_mut().for_each(|sum| *sum = T::rectify(*sum));
+        }
+        if strides.c != 1 {
+            for (index, &sum) in sums.iter().enumerate() {
+                advance(at.c, strides.c, index).cast_mut().write(T::narrow(sum));
+            }
+        } else if sums.as_ptr().cast() != at.c {
+            narrow_run(isa, sums.as_ptr(), at.c.cast_mut(), len);
+        }
+    }
+}
+
+/// Widens `len` elements, `stride` apart, into `to`.
+///
+/// # Safety
+/// The processor must have `isa`. The elements must be readable, and `to` ours alone during `'a`.
+#[inline(always)]
+unsafe fn gather<'a, T: Stored>(
+    isa: Isa,
+    from: *const T,
+    stride: isize,
+    to: *mut T::Wide,
+    len: usize,
+) -> &'a mut [T::Wide] {
+    // SAFETY: each arm writes all `len` elements.
+    unsafe {
+        match stride {
+            1 => widen_run(isa, from, to, len),
+            0 => {
+                let value = (*from).widen();
+                (0..len).for_each(|index| to.add(index).write(value));
+            }
+            _ => (0..len)
+                .for_each(|index| to.add(index).write((*advance(from, stride, index)).widen())),
+        }
+        slice::from_raw_parts_mut(to, len)
+    }
+}

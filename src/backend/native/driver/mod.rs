@@ -1,0 +1,121 @@
+//! The loops, the packing and the scratch memory around the micro-kernels. A driver carries out a
+//! [`Strategy`], and decides nothing.
+
+mod blocked;
+mod direct;
+mod staged;
+
+pub(crate) use direct::SingleCall;
+
+use super::{
+    family::{Factor, Family, TilePlan},
+    kernel::KernelArgs,
+    strategy::{AccessToB, Driver, MicroKernel, Strategy},
+};
+use crate::{
+    backend::epilogue::{self, Sums},
+    number::Stored,
+    problem::{Pointers, Problem},
+};
+
+/// The first of some items that lie evenly along the batch's inner axis, and how many they are.
+pub(super) type Run<F> = (Pointers<<F as Family>::A, <F as Family>::B, <F as Family>::Out>, usize);
+
+/// Computes `shape`, some rows by some columns, from where each of `runs` starts.
+///
+/// # Safety
+/// `strategy` must have been selected for `problem` and `F`, on an instruction set that the
+/// processor has. Each run must be valid for `problem` over that rectangle, which is not empty,
+/// respects [`Strategy::grain`], and is touched by no other thread.
+#[inline(always)]
+pub(super) unsafe fn run<F: Family>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    shape: [usize; 2],
+    runs: impl Iterator<Item = Run<F>>,
+) {
+    // SAFETY: the selector names the direct driver only where A and the output hold lanes.
+    unsafe {
+        match strategy.driver {
+            Driver::Direct { .. } if F::A::IS_LANE && F::Out::IS_LANE => {
+                let args = KernelArgs::new(problem, strategy.prefetch);
+                let runs = runs.map(|(at, items)| (at.cast(), items));
+                direct::run::<F::B>(strategy, &args, shape, runs);
+            }
+            _ if strategy.b == AccessToB::Packed => {
+                run_in_blocks::<F, F::Sum>(strategy, problem, shape, runs);
+            }
+            _ => run_in_blocks::<F, F::B>(strategy, problem, shape, runs),
+        }
+    }
+}
+
+/// As [`run`] for one item, if `strategy` has the direct driver. Returns whether it has.
+///
+/// # Safety
+/// As [`run`], for all of the item.
+#[inline(always)]
+pub(super) unsafe fn run_if_direct<F: Family>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    at: Pointers<F::A, F::B, F::Out>,
+) -> bool {
+    let is_direct = matches!(strategy.driver, Driver::Direct { .. });
+    if is_direct {
+        let (args, shape) = (KernelArgs::new(problem, strategy.prefetch), problem.shape());
+        // SAFETY: the selector names the direct driver only where A and the output hold lanes.
+        unsafe { direct::run_one::<F::B>(strategy, args, shape, at.cast()) };
+    }
+    is_direct
+}
+
+/// # Safety
+/// As [`run`], for any driver but the direct one. The kernels read B as `Read`.
+#[inline(never)]
+unsafe fn run_in_blocks<F: Family, Read: Factor<Wide = F::Sum>>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    shape: [usize; 2],
+    runs: impl Iterator<Item = Run<F>>,
+) {
+    // SAFETY: the selector names the blocked driver only where the output holds lanes.
+    unsafe {
+        match strategy.driver {
+            Driver::EpilogueOnly => runs.for_each(|(at, items)| {
+                let pass = epilogue::Pass::new(problem, problem.epilogue, items, shape);
+                pass.run(strategy.isa, Sums::None, at);
+            }),
+            Driver::Staged(staging) => {
+                let mut driver = staged::Staged::<F, Read>::new(strategy, staging, problem, shape);
+                runs.for_each(|(at, items)| driver.run(at, items, shape));
+            }
+            _ => {
+                debug_assert!(F::Out::IS_LANE);
+                let mut driver = blocked::Blocked::<F, Read>::in_place(strategy, problem, shape);
+                runs.for_each(|(at, items)| driver.run(at.cast(), items, shape, 0..usize::MAX));
+            }
+        }
+    }
+}
+
+/// The kernels of `strategy` for a block of `rows` by `cols` by `depth`, whose B they read as `B`.
+#[inline(always)]
+fn plan<B: Factor>(strategy: &Strategy, [rows, cols]: [usize; 2], depth: usize) -> TilePlan<B> {
+    let widest = B::kernels(strategy.isa);
+    let kernels = widest.fitting(strategy.lanes);
+    let kernel = match strategy.kernel {
+        MicroKernel::Tile => None,
+        // A piece of the columns may have a width that it does not take.
+        MicroKernel::SmallK => kernels.small_k(cols, depth),
+        MicroKernel::Square2 => kernels.squares.map(|squares| squares[0]),
+        MicroKernel::Square4 => kernels.squares.map(|squares| squares[1]),
+        MicroKernel::Gemv => Some(widest.few_rows().gemv),
+        MicroKernel::Dot => Some(widest.few_rows().dot),
+        MicroKernel::Dots => Some(widest.few_rows().dots[usize::from(rows > 1)]),
+        MicroKernel::QuadDots => Some(widest.quad_dots().0),
+    };
+    match kernel {
+        Some(kernel) => TilePlan::uniform(kernel, rows, cols),
+        None => TilePlan::tiled(kernels, rows, cols, depth),
+    }
+}

@@ -1,0 +1,114 @@
+//! The driver for sums that the kernels cannot store where they belong: a narrow output, one
+//! without contiguous rows, or a sum that is formed in pieces.
+//!
+//! A block of the output is summed in scratch memory over all of k, and then gets its epilogue and
+//! is rounded once.
+
+use core::slice;
+
+use super::blocked::Blocked;
+use crate::{
+    backend::{
+        blocks,
+        epilogue::{Pass, Sums},
+        native::{
+            family::{Factor, Family},
+            kernel::KernelArgs,
+            scratch::{Purpose, Scratch, pitch},
+            strategy::{Staging, Strategy},
+        },
+    },
+    number::{Number, Stored},
+    problem::{Pointers, Problem},
+};
+
+pub(super) struct Staged<'a, F: Family, Read: Stored> {
+    strategy: &'a Strategy,
+    staging: Staging,
+    problem: &'a Problem<F::Sum>,
+    blocked: Blocked<'a, F, Read>,
+    _scratch: Scratch,
+    sums: *mut F::Sum,
+    /// The sums of each piece after the first.
+    piece: *mut F::Sum,
+    /// Of both: between items, and between rows.
+    strides: [usize; 2],
+}
+
+impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Staged<'a, F, Read> {
+    /// For rectangles of `rows` by `cols`.
+    pub fn new(
+        strategy: &'a Strategy,
+        staging: Staging,
+        problem: &'a Problem<F::Sum>,
+        [rows, cols]: [usize; 2],
+    ) -> Self {
+        let shape = [rows.min(staging.rows), cols.min(staging.cols + strategy.col_grain)];
+        let row = pitch::<F::Sum>(shape[1]);
+        let strides = [shape[0] * row, row];
+        let args = KernelArgs::new(problem, strategy.prefetch).into_scratch(strides);
+        let blocked = Blocked::new(strategy, problem, args, shape);
+
+        let len = staging.items * strides[0];
+        let has_pieces = blocked.depth_blocks() > strategy.summation.blocks_per_piece;
+        let (scratch, [sums, piece]) =
+            Scratch::take(Purpose::Staging, [len, if has_pieces { len } else { 0 }]);
+        Self { strategy, staging, problem, blocked, _scratch: scratch, sums, piece, strides }
+    }
+
+    /// # Safety
+    /// As [`super::run`], for one run, and for the rectangle that this was made for.
+    pub unsafe fn run(
+        &mut self,
+        at: Pointers<F::A, F::B, F::Out>,
+        items: usize,
+        [rows, cols]: [usize; 2],
+    ) {
+        let Self { strategy, staging, problem, .. } = *self;
+        for items in blocks(0..items, staging.items, 0) {
+            for rows in blocks(0..rows, staging.rows, 0) {
+                for cols in blocks(0..cols, staging.cols, strategy.col_grain) {
+                    let at = at
+                        .advanced(&problem.batch.inner.strides, items.start)
+                        .advanced(&problem.rows.strides, rows.start)
+                        .advanced(&problem.cols.strides, cols.start);
+                    let shape = [rows.len(), cols.len()];
+                    let sums = Sums::Apart(self.sums, self.strides);
+                    // SAFETY: the block lies in the rectangle, and the buffers were sized for it.
+                    unsafe {
+                        self.sum(at.a, at.b, items.len(), shape);
+                        Pass::new(problem, problem.epilogue, items.len(), shape).run(
+                            strategy.isa,
+                            sums,
+                            at,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    /// Leaves the plain products of a block in `sums`.
+    ///
+    /// # Safety
+    /// The block must be valid, and fit the buffers.
+    unsafe fn sum(&mut self, a: *const F::A, b: *const F::B, items: usize, shape: [usize; 2]) {
+        let pieces = 0..self.blocked.depth_blocks();
+        for terms in blocks(pieces, self.strategy.summation.blocks_per_piece, 0) {
+            let to = if terms.start == 0 { self.sums } else { self.piece };
+            // SAFETY: the blocked loops write every row of the block before it is viewed.
+            unsafe {
+                self.blocked.run(Pointers::in_place(a, b, to), items, shape, terms.clone());
+                for item in 0..if terms.start == 0 { 0 } else { items } {
+                    for start in
+                        (0..shape[0]).map(|row| item * self.strides[0] + row * self.strides[1])
+                    {
+                        let piece = slice::from_raw_parts(self.piece.add(start), shape[1]);
+                        let sums = slice::from_raw_parts_mut(self.sums.add(start), shape[1]);
+                        sums.iter_mut().zip(piece).for_each(|(sum, term)| *sum = sum.plus(*term));
+                    }
+                }
+            }
+        }
+    }
+}

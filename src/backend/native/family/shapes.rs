@@ -1,0 +1,159 @@
+//! The sets of tile shapes. A macro, since each shape is a type of its own.
+//!
+//! `$target` is a module whose `kernel` and `packer` compile a body for an instruction set.
+
+/// Defines a module for `$target`, whose functions go through `$compile`.
+macro_rules! target {
+    ($name:ident $(, $compile:ident)?) => {
+        pub(super) mod $name {
+            use crate::{
+                backend::native::kernel::{Area, Body, KernelArgs, Operands, PackArgs, PackBody},
+                number::Stored,
+            };
+
+            target! {
+                @compile $($compile $name)?:
+
+                pub unsafe fn kernel<B: Stored, K: Body<B>>(
+                    args: &KernelArgs<B::Wide>,
+                    at: &Operands<B>,
+                    area: &Area,
+                    items: usize,
+                ) {
+                    // SAFETY: a kernel's conditions are its body's.
+                    unsafe { K::run(args, at, area, items) }
+                }
+
+                pub unsafe fn packer<T: Stored, P: PackBody<T>>(
+                    args: &PackArgs,
+                    from: *const T,
+                    to: *mut T::Wide,
+                ) {
+                    // SAFETY: a kernel's conditions are its body's.
+                    unsafe { P::run(args, from, to) }
+                }
+            }
+        }
+    };
+    (@compile: $($function:item)+) => { $($function)+ };
+    (@compile $compile:ident $name:ident: $($function:item)+) => {
+        crate::simd::target::$compile!($name: $($function)+);
+    };
+}
+
+/// The [`Kernels`](super::Kernels) that read `$b` into `$simd`. `dots` and `quad_dots` give the
+/// vectors of A in their tallest tile.
+macro_rules! kernels {
+    (
+        $target:ident, $simd:ty, $b:ty, panel: $panel:literal,
+        $(tiles: { $($vectors:literal: [$($rows:literal)*])+ }, partial: [$($low:literal)+],)?
+        $(small_k: { 1: [$($depth:literal)*] 2: [$($wide_depth:literal)*] },)?
+        $(dots: $dots:literal, $(quad_dots: $quads:literal,)?)?
+        narrower: $narrower:expr
+    ) => {{
+        use $crate::backend::native::kernel::*;
+        super::Kernels {
+            lanes: <$simd as $crate::simd::Simd>::LANES,
+            panel: $panel,
+            tiles: &[$($(
+                &[$($target::kernel::<$b, Tiles<$simd, $b, $rows, $vectors, false, $panel>>),*]
+            ),+)?],
+            partial: &[$($($target::kernel::<$b, Tiles<$simd, $b, $low, 1, true, $panel>>),+)?],
+            small_k: [
+                &[$($($target::kernel::<$b, SmallK<$simd, $depth, 1, true, $panel>>),*)?],
+                &[$($($target::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),*)?],
+                &[$($($target::kernel::<$b, SmallK<$simd, $wide_depth, 2, false, $panel>>),*)?],
+            ],
+            squares: None,
+            pack: $target::packer::<$b, Pack<$simd, $panel>>,
+            transpose: $target::packer::<$b, Transpose<$simd, $panel>>,
+            few_rows: kernels!(@optional $(super::FewRows {
+                gemv: $target::kernel::<$b, Gemv<$simd>>,
+                dot: $target::kernel::<$b, Dot<$simd>>,
+                dots: [
+                    $target::kernel::<$b, Dots<$simd, 1, false>>,
+                    $target::kernel::<$b, Dots<$simd, $dots, false>>,
+                ],
+                quad_dots: kernels!(@optional $((
+                    $target::kernel::<$b, Dots<$simd, $quads, true>>,
+                    $target::packer::<$b, PackQuads<$simd>>,
+                ))?),
+            })?),
+            narrower: $narrower,
+        }
+    }};
+    (@optional) => { None };
+    (@optional $kernel:expr) => { Some($kernel) };
+}
+
+/// For rows of at most one vector.
+macro_rules! one_vector {
+    ($target:ident, $simd:ty, $b:ty, [$($size:literal)+], $narrower:expr) => {
+        kernels!(
+            $target, $simd, $b, panel: 1,
+            tiles: { 1: [$($size)+] }, partial: [$($size)+],
+            small_k: { 1: [$($size)+] 2: [] },
+            narrower: $narrower
+        )
+    };
+}
+
+/// Few kernels, for types and targets where build time counts for more than the last of the speed.
+macro_rules! compact {
+    ($target:ident, $simd:ty, $b:ty, $narrower:expr) => {
+        kernels!(
+            $target, $simd, $b, panel: 2,
+            tiles: { 1: [1 2] 2: [1 2 3 4] 3: [1 2] }, partial: [1 2],
+            dots: 2,
+            narrower: $narrower
+        )
+    };
+}
+
+/// For 32 registers: 24 sums in the main tile.
+#[cfg(any(x86_simd, neon_simd))]
+macro_rules! for_32_registers {
+    ($target:ident, $simd:ty, $b:ty, $(quad_dots: $quads:literal,)? narrower: $narrower:expr) => {
+        kernels!(
+            $target, $simd, $b, panel: 4,
+            tiles: {
+                1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] 3: [1 2 3 4 5 6]
+                4: [1 2 3 4 5 6] 5: [1 2 3 4] 6: [] 7: [] 8: [1]
+            },
+            partial: [1 2 3 4 5 6 7 8],
+            small_k: { 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] },
+            dots: 4, $(quad_dots: $quads,)?
+            narrower: $narrower
+        )
+    };
+}
+
+/// For 32 registers and a B that is not read as it is summed: a narrow one, whose tiles serve only
+/// few rows, or a complex one, which takes two registers for each vector.
+#[cfg(all(any(x86_simd, neon_simd), any(feature = "half", feature = "complex")))]
+macro_rules! low_for_32_registers {
+    ($target:ident, $simd:ty, $b:ty, $(small_k: $small_k:tt,)? narrower: $narrower:expr) => {
+        kernels!(
+            $target, $simd, $b, panel: 4,
+            tiles: { 1: [1 2 3 4] 2: [1 2 3 4] 3: [1 2 3 4] 4: [1 2 3 4 5] 5: [1 2 3 4] },
+            partial: [1 2 3 4],
+            $(small_k: $small_k,)?
+            dots: 4,
+            narrower: $narrower
+        )
+    };
+}
+
+/// For a narrow type that these vectors only ever pack.
+macro_rules! packers {
+    ($target:ident, $simd:ty, $b:ty, panel: $panel:literal, $narrower:expr) => {
+        kernels!($target, $simd, $b, panel: $panel, narrower: $narrower)
+    };
+}
+
+/// The same, but with the kernels that every instruction set's widest vector has.
+macro_rules! packers_and_few_rows {
+    ($target:ident, $simd:ty, $b:ty, $narrower:expr) => {
+        kernels!($target, $simd, $b, panel: 2, dots: 1, narrower: $narrower)
+    };
+}

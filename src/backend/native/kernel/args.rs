@@ -1,0 +1,122 @@
+//! What a kernel is told about a product.
+
+use super::epilogue::Linear;
+use crate::{
+    number::Number,
+    problem::{Problem, Strides},
+};
+
+/// A product as kernels see it, without its rows, columns and pointers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KernelArgs<L> {
+    /// At least one.
+    pub depth: usize,
+    pub row: Strides,
+    /// With `packed`, that of B holds only from panel to panel.
+    pub col: Strides,
+    /// Along the depth.
+    pub step: Strides,
+    pub item: Strides,
+    /// B lies in panels.
+    pub packed: bool,
+    pub linear: Linear<L>,
+    pub prefetch: Prefetch,
+}
+
+impl<L: Number> KernelArgs<L> {
+    /// For all of the depth of `problem`, on its operands as they lie.
+    #[inline(always)]
+    pub fn new(problem: &Problem<L>, prefetch: Prefetch) -> Self {
+        let mut col = problem.cols.strides;
+        if !problem.epilogue.reads_input() {
+            col.input = 0;
+        }
+        Self {
+            depth: problem.depth.len,
+            row: problem.rows.strides,
+            col,
+            step: problem.depth.strides,
+            item: problem.batch.inner.strides,
+            packed: problem.packed_for.is_some(),
+            linear: Linear::new(&problem.epilogue, problem.conjugate_b),
+            prefetch,
+        }
+    }
+
+    /// The same product without its epilogue, into rows of sums that have these strides between
+    /// items and between rows.
+    pub fn into_scratch(mut self, [item, row]: [usize; 2]) -> Self {
+        for (strides, c) in [(&mut self.item, item), (&mut self.row, row), (&mut self.col, 1)] {
+            *strides = Strides::in_place(strides.a, strides.b, c as isize);
+        }
+        self.linear = self.linear.bare();
+        self
+    }
+
+    /// A row of C is contiguous, and a row of each addend is contiguous or one repeated value.
+    #[inline(always)]
+    pub fn has_contiguous_output(&self) -> bool {
+        self.col.c == 1 && matches!((self.col.input, self.col.bias), (0 | 1, 0 | 1))
+    }
+
+    /// Vectors can run along the rows of B and of the output.
+    #[inline(always)]
+    pub fn has_contiguous_rows(&self) -> bool {
+        self.has_contiguous_output() && (self.packed || self.col.b == 1)
+    }
+
+    /// Vectors can run along k.
+    #[inline(always)]
+    pub fn has_contiguous_depth(&self) -> bool {
+        self.step.a == 1 && self.step.b == 1 && !self.packed
+    }
+
+    /// The epilogue has no more than alpha, and an input that lies like C.
+    #[inline(always)]
+    pub fn has_simple_epilogue(&self) -> bool {
+        let like_c = |strides: &Strides| strides.input == strides.c;
+        self.linear.is_simple()
+            && (!self.linear.reads_input()
+                || (like_c(&self.row) && like_c(&self.col) && like_c(&self.item)))
+    }
+}
+
+/// How far beyond the elements in use a kernel asks for cache lines, in elements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Prefetch {
+    pub a: isize,
+    pub b: isize,
+    pub c: isize,
+    /// Whether tiles ask for anything, which costs a shallow one more than it gains.
+    pub rows: bool,
+    /// How many cache lines of each row of A a tile asks for.
+    pub a_lines: usize,
+    /// How many rows of B it asks for with each row of C.
+    pub b_rows: usize,
+}
+
+/// A rectangle of each item's output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Area {
+    pub top: usize,
+    pub bottom: usize,
+    pub left: usize,
+    pub right: usize,
+}
+
+impl Area {
+    #[inline(always)]
+    pub fn whole(rows: usize, cols: usize) -> Self {
+        Self { top: 0, bottom: rows, left: 0, right: cols }
+    }
+
+    #[inline(always)]
+    pub fn rows(&self) -> usize {
+        self.bottom - self.top
+    }
+
+    #[inline(always)]
+    pub fn cols(&self) -> usize {
+        self.right - self.left
+    }
+}

@@ -1,0 +1,27 @@
+//! What the processor is like, beyond its instruction set: detected once, and held as data.
+
+#[cfg(all(feature = "std", target_arch = "x86_64", not(any(miri, target_env = "sgx"))))]
+mod detect;
+mod tuning;
+
+#[cfg(all(vendor = "mkl", feature = "math"))]
+pub(crate) use tuning::Microarchitecture;
+pub(crate) use tuning::Tuning;
+
+impl Tuning {
+    /// That of this processor, where it can be asked.
+    #[inline]
+    pub fn host() -> &'static Self {
+        #[cfg(all(feature = "std", target_arch = "x86_64", not(any(miri, target_env = "sgx"))))]
+        {
+            static HOST: std::sync::OnceLock<Tuning> = std::sync::OnceLock::new();
+            HOST.get_or_init(detect::tuning)
+        }
+        #[cfg(not(all(
+            feature = "std",
+            target_arch = "x86_64",
+            not(any(miri, target_env = "sgx"))
+        )))]
+        &Self::UNKNOWN
+    }
+}

@@ -1,0 +1,48 @@
+//! One record for each family of processors. Speed rests on these numbers; safety never does.
+
+// Without detection, only the record for an unknown processor is used.
+#![cfg_attr(not(all(feature = "std", target_arch = "x86_64", not(miri))), allow(dead_code))]
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Microarchitecture {
+    /// And the Zens before it.
+    Zen3,
+    Zen4,
+    Zen5,
+    Intel,
+    Unknown,
+}
+
+/// What the selector knows of a processor. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tuning {
+    pub family: Microarchitecture,
+    /// The data caches that one core sees. Detected sizes replace the family's.
+    pub l1: usize,
+    pub l2: usize,
+    pub l3: usize,
+    /// The widest vector that goes through an FMA or a load in one pass. A wider one takes two.
+    pub datapath: usize,
+}
+
+impl Tuning {
+    /// Small caches and narrow vectors, which cost little where the real ones are larger. It also
+    /// serves Arm, whose caches a process cannot ask for.
+    pub const UNKNOWN: Self = Self {
+        family: Microarchitecture::Unknown,
+        l1: 32 << 10,
+        l2: 512 << 10,
+        l3: 8 << 20,
+        datapath: 32,
+    };
+
+    pub const ZEN_3: Self = Self { family: Microarchitecture::Zen3, l3: 32 << 20, ..Self::UNKNOWN };
+
+    pub const ZEN_4: Self = Self { family: Microarchitecture::Zen4, l2: 1 << 20, ..Self::ZEN_3 };
+
+    pub const ZEN_5: Self =
+        Self { family: Microarchitecture::Zen5, l1: 48 << 10, datapath: 64, ..Self::ZEN_4 };
+
+    pub const INTEL: Self =
+        Self { family: Microarchitecture::Intel, l2: 1 << 20, datapath: 64, ..Self::UNKNOWN };
+}

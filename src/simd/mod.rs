@@ -1,0 +1,239 @@
+//! The vector operations that kernels are written in, with one small file for each instruction set.
+
+// Each method of an implementation is an intrinsic or two, whose conditions are exactly the
+// trait's. A block and a comment around each would only repeat them.
+#![allow(unsafe_op_in_unsafe_fn)]
+// Indexed loops over constant ranges unroll into registers, where closures might stay calls.
+#![allow(clippy::needless_range_loop)]
+
+mod array;
+#[cfg(x86_simd)]
+pub(crate) mod avx2;
+#[cfg(all(x86_simd, not(batchgemm_emulate_avx512)))]
+pub(crate) mod avx512;
+#[cfg(feature = "complex")]
+mod complex;
+pub(crate) mod convert;
+#[cfg(feature = "math")]
+pub(crate) mod float;
+#[cfg(neon_simd)]
+pub(crate) mod neon;
+#[cfg(feature = "math")]
+pub(crate) mod series;
+pub(crate) mod target;
+
+/// Lets a processor without AVX-512 test its widths and tile shapes.
+#[cfg(all(x86_simd, batchgemm_emulate_avx512))]
+pub(crate) mod avx512 {
+    pub(crate) type F32x16 = super::Array<f32, 16>;
+    pub(crate) type F64x8 = super::Array<f64, 8>;
+}
+
+pub(crate) use array::Array;
+#[cfg(feature = "complex")]
+pub(crate) use complex::Pairs;
+
+use crate::number::{Number, Stored};
+
+/// In bytes.
+pub(crate) const CACHE_LINE: usize = 64;
+/// No register has more lanes.
+pub(crate) const MOST_LANES: usize = 16;
+
+/// A register of `LANES` numbers.
+///
+/// # Safety
+/// For every method: the processor must have the type's instruction set, and the elements that
+/// the method names must be valid to access. No method needs alignment beyond a lane's, and none
+/// touches memory that it does not name.
+pub(crate) trait Simd: Copy {
+    type Lane: Number;
+    const LANES: usize;
+    /// How many the instruction set has, at least.
+    const REGISTERS: usize =
+        if cfg!(target_arch = "aarch64") || size_of::<Self>() == 64 { 32 } else { 16 };
+    /// Half of the lanes, or the only one.
+    const HALF: usize = Self::LANES.div_ceil(2);
+    /// The lanes in a block of 16 bytes, within which shuffles are cheapest.
+    const BLOCK: usize = if Self::LANES == 1 { 1 } else { 16 / size_of::<Self::Lane>() };
+
+    unsafe fn splat(value: Self::Lane) -> Self;
+    unsafe fn load(from: *const Self::Lane) -> Self;
+    unsafe fn store(self, to: *mut Self::Lane);
+
+    /// Loads `HALF` lanes from each address.
+    unsafe fn load_halves(low: *const Self::Lane, high: *const Self::Lane) -> Self;
+    unsafe fn store_halves(self, low: *mut Self::Lane, high: *mut Self::Lane);
+
+    unsafe fn add(self, other: Self) -> Self;
+    unsafe fn mul(self, other: Self) -> Self;
+    /// `self * factor + addend`, fused where the instruction set can.
+    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
+
+    /// Loads each [block](Self::BLOCK) from its own address. Addresses left over are ignored.
+    unsafe fn load_blocks(from: [*const Self::Lane; 4]) -> Self;
+
+    /// Transposes the square that the first `BLOCK` vectors form in each block.
+    unsafe fn transpose_blocks(vectors: [Self; 4]) -> [Self; 4];
+
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        Self::splat(Number::ZERO)
+    }
+
+    #[inline(always)]
+    unsafe fn conjugate(self) -> Self {
+        self
+    }
+
+    /// Loads a row of `HALF` to `LANES` elements, into whichever lanes [`Self::store_partial`]
+    /// takes them from. Without fast masks, two halves that overlap cover it.
+    #[inline(always)]
+    unsafe fn load_partial(from: *const Self::Lane, width: usize) -> Self {
+        Self::load_halves(from, from.add(width - Self::HALF))
+    }
+
+    #[inline(always)]
+    unsafe fn store_partial(self, to: *mut Self::Lane, width: usize) {
+        self.store_halves(to, to.add(width - Self::HALF));
+    }
+
+    /// Loads the first `count` lanes, fewer than all, and zeroes the others.
+    #[inline(always)]
+    unsafe fn load_first(from: *const Self::Lane, count: usize) -> Self {
+        let mut lanes = [Self::Lane::ZERO; MOST_LANES];
+        for lane in 0..Self::LANES {
+            if lane < count {
+                lanes[lane] = from.add(lane).read();
+            }
+        }
+        Self::load(lanes.as_ptr())
+    }
+
+    /// Loads `LANES` elements of a type that is narrower than a lane.
+    #[inline(always)]
+    unsafe fn load_narrow<T: Stored<Wide = Self::Lane>>(from: *const T) -> Self {
+        convert::lane_by_lane(from)
+    }
+}
+
+/// What dot products need besides. Only an instruction set's widest register has it.
+///
+/// # Safety
+/// As for [`Simd`].
+pub(crate) trait Reduce: Simd {
+    /// A vector of four lanes.
+    type Quad: Simd<Lane = Self::Lane>;
+
+    /// The sum of the lanes of each vector.
+    unsafe fn sums(vectors: [Self; 4]) -> Self::Quad;
+
+    /// `quad` in each four lanes. Only for a register of at least four.
+    #[inline(always)]
+    unsafe fn splat_quad(quad: Self::Quad) -> Self {
+        let mut lanes = [Self::Lane::ZERO; MOST_LANES];
+        for start in (0..Self::LANES).step_by(4) {
+            quad.store(lanes.as_mut_ptr().add(start));
+        }
+        Self::load(lanes.as_ptr())
+    }
+
+    /// Lane `i` of each quad is the sum of that quad of vector `i`. Only for a register of at
+    /// least four lanes.
+    #[inline(always)]
+    unsafe fn sums_in_quads(vectors: [Self; 4]) -> Self {
+        let (mut lanes, mut sums) = ([Self::Lane::ZERO; MOST_LANES], [Number::ZERO; MOST_LANES]);
+        for index in 0..4 {
+            vectors[index].store(lanes.as_mut_ptr());
+            for (quad, &[a, b, c, d]) in lanes[..Self::LANES].as_chunks().0.iter().enumerate() {
+                sums[4 * quad + index] = a.plus(c).plus(b.plus(d));
+            }
+        }
+        Self::load(sums.as_ptr())
+    }
+}
+
+/// A register of eight lanes, each half of which can be shuffled within itself.
+///
+/// # Safety
+/// As for [`Simd`].
+pub(crate) trait TwoQuads: Simd {
+    /// Lane `i` of each half takes the lane of that half named by bits `2 i` and `2 i + 1`.
+    unsafe fn shuffle<const SOURCES: i32>(self) -> Self;
+}
+
+/// Asks for the cache line at any address, valid or not.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
+    // SAFETY: the target has SSE, and a prefetch never faults.
+    unsafe {
+        use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    let _ = address;
+}
+
+/// The same pointer, with its history hidden from the optimiser, which would otherwise rewrite a
+/// kernel's independent addresses as one long chain of additions.
+#[inline(always)]
+pub(crate) fn opaque<T>(#[allow(unused_mut)] mut pointer: *const T) -> *const T {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    #[allow(clippy::pointers_in_nomem_asm_block, reason = "it is not followed")]
+    // SAFETY: there is no instruction.
+    unsafe {
+        core::arch::asm!(
+            "/* {0} */",
+            inout(reg) pointer,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    pointer
+}
+
+/// Implements [`Simd`] for a register, given the intrinsics that differ only in name.
+#[cfg(any(x86_simd, neon_simd))]
+macro_rules! register {
+    (
+        $name:ident($register:ty) = [$lane:ty; $lanes:literal],
+        $splat:ident, $load:ident, $store:ident, $add:ident, $mul:ident;
+        $($method:item)*
+    ) => {
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name(pub $register);
+
+        impl Simd for $name {
+            type Lane = $lane;
+            const LANES: usize = $lanes;
+
+            #[inline(always)]
+            unsafe fn splat(value: $lane) -> Self {
+                Self($splat(value))
+            }
+
+            #[inline(always)]
+            unsafe fn load(from: *const $lane) -> Self {
+                Self($load(from))
+            }
+
+            #[inline(always)]
+            unsafe fn store(self, to: *mut $lane) {
+                $store(to, self.0);
+            }
+
+            #[inline(always)]
+            unsafe fn add(self, other: Self) -> Self {
+                Self($add(self.0, other.0))
+            }
+
+            #[inline(always)]
+            unsafe fn mul(self, other: Self) -> Self {
+                Self($mul(self.0, other.0))
+            }
+
+            $(#[inline(always)] $method)*
+        }
+    };
+}
+#[cfg(any(x86_simd, neon_simd))]
+use register;

@@ -1,0 +1,143 @@
+//! Exponentials and logarithms without branches or tables, so that loops of them vectorise.
+//!
+//! No crate would do. `rten-vecmath` is accurate and fast, but has no `f64`, and no logarithm in
+//! a release that builds on this crate's oldest Rust. `wide` picks its instructions at compile
+//! time, and its `ln` and `tanh` miss the 4 ulps. So does the `tanh` of `simdeez`, whose `exp` and
+//! `ln` of `f32` are no faster than the standard library's. `sleef` needs a nightly compiler.
+//!
+//! The polynomials are plain Taylor series, so there are no fitted constants to trust, and nothing
+//! is fused, so every instruction set gives the same bits.
+
+use core::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+use num_traits::{One, WrappingAdd};
+
+use super::float::Real;
+
+/// 1/2!, 1/3! and so on: the series of `(exp(r) - 1 - r) / r²`, used for |r| ≤ ln(2) / 2.
+const EXP_SERIES: [f64; 12] = {
+    let (mut series, mut factorial, mut term) = ([0.0; 12], 1.0, 0);
+    while term < series.len() {
+        factorial *= (term + 2) as f64;
+        series[term] = 1.0 / factorial;
+        term += 1;
+    }
+    series
+};
+
+/// 2/3, 2/5 and so on: the series in s² of `(2 atanh(s) - 2s) / s³`, used for |s| ≤ 0.172.
+const ATANH_SERIES: [f64; 10] = {
+    let (mut series, mut term) = ([0.0; 10], 0);
+    while term < series.len() {
+        series[term] = 2.0 / (2 * term + 3) as f64;
+        term += 1;
+    }
+    series
+};
+
+/// A polynomial with an even number of terms, two at a time to halve the chain of dependencies.
+#[inline(always)]
+fn polynomial<T: Real>(series: &[f64], x: T) -> T {
+    let pair = |index: usize| T::narrow(series[2 * index]) + T::narrow(series[2 * index + 1]) * x;
+    let last = series.len() / 2 - 1;
+    let mut sum = pair(last);
+    for index in (0..last).rev() {
+        sum = sum * (x * x) + pair(index);
+    }
+    sum
+}
+
+/// ln 2 in two parts. The first is so short that its product with any exponent is exact.
+#[inline(always)]
+fn ln_2<T: Real>() -> (T, T) {
+    const BEYOND_F64: f64 = 2.319_046_813_846_299_6e-17;
+    let high = T::from_word(T::narrow(LN_2).word() >> 12 << 12);
+    (high, T::narrow((LN_2 - high.into()) + BEYOND_F64))
+}
+
+/// Added to a small number, it rounds that to an integer, which is left in the low bits.
+#[inline(always)]
+fn rounder<T: Real>() -> T {
+    T::narrow(1.5) / T::epsilon()
+}
+
+#[inline(always)]
+fn round<T: Real>(x: T) -> T {
+    (x + rounder()) - rounder()
+}
+
+/// 2^k, for a whole k in the range of normal exponents.
+#[inline(always)]
+fn power_of_two<T: Real>(k: T) -> T {
+    T::from_word((k + (T::narrow(T::EXPONENT_BIAS) + rounder())).word() << T::FRACTION_BITS)
+}
+
+/// A whole k and a small q for which `exp(x) = 2^k (1 + q)`.
+#[inline(always)]
+fn split_exp<T: Real>(x: T) -> (T, T) {
+    let (high, low) = ln_2::<T>();
+    let k = round(x * T::narrow(LOG2_E));
+    let r = (x - k * high) - k * low;
+    (k, r + r * r * polynomial(&EXP_SERIES[..T::TERMS.0], r))
+}
+
+#[inline(always)]
+pub(crate) fn exp<T: Real>(x: T) -> T {
+    // Beyond this the result is zero or infinite anyway. NaN passes the clamp.
+    let limit = T::narrow((T::EXPONENT_BIAS + T::FRACTION_BITS as f64 + 2.0) * LN_2);
+    let (k, q) = split_exp(x.clamp(-limit, limit));
+    // Each half of the exponent is normal, even where the result is not.
+    let half = round(T::narrow(0.5) * k);
+    // Masked scores are common, and some processors are slow to underflow.
+    let rest = if x < -limit { T::zero() } else { power_of_two(k - half) };
+    (T::one() + q) * power_of_two(half) * rest
+}
+
+#[inline(always)]
+pub(crate) fn tanh<T: Real>(x: T) -> T {
+    // From here on the result rounds to one.
+    let (limit, two) = (T::narrow(20.0), T::narrow(2.0));
+    let (k, q) = split_exp(-two * if x.abs() > limit { limit } else { x.abs() });
+    let scale = power_of_two(k);
+    let exp_minus_one = scale * q + (scale - T::one());
+    (exp_minus_one / (exp_minus_one + two)).copysign(x)
+}
+
+/// `ln(x) + correction`, for a correction below the precision of `x`.
+#[inline(always)]
+fn corrected_log<T: Real>(x: T, correction: T) -> T {
+    let (zero, one, (high, low)) = (T::zero(), T::one(), ln_2::<T>());
+    let subnormal = x < T::min_positive_value();
+    let normal = x * if subnormal { T::epsilon().recip() } else { one };
+    let lift = if subnormal { T::narrow(T::FRACTION_BITS as f64) } else { zero };
+
+    // x = 2^k (1 + f), with 1 + f between the square roots of a half and of two.
+    let lowest = T::narrow(FRAC_1_SQRT_2).word();
+    let word = normal.word().wrapping_add(&(one.word() - lowest));
+    let exponent = T::from_word(rounder::<T>().word() | word >> T::FRACTION_BITS);
+    let k = exponent - (T::narrow(T::EXPONENT_BIAS) + rounder() + lift);
+    let fraction = word & (T::min_positive_value().word() - T::Word::one());
+    let f = T::from_word(fraction + lowest) - one;
+
+    // ln(1 + f) = 2 atanh(s), and 2s = f - sf, which leaves the exact f as the leading term.
+    let s = f / (T::narrow(2.0) + f);
+    let shortfall = s * (f - s * s * polynomial(&ATANH_SERIES[..T::TERMS.1], s * s));
+    let log = k * high + (f - (shortfall - (k * low + correction)));
+
+    let log = if x < T::infinity() { log } else { x };
+    let log = if x == zero { T::neg_infinity() } else { log };
+    if x < zero { T::nan() } else { log }
+}
+
+#[inline(always)]
+pub(crate) fn log<T: Real>(x: T) -> T {
+    corrected_log(x, T::neg_zero())
+}
+
+#[inline(always)]
+pub(crate) fn log1p<T: Real>(x: T) -> T {
+    let sum = T::one() + x;
+    // What rounding took from the sum, times the derivative of the logarithm.
+    let log = corrected_log(sum, (x - (sum - T::one())) / sum);
+    if sum == T::one() { x } else { log }
+}

@@ -1,0 +1,49 @@
+//! Compiles code for an instruction set, and enters the one that was chosen.
+//!
+//! Code takes on the instruction set of the function that it is inlined into, so all of a kernel
+//! is marked `#[inline(always)]`.
+
+use crate::options::Isa;
+
+/// Compiles functions with the instructions that [`Isa::is_available`] has tested for.
+#[cfg(x86_simd)]
+macro_rules! compile_for {
+    (avx2: $($function:item)+) => {$(
+        #[target_feature(enable = "avx2,fma,f16c")]
+        $function
+    )+};
+    (avx512: $($function:item)+) => {$(
+        #[target_feature(enable = "avx2,fma,f16c")]
+        #[cfg_attr(not(batchgemm_emulate_avx512), target_feature(enable = "avx512f"))]
+        $function
+    )+};
+}
+#[cfg(x86_simd)]
+pub(crate) use compile_for;
+
+/// Runs `body`, which is plain Rust for the compiler to vectorise, with the instructions of `isa`.
+///
+/// # Safety
+/// The processor must have `isa`.
+#[inline]
+pub(crate) unsafe fn enter(isa: Isa, body: impl FnOnce()) {
+    #[inline(never)]
+    fn baseline(body: impl FnOnce()) {
+        body();
+    }
+    #[cfg(x86_simd)]
+    compile_for!(avx2: fn avx2(body: impl FnOnce()) { body() });
+    #[cfg(x86_simd)]
+    compile_for!(avx512: fn avx512(body: impl FnOnce()) { body() });
+
+    match isa {
+        #[cfg(x86_simd)]
+        // SAFETY: the processor has AVX2.
+        Isa::Avx2 => unsafe { avx2(body) },
+        #[cfg(x86_simd)]
+        // SAFETY: the processor has AVX-512.
+        Isa::Avx512 => unsafe { avx512(body) },
+        // Where NEON is available, it is part of the baseline.
+        _ => baseline(body),
+    }
+}
