@@ -114,7 +114,7 @@ impl<T: Element> Gemm<T> {
     ) {
         let mut problem = self.0.problem();
         let strides = Strides::in_place(a.1, b.1, c.1);
-        problem.repeat_along(&mut [Axis { len: batch_size, strides }]);
+        problem.repeat_once(Axis { len: batch_size, strides });
         problem.orient();
         let source = Source::Strided(Pointers::in_place(a.0, b.0, c.0));
         // SAFETY: the caller's promise.

@@ -170,7 +170,8 @@ pub fn gemm_batch_strided_with<T: Element>(
 ) -> Result<(), Error> {
     let settings = Settings::new(options)?;
     let product = shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc]);
-    let checked = product.check_strided(batch_size, [stride_a, stride_b, stride_c], (a, b, c))?;
-    (T::entry().execute)(&checked, settings);
-    Ok(())
+    let steps = [stride_a, stride_b, stride_c];
+    product.check_strided(batch_size, steps, (a, b, c), |checked| {
+        (T::entry().execute)(checked, settings)
+    })
 }

@@ -107,7 +107,7 @@ impl Axis {
     pub const UNIT: Self = Self { len: 1, strides: Strides::ZERO };
 
     /// The one loop that visits what `outer` around `self` does, in the same order, if any.
-    #[inline]
+    #[inline(always)]
     fn joined(self, outer: Self) -> Option<Self> {
         let len = self.len.checked_mul(outer.len)?;
         let continued = self.strides.all().map(|stride| stride.checked_mul(self.len as isize));
@@ -115,7 +115,7 @@ impl Axis {
     }
 
     /// Takes over the loop of `other`, if the two make one evenly strided loop in either order.
-    #[inline]
+    #[inline(always)]
     pub fn absorb(&mut self, other: Self) -> bool {
         let merged = match self.len {
             1 => Some(other),

@@ -91,24 +91,26 @@ impl<W: Number> SliceProduct<W> {
         Ok(())
     }
 
-    /// Checks a batch of `count` items, each operand's `steps` apart in one slice.
+    /// Checks a batch of `count` items, each operand's `steps` apart in one slice, and hands it
+    /// to `run`. Returning it would cost a small batch a copy.
     #[inline(always)]
-    pub fn check_strided<'a, T: Stored<Wide = W>>(
+    pub fn check_strided<T: Stored<Wide = W>>(
         &self,
         count: usize,
         steps: [usize; 3],
-        (a, b, c): (&'a [T], &'a [T], &'a mut [T]),
-    ) -> Result<Checked<'a, T>, Error> {
+        (a, b, c): (&[T], &[T], &mut [T]),
+        run: impl FnOnce(&Checked<'_, T>),
+    ) -> Result<(), Error> {
         let steps =
             Strides::in_place(saturated(steps[0]), saturated(steps[1]), saturated(steps[2]));
         all_hold(self.needed(count, steps)?, [a.len(), b.len(), c.len()])?;
         let ([m, n, _], [row, col]) = (self.sizes, self.storage[2].strides());
         validate::disjoint(&[count, m, n], &[steps.c, row, col])?;
-        let mut problem = self.single().problem();
-        problem.repeat_along(&mut [Axis { len: count, strides: steps }]);
-        problem.orient();
         let pointers = Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
-        Ok(Checked::new(problem, Source::Strided(pointers)))
+        let mut checked = Checked::new(self.single().problem(), Source::Strided(pointers));
+        checked.repeat_and_orient(Axis { len: count, strides: steps });
+        run(&checked);
+        Ok(())
     }
 }
 

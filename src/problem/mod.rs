@@ -115,9 +115,7 @@ impl<W: Number> Problem<W> {
         // The output is then written in the order of its addresses.
         axes.sort_unstable_by_key(|axis| axis.strides.c.unsigned_abs());
         for &axis in axes.iter().filter(|axis| axis.len > 1) {
-            let folded = (axis.strides.b == 0 && self.rows.absorb(axis))
-                || (axis.strides.a == 0 && self.packed_for.is_none() && self.cols.absorb(axis));
-            if !folded {
+            if !self.fold(axis) {
                 let batch = &mut self.batch;
                 batch.items *= axis.len;
                 if !batch.outer.last_mut().unwrap_or(&mut batch.inner).absorb(axis) {
@@ -125,6 +123,21 @@ impl<W: Number> Problem<W> {
                 }
             }
         }
+    }
+
+    /// [`Self::repeat_along`] for the one axis of a single product, in code that stays in registers.
+    #[inline(always)]
+    pub fn repeat_once(&mut self, axis: Axis) {
+        if axis.len == 0 || (axis.len > 1 && !self.fold(axis)) {
+            (self.batch.items, self.batch.inner) = (axis.len, axis);
+        }
+    }
+
+    /// Makes `axis` more rows or more columns, if it shares an operand and the strides allow it.
+    #[inline(always)]
+    fn fold(&mut self, axis: Axis) -> bool {
+        (axis.strides.b == 0 && self.rows.absorb(axis))
+            || (axis.strides.a == 0 && self.packed_for.is_none() && self.cols.absorb(axis))
     }
 
     /// Sums the products along `axis` into one output.
@@ -155,6 +168,13 @@ impl<W: Number> Problem<W> {
         }
     }
 
+    /// The same product as `C' = B' A'`, for a [swapped](Source::swapped) source.
+    pub fn swapped(&self) -> Self {
+        let mut swapped = self.clone();
+        swapped.transpose();
+        swapped
+    }
+
     #[inline(always)]
     fn transpose(&mut self) {
         (self.rows, self.cols) = (self.cols, self.rows);
@@ -164,8 +184,10 @@ impl<W: Number> Problem<W> {
         self.depth.strides.swap_factors();
         self.summed.strides.swap_factors();
         self.batch.inner.strides.swap_factors();
-        self.batch.outer.iter_mut().for_each(|axis| axis.strides.swap_factors());
-        self.transposed = true;
+        for axis in &mut self.batch.outer {
+            axis.strides.swap_factors();
+        }
+        self.transposed = !self.transposed;
     }
 
     /// The rows and columns of an item's output.

@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Pointers, Problem};
+use super::{Axis, Pointers, Problem};
 use crate::number::Stored;
 
 /// An array with one matrix for each item.
@@ -29,12 +29,15 @@ unsafe impl<T: Sync + Send> Sync for Source<T> {}
 impl<T> Source<T> {
     /// Puts the caller's A and B in the order that `problem` has them in.
     #[inline(always)]
-    pub fn oriented_for<W>(mut self, problem: &Problem<W>) -> Self {
-        if problem.transposed {
-            match &mut self {
-                Self::Strided(pointers) => pointers.swap_factors(),
-                Self::Lists { a, b, .. } => core::mem::swap(a, b),
-            }
+    pub fn oriented_for<W>(self, problem: &Problem<W>) -> Self {
+        if problem.transposed { self.swapped() } else { self }
+    }
+
+    #[inline(always)]
+    pub fn swapped(mut self) -> Self {
+        match &mut self {
+            Self::Strided(pointers) => pointers.swap_factors(),
+            Self::Lists { a, b, .. } => core::mem::swap(a, b),
         }
         self
     }
@@ -64,6 +67,14 @@ impl<T: Stored> Checked<'_, T> {
     #[inline(always)]
     pub unsafe fn assume(problem: Problem<T::Wide>, source: Source<T>) -> Self {
         Self::new(problem, source)
+    }
+
+    /// Completes a single product, not yet oriented, where it lies.
+    #[inline(always)]
+    pub(super) fn repeat_and_orient(&mut self, axis: Axis) {
+        self.problem.repeat_once(axis);
+        self.problem.orient();
+        self.source = self.source.oriented_for(&self.problem);
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use crate::backend::vendor::Call;
 use crate::{
     backend::{
         Part,
-        native::{Native, SingleCall, Strategy},
+        native::{Native, Strategy},
     },
     number::Number,
     options::Backend,
@@ -83,10 +83,10 @@ impl<T: Compiled> Engine<T> {
         }
     }
 
-    /// As [`SingleCall::new`].
-    pub fn single_call(&self, problem: &Problem<T::Wide>) -> Option<SingleCall<T>> {
+    #[inline(always)]
+    pub fn native(&self) -> Option<&Strategy> {
         match self {
-            Self::Native(strategy, _) => SingleCall::new(strategy, problem),
+            Self::Native(strategy, _) => Some(strategy),
             #[cfg(vendor)]
             Self::Vendor(_) => None,
         }

@@ -44,7 +44,10 @@ impl<T: Compiled> Schedule<T> {
     /// How many threads `problem` is worth now.
     #[inline(always)]
     fn threads(&self, problem: &Problem<T::Wide>) -> usize {
-        threads::worth(split::cycles(problem), self.max_threads.min(self.engine.max_callers()))
+        match self.max_threads.min(self.engine.max_callers()) {
+            1 => 1,
+            cap => threads::worth(split::cycles(problem), cap),
+        }
     }
 
     /// # Safety
@@ -68,6 +71,14 @@ impl<T: Compiled> Schedule<T> {
     /// As [`Self::run`], for a problem that is not empty.
     #[inline(never)]
     unsafe fn run_split(&self, problem: &Problem<T::Wide>, source: &Source<T>, threads: usize) {
+        if let Some(strategy) = self.engine.native().filter(|strategy| strategy.splits_k())
+            && !split::items_suffice(problem.batch.items, threads)
+        {
+            let spread =
+                |tasks, task: &(dyn Fn(usize) + Sync)| threads::spread(threads, tasks, task);
+            // SAFETY: the strategy is the problem's, and splits k.
+            return unsafe { strategy.run_in_pieces(problem, source, &spread) };
+        }
         let split = Split::new(problem, self.engine.grain(), threads);
         threads::spread(threads, split.count(), &|index| {
             // SAFETY: the caller's promise. The parts do not overlap, are not empty and respect

@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use super::{Compiled, Engine, Route, Schedule, Settings, split, threads};
+use super::{Compiled, Route, Schedule, Settings, split, threads};
 use crate::{
     backend::native::{self, Native, SingleCall},
     error::{Error, Operand},
@@ -62,12 +62,13 @@ impl<T: Compiled> Prepared<T> {
         let problem = product.problem(output)?;
         let schedule = Schedule::new(&problem, settings);
         let serial = !threads::may_pay(split::cycles(&problem), settings.max_threads());
+        let native = schedule.engine.native().filter(|_| serial);
         let (b, panels) = match product.b {
             Right::View(view) => (Some(Footprint::of(view.geometry())), None),
             Right::Packed(panels) => (None, Some(Arc::clone(panels))),
         };
         Ok(Self {
-            shortcut: schedule.engine.single_call(&problem).filter(|_| serial),
+            shortcut: native.and_then(|strategy| SingleCall::new(strategy, &problem)),
             problem,
             schedule,
             a: Footprint::of(product.a.geometry()),
@@ -116,8 +117,7 @@ impl<T: Compiled> Prepared<T> {
         // SAFETY: the caller's promise; the schedule was made for this problem, and names an
         // instruction set that the processor has.
         unsafe {
-            if let (Engine::Native(strategy, _), Source::Strided(at)) =
-                (&self.schedule.engine, source)
+            if let (Some(strategy), Source::Strided(at)) = (self.schedule.engine.native(), source)
                 && problem.batch.items == 1
                 && native::run_small(problem, *at, strategy.isa)
             {

@@ -22,7 +22,7 @@ impl Settings {
         Self { backend: Backend::Auto, isa, max_threads: usize::MAX }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn new(options: Options) -> Result<Self, Error> {
         let defaults = defaults();
         match &defaults.error {
@@ -46,7 +46,7 @@ impl Settings {
         settings.flatten().unwrap_or_else(|| native(options))
     }
 
-    #[inline]
+    #[inline(always)]
     fn with(mut self, options: Options) -> Result<Self, Error> {
         if let Some(isa) = options.isa {
             if !isa.is_available() {

@@ -4,7 +4,7 @@ use super::{Reduce, Simd};
 use crate::number::Number;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Array<L, const LANES: usize>([L; LANES]);
+pub(crate) struct Array<L, const LANES: usize>(pub(super) [L; LANES]);
 
 impl<L: Number, const LANES: usize> Array<L, LANES> {
     #[inline(always)]

@@ -79,6 +79,10 @@ register! {
         _mm512_mask_storeu_ps(to, first_lanes(width), self.0);
     }
 
+    fn partial_column(lane: usize, width: usize) -> usize {
+        if lane < Self::HALF { lane } else { lane.min(width - 1) }
+    }
+
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
         Self(_mm512_maskz_loadu_ps(first_lanes(count), from))
     }
@@ -125,6 +129,10 @@ register! {
 
     unsafe fn store_partial(self, to: *mut f64, width: usize) {
         _mm512_mask_storeu_pd(to, first_lanes(width) as __mmask8, self.0);
+    }
+
+    fn partial_column(lane: usize, width: usize) -> usize {
+        if lane < Self::HALF { lane } else { lane.min(width - 1) }
     }
 
     unsafe fn load_first(from: *const f64, count: usize) -> Self {

@@ -133,6 +133,11 @@ impl<S: Simd<Lane: Neg<Output = S::Lane>>> Simd for Pairs<S> {
     }
 
     #[inline(always)]
+    fn partial_column(lane: usize, width: usize) -> usize {
+        S::partial_column(2 * lane, 2 * width) / 2
+    }
+
+    #[inline(always)]
     unsafe fn load_first(from: *const Self::Lane, count: usize) -> Self {
         Self(S::load_first(from.cast(), 2 * count))
     }

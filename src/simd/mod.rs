@@ -18,6 +18,8 @@ pub(crate) mod convert;
 pub(crate) mod float;
 #[cfg(neon_simd)]
 pub(crate) mod neon;
+#[cfg(x86_simd)]
+mod permute;
 #[cfg(feature = "math")]
 pub(crate) mod series;
 pub(crate) mod target;
@@ -32,6 +34,8 @@ pub(crate) mod avx512 {
 pub(crate) use array::Array;
 #[cfg(feature = "complex")]
 pub(crate) use complex::Pairs;
+#[cfg(x86_simd)]
+pub(crate) use permute::Permute;
 
 use crate::number::{Number, Stored};
 
@@ -98,6 +102,12 @@ pub(crate) trait Simd: Copy {
         self.store_halves(to, to.add(width - Self::HALF));
     }
 
+    /// The column that [`Self::load_partial`] gives `lane`, or any of the row if it gives it none.
+    #[inline(always)]
+    fn partial_column(lane: usize, width: usize) -> usize {
+        if lane < Self::HALF { lane } else { width + lane - Self::LANES }
+    }
+
     /// Loads the first `count` lanes, fewer than all, and zeroes the others.
     #[inline(always)]
     unsafe fn load_first(from: *const Self::Lane, count: usize) -> Self {
@@ -157,6 +167,7 @@ pub(crate) trait Reduce: Simd {
 ///
 /// # Safety
 /// As for [`Simd`].
+#[cfg(x86_simd)]
 pub(crate) trait TwoQuads: Simd {
     /// Lane `i` of each half takes the lane of that half named by bits `2 i` and `2 i + 1`.
     unsafe fn shuffle<const SOURCES: i32>(self) -> Self;

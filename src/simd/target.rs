@@ -17,9 +17,26 @@ macro_rules! compile_for {
         #[cfg_attr(not(batchgemm_emulate_avx512), target_feature(enable = "avx512f"))]
         $function
     )+};
+    (avx512vl: $($function:item)+) => {$(
+        #[target_feature(enable = "avx2,fma,f16c")]
+        #[cfg_attr(not(batchgemm_emulate_avx512), target_feature(enable = "avx512f,avx512vl"))]
+        $function
+    )+};
 }
 #[cfg(x86_simd)]
 pub(crate) use compile_for;
+
+/// Whether a processor with AVX-512 has its instructions for narrower vectors too, as all do but the
+/// Xeon Phi.
+#[cfg(x86_simd)]
+#[inline(always)]
+pub(crate) fn has_avx512vl() -> bool {
+    #[cfg(feature = "std")]
+    let is_enabled = std::is_x86_feature_detected!("avx512vl");
+    #[cfg(not(feature = "std"))]
+    let is_enabled = cfg!(target_feature = "avx512vl");
+    is_enabled || cfg!(batchgemm_emulate_avx512)
+}
 
 /// Runs `body`, which is plain Rust for the compiler to vectorise, with the instructions of `isa`.
 ///

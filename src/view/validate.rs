@@ -12,21 +12,26 @@ pub(crate) struct Reach {
     pub forward: usize,
 }
 
+#[inline(always)]
+fn is_empty(shape: &[usize]) -> bool {
+    shape.iter().fold(false, |is_empty, &len| is_empty | (len == 0))
+}
+
 /// The number of elements. The lengths that are not zero must multiply to an `isize` even in an
 /// empty array, so that the product of any of them is safe to form.
-#[inline]
+#[inline(always)]
 pub(crate) fn count(operand: Operand, shape: &[usize]) -> Result<usize, Error> {
     let product = shape.iter().try_fold(1_usize, |product, &len| product.checked_mul(len.max(1)));
     match product {
         Some(product) if isize::try_from(product).is_ok() => {
-            Ok(if shape.contains(&0) { 0 } else { product })
+            Ok(if is_empty(shape) { 0 } else { product })
         }
         _ => Err(overflow(operand, shape)),
     }
 }
 
 /// The span that `shape` and `strides` cover. It fits `isize`, and so does the element count.
-#[inline]
+#[inline(always)]
 pub(crate) fn reach(operand: Operand, shape: &[usize], strides: &[isize]) -> Result<Reach, Error> {
     if count(operand, shape)? == 0 {
         return Ok(Reach { back: 0, forward: 0 });
@@ -52,18 +57,21 @@ pub(crate) fn holds(operand: Operand, needed: usize, len: usize) -> Result<(), E
 /// axes with smaller ones. That admits every permuted, sliced or reversed dense array.
 ///
 /// [`reach`] must have accepted the same shape and strides.
-#[inline]
+#[inline(always)]
 pub(crate) fn disjoint(shape: &[usize], strides: &[isize]) -> Result<(), Error> {
-    if shape.contains(&0) {
+    if is_empty(shape) {
         return Ok(());
     }
     let order = |axis: usize| (strides[axis].unsigned_abs(), axis);
-    for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
-        let extent_below: usize = (0..shape.len())
-            .filter(|&other| order(other) < order(axis))
-            .map(|other| (shape[other] - 1) * strides[other].unsigned_abs())
-            .sum();
-        if strides[axis].unsigned_abs() <= extent_below {
+    // Plain loops, which unroll for the three axes of a BLAS call.
+    for axis in 0..shape.len() {
+        let mut extent_below = 0;
+        for other in 0..shape.len() {
+            if order(other) < order(axis) {
+                extent_below += (shape[other] - 1) * strides[other].unsigned_abs();
+            }
+        }
+        if shape[axis] > 1 && strides[axis].unsigned_abs() <= extent_below {
             return Err(overlap(axis, shape, strides));
         }
     }

@@ -1,59 +1,100 @@
-//! One shape for each way that the native backend has of computing a product, with every epilogue.
+//! Shapes for each strategy of the native backend, with every epilogue, against unreadable pages.
 
-use batchgemm::{Backend, BatchRule, Isa, Options, Product, Tensor, TensorRef};
+use std::collections::BTreeSet;
 
-use crate::harness::{Case, Form, Size, check_in_turn};
+use batchgemm::{Backend, BatchRule, Isa, Options, Product, TensorMut, TensorRef};
+
+use crate::harness::{Case, Dice, Entry, F32, F64, Form, Size, calls, check_calls, check_in_turn};
 
 const N: Form = Form::Dense;
 const T: Form = Form::Transposed;
+const I: Form = Form::Interleaved;
 
-/// The size, the forms of A and B, and the kernel that `f32` takes with AVX2.
-const WAYS: [(Size, [Form; 2], &str); 21] = [
-    ([35, 2, 2, 2], [N, N], "B in registers"),
-    ([35, 7, 4, 4], [N, N], "B in registers"),
-    ([35, 5, 7, 6], [N, N], "B in registers"),
-    ([5, 16, 16, 16], [N, N], "tiles, unpacked"),
-    ([2, 230, 41, 37], [T, N], "tiles, unpacked"),
-    ([1, 7, 19, 1700], [N, N], "tiles, packing B"),
-    ([21, 9, 11, 13], [N, T], "tiles, packing B"),
-    ([1, 27, 131, 790], [N, N], "tiles, packing B"),
-    ([1, 101, 97, 301], [N, T], "tiles, packing B"),
-    ([1, 199, 259, 115], [T, N], "tiles, packing B"),
-    ([2, 2, 1031, 39], [N, N], "tiles, streaming B"),
-    ([1, 3, 4133, 19], [N, N], "tiles, streaming B"),
-    ([1, 23, 1061, 33], [T, N], "tiles, streaming B"),
-    ([2, 1, 2051, 19], [N, N], "one row, sweeping B"),
-    ([1, 1, 4099, 9], [N, N], "one row, sweeping B"),
-    ([9, 1, 1, 4203], [N, N], "dot products"),
-    ([3, 1, 203, 77], [N, T], "dot products"),
-    ([1, 13, 135, 801], [T, T], "dot products"),
-    ([1, 110, 3, 403], [N, T], "dot products"),
-    ([2, 24, 227, 101], [N, T], "staged, packing A in place of B"),
-    ([1, 46, 401, 187], [T, T], "staged, packing A in place of B"),
+/// The size, and the forms of A, B and the output.
+const SHAPES: [(Size, [Form; 3]); 33] = [
+    ([35, 2, 2, 2], [N, N, N]),
+    ([35, 7, 4, 4], [N, N, N]),
+    ([35, 5, 7, 6], [N, N, N]),
+    ([35, 3, 7, 11], [N, T, N]),
+    ([1, 9, 1001, 3], [N, T, N]),
+    ([1, 1, 3, 3], [T, N, N]),
+    ([301, 3, 2, 3], [N, T, N]),
+    ([1, 1501, 2, 5], [N, N, N]),
+    ([37, 5, 6, 7], [I, I, I]),
+    ([5, 16, 16, 16], [N, N, N]),
+    ([2, 230, 41, 37], [T, N, N]),
+    ([2, 30, 41, 37], [N, N, Form::Scrambled(1)]),
+    ([21, 9, 11, 13], [N, T, N]),
+    ([1, 61, 130, 3], [N, T, N]),
+    ([1, 141, 97, 301], [N, T, N]),
+    ([1, 199, 259, 115], [T, N, N]),
+    ([1, 27, 331, 790], [N, N, N]),
+    ([2, 2, 4031, 69], [N, N, N]),
+    ([1, 3, 14_133, 19], [N, N, N]),
+    ([1, 23, 4061, 63], [T, N, N]),
+    ([2, 1, 2051, 19], [N, N, N]),
+    ([1, 1, 4099, 9], [N, N, N]),
+    ([9, 1, 1, 4203], [N, N, N]),
+    ([3, 1, 203, 77], [N, T, N]),
+    ([3, 3, 27, 100], [N, T, N]),
+    ([1, 5, 303, 2801], [T, T, N]),
+    ([2, 24, 227, 101], [N, T, N]),
+    ([1, 46, 201, 1187], [T, T, N]),
+    ([1, 110, 3, 403], [N, T, N]),
+    ([2, 41, 2, 300], [N, N, N]),
+    ([1, 7, 19, 17_000], [N, N, N]),
+    ([1, 21, 3, 20_001], [N, N, N]),
+    ([1, 1, 1, 70_001], [N, N, N]),
 ];
 
-/// When a threshold moves, this says which shape has to move with it.
+fn kernel(case: &Case, isa: Isa) -> String {
+    let data = vec![0.0_f32; case.a.data.len().max(case.b.data.len())];
+    let [a, b] = [&case.a, &case.b].map(|array| {
+        TensorRef::with_strides(&data, array.offset, &array.shape, &array.strides).unwrap()
+    });
+    let (array, mut data) = (&case.out, vec![0.0; case.out.data.len()]);
+    let out = TensorMut::with_strides(&mut data, array.offset, &array.shape, &array.strides);
+    let product = Product::new(a, b).options(Options::new().backend(Backend::Native).isa(isa));
+    product.route(&out.unwrap()).unwrap().kernel().to_owned()
+}
+
+/// Which shape takes which depends on the processor's caches. If one is missed, it needs a shape.
 #[test]
-fn each_shape_takes_its_way() {
-    if !Isa::Avx2.is_available() {
-        return;
-    }
-    let options = Options::new().backend(Backend::Native).isa(Isa::Avx2);
-    for (size, [a, b], kernel) in WAYS {
-        let case = Case::batch(size, [a, b, N]);
-        let data = vec![0.0_f32; case.a.data.len().max(case.b.data.len())];
-        let [a, b] = [&case.a, &case.b]
-            .map(|array| TensorRef::with_strides(&data, 0, &array.shape, &array.strides).unwrap());
-        let mut out = Tensor::zeros(&case.out.shape).unwrap();
-        let route = Product::new(a, b).options(options).route(&out.view_mut()).unwrap();
-        assert_eq!(route.kernel(), kernel, "{size:?}");
+fn the_shapes_reach_every_strategy() {
+    let everywhere = [
+        "tiles",
+        "tiles, packing B",
+        "tiles, streaming B",
+        "staged: tiles",
+        "gemv",
+        "one dot product",
+        "staged: one dot product",
+        "dot products",
+        "swapped: dot products",
+        "swapped, staged: dot products",
+        "interleaved items",
+    ];
+    let on_x86 = ["small k", "small squares", "dot products in quads"];
+    for (isa, more) in [
+        (Isa::Portable, vec![]),
+        (Isa::Neon, vec!["small k"]),
+        (Isa::Avx2, on_x86.to_vec()),
+        (Isa::Avx512, [&on_x86[..], &["permutes"]].concat()),
+    ] {
+        if isa.is_available() {
+            let cases = SHAPES.map(|(size, forms)| Case::batch(size, forms));
+            let reached: BTreeSet<_> = cases.iter().map(|case| kernel(case, isa)).collect();
+            for name in everywhere.into_iter().chain(more) {
+                assert!(reached.contains(name), "{isa} lacks \"{name}\" in {reached:#?}");
+            }
+        }
     }
 }
 
 #[test]
-fn each_way_with_each_epilogue() {
-    for (index, (size @ [items, m, n, k], [a, b], _)) in WAYS.into_iter().enumerate() {
-        let plain = || Case::batch(size, [a, b, N]);
+fn each_shape_with_each_epilogue() {
+    for (index, (size @ [items, m, n, k], forms @ [a, b, _])) in SHAPES.into_iter().enumerate() {
+        let plain = || Case::batch(size, forms);
         let cases = [
             plain(),
             plain().scaled(-2.0, 3.0),
@@ -65,6 +106,67 @@ fn each_way_with_each_epilogue() {
         ];
         for (turn, case) in cases.into_iter().enumerate() {
             check_in_turn(&case.exact().fenced(), 4 * index + turn);
+        }
+    }
+}
+
+/// Batches long enough for permutes, whose masks follow from the sides and from every stride.
+#[test]
+fn long_batches_of_tiny_items() {
+    let mut dice = Dice::new(0);
+    let mut permuted = 0;
+    for k in 1..=12 {
+        for n in 1..=17 {
+            for _ in 0..if n <= 5 { 10 } else { 3 } {
+                let size = [dice.pick(&[129, 130, 131]), 1 + dice.below(9), n, k];
+                let forms = [
+                    dice.pick(&[N, N, Form::Padded]),
+                    dice.pick(&[N, T, T, Form::Padded, Form::PaddedTransposed]),
+                    dice.pick(&[N, N, N, Form::Padded]),
+                ];
+                let (alpha, beta) = dice.pick(&[(1.0, 0.0), (1.0, 0.0), (2.0, -1.0)]);
+                let case = dice.pick(&[Case::batch, Case::batch, Case::layer])(size, forms);
+                let case = case.scaled(alpha, beta).exact().fenced();
+                check_calls(&case, &[&F32, &F64], &calls(&[Entry::WriteTo]));
+                let has_permutes = Isa::Avx512.is_available();
+                permuted += usize::from(!has_permutes || kernel(&case, Isa::Avx512) == "permutes");
+            }
+        }
+    }
+    assert!(permuted >= 50, "only {permuted} cases took permutes");
+}
+
+#[test]
+fn interleaved_items_of_every_tile_and_count() {
+    let mut dice = Dice::new(0);
+    for m in 1..=9 {
+        for n in 1..=9 {
+            let size @ [items, ..] = [8 + dice.below(60), m, n, 1 + dice.below(6)];
+            let plain = Case::batch(size, [I; 3]);
+            let case = match dice.below(4) {
+                0 => plain.scaled(2.0, -1.0),
+                1 => plain
+                    .with_input(&[items, m, n], I)
+                    .with_bias(&[n], N)
+                    .scaled(1.0, 1.0)
+                    .with_relu(),
+                _ => plain,
+            };
+            assert_eq!(kernel(&case, Isa::Portable), "interleaved items");
+            check_in_turn(&case.exact().fenced(), dice.below(1 << 16));
+        }
+    }
+}
+
+/// Each height of each tile that ends in half a vector, on B as it lies and on a copy of it.
+#[test]
+fn every_tile_that_ends_in_half_a_vector() {
+    let mut dice = Dice::new(0);
+    for n in [9, 12, 17, 20, 24, 27, 33, 36, 40, 49, 56, 65, 72, 121] {
+        for m in 1..=13 {
+            let (alpha, beta) = dice.pick(&[(1.0, 0.0), (2.0, -1.0)]);
+            let case = Case::batch([2, m, n, 13], [N, dice.pick(&[N, T]), N]).scaled(alpha, beta);
+            check_calls(&case.exact().fenced(), &[&F32, &F64], &calls(&[Entry::WriteTo]));
         }
     }
 }

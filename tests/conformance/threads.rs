@@ -1,6 +1,9 @@
 //! Threads: the crate's own, its callers', and pools inside pools.
 
-use std::thread;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
 
 use batchgemm::{BatchRule, Options, Product, TensorRef};
 use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
@@ -42,6 +45,7 @@ fn same_bits(case: &Case, kind: &Kind, entry: Entry) {
 fn any_number_of_threads_gives_the_same_bits() {
     let [dense, transposed] = [Form::Dense, Form::Transposed];
     let summed = Case::shaped([&[9, 61, 75], &[9, 75, 101], &[61, 101]], DENSE);
+    let long_sum = Case::shaped([&[301, 9, 50], &[301, 50, 20], &[9, 20]], DENSE);
     let cyclic = Case::shaped([&[3, 30, 41], &[67, 41, 35], &[67, 30, 35]], DENSE);
     let cases = [
         (Case::batch([9001, 4, 4, 4], DENSE), Entry::WriteTo),
@@ -58,6 +62,17 @@ fn any_number_of_threads_gives_the_same_bits() {
         (Case::batch([1, 32, 811, 131], [dense, transposed, dense]), Entry::WriteTo),
         (Case::batch([40_001, 2, 2, 2], DENSE), Entry::WriteTo),
         (Case::layer([7, 9, 301, 211], DENSE).with_bias(&[301], dense).with_relu(), Entry::Packed),
+        (
+            Case::batch([1, 16, 13, 20_011], [transposed, dense, dense]).scaled(0.5, 3.0),
+            Entry::Blas,
+        ),
+        (Case::batch([3, 21, 3, 9001], DENSE).with_bias(&[3], dense).with_relu(), Entry::WriteTo),
+        (Case::batch([1, 1, 1, 400_003], DENSE), Entry::Plan),
+        (Case::batch([1, 1501, 3, 401], DENSE), Entry::WriteTo),
+        (Case::batch([1, 40_001, 2, 5], DENSE).scaled(3.0, 1.0), Entry::WriteTo),
+        (Case::batch([1, 7, 30_011, 3], [dense, transposed, dense]), Entry::WriteTo),
+        (Case::batch([9001, 3, 5, 4], [Form::Interleaved; 3]).scaled(0.5, 3.0), Entry::WriteTo),
+        (long_sum.with_rule(BatchRule::Summed), Entry::WriteTo),
         (summed.with_rule(BatchRule::Summed), Entry::WriteTo),
         (cyclic.with_rule(BatchRule::Cyclic), Entry::WriteTo),
     ];
@@ -152,6 +167,32 @@ fn a_call_finishes_while_every_other_thread_of_its_pool_is_blocked() {
             native_engines().into_iter().for_each(|options| all_ones_multiply(4, options));
         }
         barrier.wait();
+    });
+}
+
+/// Helpers stay awake between calls, but not for as long as the calls go on.
+#[test]
+fn other_tasks_get_their_turn_while_calls_follow_each_other() {
+    let pool = pool(2);
+    let has_run = AtomicBool::new(false);
+    let (started, calls_began) = std::sync::mpsc::channel();
+    thread::scope(|scope| {
+        let (started, has_run) = (&started, &has_run);
+        let calls = move || {
+            for call in 0.. {
+                all_ones_multiply(1, native_engines()[0]);
+                if call == 10 {
+                    started.send(()).unwrap();
+                }
+                if has_run.load(Ordering::Relaxed) {
+                    break;
+                }
+            }
+        };
+        let pool = &pool;
+        scope.spawn(move || pool.install(calls));
+        calls_began.recv().unwrap();
+        pool.install(|| has_run.store(true, Ordering::Relaxed));
     });
 }
 

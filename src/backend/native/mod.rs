@@ -15,6 +15,7 @@ pub(crate) mod sparse;
 mod strategy;
 
 pub(crate) use driver::SingleCall;
+use driver::Spread;
 use family::Factor;
 pub(crate) use prepack::prepack;
 pub(crate) use strategy::Strategy;
@@ -51,9 +52,59 @@ impl Strategy {
         source: &Source<T>,
         part: Part,
     ) {
+        #[inline(never)]
+        unsafe fn swapped<T: Native>(
+            strategy: &Strategy,
+            problem: &Problem<T::Wide>,
+            source: &Source<T>,
+            part: Part,
+        ) {
+            let part = Part { items: part.items, rows: part.cols, cols: part.rows };
+            // SAFETY: the source, the part and the strategy are all those of the swapped problem.
+            unsafe { strategy.run_as_it_lies(&problem.swapped(), &source.swapped(), part) }
+        }
+
+        // SAFETY: the conditions are the same.
+        unsafe {
+            match self.swaps_operands {
+                true => swapped(self, problem, source, part),
+                false => self.run_as_it_lies(problem, source, part),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`Self::run`], for operands that are swapped if they have to be.
+    #[inline(always)]
+    unsafe fn run_as_it_lies<T: Native>(
+        &self,
+        problem: &Problem<T::Wide>,
+        source: &Source<T>,
+        part: Part,
+    ) {
         let shape = [part.rows.len(), part.cols.len()];
         // SAFETY: the runs are those of a valid source, from the corner of a part that is ours.
         unsafe { driver::run::<(T, T, T)>(self, problem, shape, Runs::new(problem, source, part)) }
+    }
+
+    /// Computes all of the output, with the pieces of each item's sums as the tasks of `spread`.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for a strategy that [splits k](Self::splits_k).
+    pub unsafe fn run_in_pieces<T: Native>(
+        &self,
+        problem: &Problem<T::Wide>,
+        source: &Source<T>,
+        spread: Spread<'_>,
+    ) {
+        let swapped = self.swaps_operands.then(|| (problem.swapped(), source.swapped()));
+        let (problem, source) =
+            swapped.as_ref().map_or((problem, source), |both| (&both.0, &both.1));
+        // SAFETY: the runs are those of a valid source.
+        unsafe {
+            let runs = Runs::new(problem, source, Part::whole(problem));
+            driver::run_in_pieces::<(T, T, T)>(self, problem, runs, spread);
+        }
     }
 }
 

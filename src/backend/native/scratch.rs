@@ -16,6 +16,8 @@ pub(super) enum Purpose {
     Staging,
 }
 
+/// A buffer that is kept starts at this size, so that small products do not each enlarge it.
+const LEAST_BYTES: usize = 64 << 10;
 /// A larger buffer, as only a sparse product takes, is freed and not kept.
 #[cfg(feature = "std")]
 const KEPT_BYTES: usize = 2 << 20;
@@ -45,7 +47,8 @@ impl Scratch {
         #[cfg(not(feature = "std"))]
         let mut lines = Vec::new();
         if lines.capacity() < needed {
-            lines = Vec::with_capacity(needed);
+            let least = if cfg!(feature = "std") { LEAST_BYTES / CACHE_LINE } else { 0 };
+            lines = Vec::with_capacity(needed.max(least));
         }
         let mut scratch = Self { lines, purpose };
         let mut next: *mut Line = scratch.lines.as_mut_ptr();

@@ -2,7 +2,7 @@
 //! it, however the output is cut.
 
 use super::kernel::Prefetch;
-use crate::options::Isa;
+use crate::{options::Isa, problem::Problem};
 
 /// The room that the direct driver has on the stack for copies of B, in bytes.
 pub(super) const STACK_PANEL_BYTES: usize = 8 << 10;
@@ -10,6 +10,8 @@ pub(super) const STACK_PANEL_BYTES: usize = 8 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Strategy {
     pub isa: Isa,
+    /// All the rest is about the [swapped](Problem::swapped) problem.
+    pub(super) swaps_operands: bool,
     pub(super) driver: Driver,
     pub(super) kernel: MicroKernel,
     /// Of the vectors that run along the rows of B.
@@ -43,12 +45,14 @@ pub(super) enum Driver {
 pub(super) enum MicroKernel {
     Tile,
     SmallK,
+    Permuted,
     Square2,
     Square4,
     Gemv,
     Dot,
     Dots,
     QuadDots,
+    Interleaved,
 }
 
 impl MicroKernel {
@@ -56,17 +60,30 @@ impl MicroKernel {
     pub fn runs_along_k(self) -> bool {
         matches!(self, Self::Dot | Self::Dots | Self::QuadDots)
     }
+
+    /// It needs the rows of the output to be contiguous.
+    #[inline(always)]
+    pub fn stores_rows(self) -> bool {
+        !self.runs_along_k() && self != Self::Interleaved
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum AccessToB {
     InPlace,
-    /// In place, once, and a few rows side by side.
+    /// In place, a panel at a time, with the next one prefetched.
     Streamed,
     /// In the panels that were made before the call.
     Prepacked,
     /// Through a wide copy of each block, in panels.
     Packed,
+}
+
+impl AccessToB {
+    #[inline(always)]
+    pub fn is_in_panels(self) -> bool {
+        matches!(self, Self::Prepacked | Self::Packed)
+    }
 }
 
 /// The sizes of the blocks that change no bit.
@@ -88,6 +105,16 @@ pub(super) struct Summation {
     pub kc: usize,
     /// Only the staged driver has more than one piece.
     pub blocks_per_piece: usize,
+    /// An item is one block of the staged driver, and small enough for each piece to keep its own.
+    pub is_shared_out: bool,
+}
+
+impl Summation {
+    /// How many blocks the sum of an element has.
+    #[inline]
+    pub fn blocks<W>(&self, problem: &Problem<W>) -> usize {
+        problem.depth.len.div_ceil(self.kc).saturating_mul(problem.summed.len)
+    }
 }
 
 /// How much of the output is summed in scratch memory at a time.
@@ -101,7 +128,14 @@ pub(super) struct Staging {
 impl Strategy {
     /// An item may be cut at multiples of these rows and columns, leaving no piece smaller.
     pub fn grain(&self) -> [usize; 2] {
-        [12, self.col_grain]
+        // One panel. Blocks take two, so that the widest tiles fit.
+        let cols = (self.col_grain / 2).max(4);
+        if self.swaps_operands { [cols, 12] } else { [12, cols] }
+    }
+
+    /// Whether threads may share out the pieces of the sums, where they cannot share the output.
+    pub fn splits_k(&self) -> bool {
+        self.summation.is_shared_out
     }
 
     /// Text for diagnosis.
@@ -112,7 +146,9 @@ impl Strategy {
             ($text:literal) => {
                 match self.driver {
                     Driver::EpilogueOnly => "no product",
+                    Driver::Staged(_) if self.swaps_operands => concat!("swapped, staged: ", $text),
                     Driver::Staged(_) => concat!("staged: ", $text),
+                    _ if self.swaps_operands => concat!("swapped: ", $text),
                     _ => $text,
                 }
             };
@@ -122,9 +158,11 @@ impl Strategy {
             (Tile, Streamed) => name!("tiles, streaming B"),
             (Tile, Prepacked) => name!("tiles on packed B"),
             (Tile, Packed) => name!("tiles, packing B"),
-            (SmallK | Square2 | Square4, Packed) => name!("small k, packing B"),
+            (SmallK, Packed) => name!("small k, packing B"),
             (SmallK, _) => name!("small k"),
+            (Permuted, _) => name!("permutes"),
             (Square2 | Square4, _) => name!("small squares"),
+            (Interleaved, _) => name!("interleaved items"),
             (Gemv, _) => name!("gemv"),
             (Dot, _) => name!("one dot product"),
             (Dots, _) => name!("dot products"),

@@ -21,6 +21,8 @@ pub enum Form {
     /// With gaps after each row and each item.
     Padded,
     PaddedTransposed,
+    /// Dense, with the first axis innermost.
+    Interleaved,
     /// The axes in any order, some reversed and some with gaps.
     Scrambled(u64),
     /// Small strides, zero among them, that name elements many times. For inputs only.
@@ -35,6 +37,7 @@ impl Form {
         let mut spacing = vec![(0, 1); rank];
         match self {
             Self::Dense | Self::Transposed => {}
+            Self::Interleaved => inside_out.rotate_right(rank.min(1)),
             Self::Padded | Self::PaddedTransposed => {
                 spacing.iter_mut().skip(1).for_each(|(gap, _)| *gap = 3);
             }

@@ -178,7 +178,7 @@ pub unsafe fn main(
 ) -> Result<()> {
     let mut help = String::from("Suites:\n");
     for Suite { name, about, .. } in suites {
-        writeln!(help, "  {name:<10}{about}")?;
+        writeln!(help, "  {name:<13}{about}")?;
     }
     let command = Arguments::command().after_help(format!("{help}\n{SELECTIONS}"));
     let mut arguments = Arguments::from_arg_matches(&command.get_matches())?;

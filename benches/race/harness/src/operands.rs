@@ -89,6 +89,11 @@ impl<T: Number> Operands<T> {
         (&a[self.starts[0]..], &b[self.starts[1]..], &mut c[self.starts[2]..])
     }
 
+    /// The same, to read.
+    pub fn contents(&self) -> [&[T]; 3] {
+        [0, 1, 2].map(|operand| &self.buffers[operand][self.starts[operand]..])
+    }
+
     /// Every route of every peer, as contenders on these operands, which must be strided.
     pub fn peers<'a>(operands: &'a RefCell<Self>, peers: &Peers) -> Vec<Contender<'a>>
     where

@@ -157,3 +157,28 @@ pub(crate) fn matrixmultiply<T: Float>(routes: &mut Routes<T>) {
         });
     });
 }
+
+/// A loop over nalgebra's product, for a dense `C = A B` with A in rows.
+pub(crate) fn nalgebra<T: Float>(routes: &mut Routes<num_complex::Complex<T>>) {
+    use nalgebra::{DMatrixView, DMatrixViewMut};
+
+    let shape @ crate::Shape { m, n, k, transpose_b, .. } = routes.shape;
+    if shape.transpose_a || shape.padding != [0; 3] || [shape.alpha, shape.beta] != [1.0, 0.0] {
+        return;
+    }
+    routes.serial("loop", move |items| {
+        items.for_each(|a, b, c| {
+            use std::slice::{from_raw_parts, from_raw_parts_mut};
+            // SAFETY: `Items` vouches for one dense item at each pointer.
+            let (a, b, c) = unsafe {
+                (from_raw_parts(a, m * k), from_raw_parts(b, k * n), from_raw_parts_mut(c, m * n))
+            };
+            // Its matrices lie in columns, so it computes the transpose.
+            let (a, mut c) = (DMatrixView::from_slice(a, k, m), DMatrixViewMut::from_slice(c, n, m));
+            match transpose_b {
+                true => DMatrixView::from_slice(b, k, n).tr_mul_to(&a, &mut c),
+                false => DMatrixView::from_slice(b, n, k).mul_to(&a, &mut c),
+            }
+        });
+    });
+}

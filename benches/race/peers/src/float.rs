@@ -18,7 +18,7 @@ type Matrixmultiply<T> = unsafe fn(
 );
 
 pub(crate) trait Float:
-    Copy + Default + Send + Sync + gemmkit::GemmScalar + faer::traits::ComplexField + 'static
+    Copy + Default + nalgebra::RealField + Send + Sync + gemmkit::GemmScalar + faer::traits::ComplexField + 'static
 {
     /// BLAS's letter for the type.
     const LETTER: char;

@@ -17,6 +17,7 @@ mod ggml;
 mod libxsmm;
 mod libxsmm2;
 mod mkl;
+mod mkl_compact;
 mod mkl_jit;
 mod onednn;
 mod openblas;
@@ -29,6 +30,7 @@ use num_complex::Complex;
 
 pub use crates::gemmkit_prepacked;
 pub use mkl::{Group, GroupedCall, Mkl};
+pub use mkl_compact::CompactCall;
 pub use onednn::OneDnn;
 pub use route::Route;
 pub use shape::{Shape, Storage};
@@ -196,15 +198,27 @@ impl Peers {
     }
 
     fn complex_routes<T: Float>(&self, shape: &Shape) -> Vec<Route<Complex<T>>> {
-        let mut routes = Routes::new("gemm", *shape, self.threads);
-        if self.names().contains(&"gemm") {
-            crates::gemm(&mut routes, |real| Complex::new(T::narrow(real), T::narrow(0.0)));
+        let routes = |name| Routes::new(name, *shape, self.threads);
+        let (mut all, mut nalgebra) = (Vec::new(), routes("nalgebra"));
+        for (name, library) in &self.present {
+            let mut routes = routes(name);
+            match library {
+                Library::OpenBlas(openblas) => openblas.offer_complex(&mut routes),
+                Library::Gemm => {
+                    crates::gemm(&mut routes, |real| Complex::new(T::narrow(real), T::narrow(0.0)));
+                }
+                _ => {}
+            }
+            all.extend(routes.finish());
         }
-        routes.finish()
+        crates::nalgebra(&mut nalgebra);
+        all.extend(nalgebra.finish());
+        all
     }
 }
 
-/// An element type that peers multiply. Complex numbers have an adapter for `gemm` only.
+/// An element type that peers multiply. Complex numbers have adapters for `gemm`, OpenBLAS
+/// and nalgebra only.
 pub trait Contested: Sized {
     /// Every route to `shape` of every peer that can compute it.
     fn routes(peers: &Peers, shape: &Shape) -> Vec<Route<Self>>;

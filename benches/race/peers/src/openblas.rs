@@ -2,7 +2,9 @@
 
 use std::ffi::c_int;
 
-use crate::dynamic::{SharedLibrary, int};
+use num_complex::Complex;
+
+use crate::dynamic::{Cblas, ROW_MAJOR, SharedLibrary, int};
 use crate::float::Float;
 use crate::route::Routes;
 
@@ -55,6 +57,25 @@ impl OpenBlas {
             }
             drop(guard);
             gemm_loop(items);
+        });
+    }
+
+    /// A loop over `cblas_cgemm` or `cblas_zgemm`, which turn to their vector routines themselves.
+    pub fn offer_complex<T: Float>(&self, routes: &mut Routes<Complex<T>>) {
+        #[rustfmt::skip]
+        type Gemm<C> = unsafe extern "C" fn(
+            c_int, c_int, c_int, c_int, c_int, c_int, &C, *const C, c_int, *const C, c_int, &C, *mut C, c_int,
+        );
+        let name = if T::LETTER == 's' { "cblas_cgemm" } else { "cblas_zgemm" };
+        // SAFETY: this is CBLAS's signature with 32-bit integers.
+        let gemm: Gemm<Complex<T>> = unsafe { self.library.function(name) };
+        let Cblas { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = Cblas::new(&routes.shape);
+        let [alpha, beta] = [alpha, beta].map(|real| Complex::new(real, T::default()));
+        routes.whole("loop", move |items| {
+            // SAFETY: `Items` vouches for one item of this shape at each pointer.
+            items.for_each(|a, b, c| unsafe {
+                gemm(ROW_MAJOR, transa, transb, m, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc);
+            });
         });
     }
 }

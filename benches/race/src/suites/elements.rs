@@ -1,4 +1,5 @@
-//! Integers against a plain loop, the half types against f32, complex numbers against `gemm`.
+//! Integers against a plain loop, the half types against f32, complex numbers against their
+//! peers and against the real product.
 
 use std::convert::Infallible;
 
@@ -26,8 +27,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     }
     #[cfg(feature = "complex")]
     {
-        complex::<num_complex::Complex32>(bench, &table, "c32")?;
-        complex::<num_complex::Complex64>(bench, &table, "c64")?;
+        complex::<num_complex::Complex32, f32>(bench, &table, "c32")?;
+        complex::<num_complex::Complex64, f64>(bench, &table, "c64")?;
     }
     if !cfg!(all(feature = "half", feature = "complex")) {
         println!("\nAdd `--features half,complex` for the other types.");
@@ -91,15 +92,24 @@ fn halves<T: ours::Benched>(bench: &Bench, table: &Table, name: &str) -> Result<
 }
 
 #[cfg(feature = "complex")]
-fn complex<T: ours::Benched + peers::Contested>(
+fn complex<T: ours::Benched + peers::Contested, Real: ours::Benched>(
     bench: &Bench,
     table: &Table,
     name: &str,
 ) -> Result<()> {
-    let shape = Shape::cube(1, 256);
-    let operands = Operands::<T>::new(shape);
-    let subject = ours::strided(name, ours::native(bench), &operands);
-    let outcome = bench.timer.race(subject, Operands::peers(&operands, &bench.peers))?;
-    report(table, name, shape, 4.0 * shape.gigaflop(), &outcome, 0.7);
+    let transposed = |shape| Shape { transpose_b: true, ..shape };
+    let (row, few_rows) = (Shape::new(1, 1, 256, 256), Shape::new(1, 4, 256, 256));
+    let (dot, cube) = (Shape::new(1, 1, 1, 16_384), Shape::cube);
+    for shape in [cube(1, 256), row, transposed(row), few_rows, transposed(few_rows), dot]
+        .into_iter()
+        .chain([2, 3, 4, 8].map(|side| cube(1000, side)))
+    {
+        let (operands, real) = (Operands::<T>::new(shape), Operands::<Real>::new(shape));
+        let subject = || ours::strided(name, ours::native(bench), &operands);
+        let outcome = bench.timer.race(subject(), Operands::peers(&operands, &bench.peers))?;
+        report(table, name, shape, 4.0 * shape.gigaflop(), &outcome, 1.0);
+        let real = vec![ours::strided("real", ours::native(bench), &real)];
+        report(table, name, shape, 4.0 * shape.gigaflop(), &bench.timer.race(subject(), real)?, 0.25);
+    }
     Ok(())
 }

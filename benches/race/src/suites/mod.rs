@@ -2,6 +2,7 @@
 
 mod elements;
 mod groups;
+mod interleaved;
 #[cfg(feature = "math")]
 mod math;
 mod packed;
@@ -27,6 +28,7 @@ pub const ALL: &[Suite] = &[
     Suite::new("plot", plot::run, "draws GFLOP/s against n; selects one shape in n"),
     Suite::new("groups", groups::run, "scattered items and mixed groups against MKL's grouped call"),
     Suite::new("views", views::run, "permuted and broadcast views against contiguous ones"),
+    Suite::new("interleaved", interleaved::run, "a batch axis of stride 1 against MKL's compact calls and a plain loop; selects shapes"),
     Suite::new("single", single::run, "one product a call through the raw call; selects shapes"),
     Suite::new("scaling", scaling::run, "time and scratch memory for ten times the batch; selects shapes"),
     Suite::new("plan", plan::run, "one product a call through a plan, against nano-gemm; selects shapes"),

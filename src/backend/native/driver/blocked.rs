@@ -95,11 +95,6 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         }
     }
 
-    /// How many blocks the sum of an element has.
-    pub fn depth_blocks(&self) -> usize {
-        self.args.depth.div_ceil(self.strategy.summation.kc).saturating_mul(self.problem.summed.len)
-    }
-
     /// Computes `rows` by `cols` of `items` items, from those of the blocks along k that lie in
     /// `terms`. The first of them starts the sums anew.
     ///
@@ -113,7 +108,10 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         terms: Range<usize>,
     ) {
         let (strategy, whole) = (self.strategy, self.args);
-        let (kc, terms) = (strategy.summation.kc, terms.start..terms.end.min(self.depth_blocks()));
+        let (kc, terms) = (
+            strategy.summation.kc,
+            terms.start..terms.end.min(strategy.summation.blocks(self.problem)),
+        );
         let per_step = whole.depth.div_ceil(kc);
         // With one B for all, the items go inside the loops over its blocks.
         let together = if whole.item.b == 0 { items } else { strategy.blocks.items };

@@ -39,13 +39,15 @@ pub(super) unsafe fn run<B: Factor<Wide: Factor<Wide = B::Wide>>>(
     let spills =
         strategy.driver == Driver::Direct { spills: true } && args.item.c == (rows * cols) as isize;
     let spilling = spills
-        .then(|| B::kernels(strategy.isa).fitting(cols).small_k(strategy.lanes, args.depth))
+        .then(|| {
+            B::kernels(strategy.isa).fitting(cols).small_k([strategy.lanes, args.depth], false)
+        })
         .flatten();
     for (at, items) in runs {
         let mut done = 0;
         if let Some(kernel) = spilling.filter(|_| items > 1) {
             done = items - 1;
-            // SAFETY: B and C have no gaps, so a whole vector ends in the next row of the run.
+            // SAFETY: B and C have no gaps, so a whole vector ends in the next item of the run at the latest.
             unsafe { kernel(args, &at, &Area::whole(rows, strategy.lanes), done) };
         }
         for items in blocks(done..items, chunk, 0) {
@@ -128,7 +130,7 @@ impl<B: Factor> SingleCall<B> {
     pub fn new(strategy: &Strategy, problem: &Problem<B::Wide>) -> Option<Self> {
         let is_bare = strategy.driver == Driver::Direct { spills: false }
             && strategy.b != AccessToB::Packed
-            && problem.batch.outer.is_empty();
+            && (problem.batch.outer.is_empty() && !strategy.swaps_operands);
         let plan = is_bare.then(|| plan::<B>(strategy, problem.shape(), problem.depth.len))?;
         let &(kernel, area) = plan.single()?;
         let args = KernelArgs::new(problem, strategy.prefetch);

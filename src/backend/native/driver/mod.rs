@@ -3,6 +3,7 @@
 
 mod blocked;
 mod direct;
+mod pieces;
 mod staged;
 
 pub(crate) use direct::SingleCall;
@@ -46,6 +47,32 @@ pub(super) unsafe fn run<F: Family>(
                 run_in_blocks::<F, F::Sum>(strategy, problem, shape, runs);
             }
             _ => run_in_blocks::<F, F::B>(strategy, problem, shape, runs),
+        }
+    }
+}
+
+/// Calls a task once for each number below a count, on any threads, and returns when all have.
+pub(crate) type Spread<'a> = &'a dyn Fn(usize, &(dyn Fn(usize) + Sync));
+
+/// As [`run`] for whole items, with the pieces of their sums as the tasks of `spread`.
+///
+/// # Safety
+/// As [`run`], for a strategy that [splits k](Strategy::splits_k).
+pub(super) unsafe fn run_in_pieces<F: Family>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    runs: impl Iterator<Item = Run<F>>,
+    spread: Spread<'_>,
+) {
+    for (first, items) in runs {
+        for at in (0..items).map(|item| first.advanced(&problem.batch.inner.strides, item)) {
+            // SAFETY: this is one of the items.
+            unsafe {
+                match strategy.b {
+                    AccessToB::Packed => pieces::run::<F, F::Sum>(strategy, problem, at, spread),
+                    _ => pieces::run::<F, F::B>(strategy, problem, at, spread),
+                }
+            }
         }
     }
 }
@@ -105,10 +132,12 @@ fn plan<B: Factor>(strategy: &Strategy, [rows, cols]: [usize; 2], depth: usize) 
     let kernels = widest.fitting(strategy.lanes);
     let kernel = match strategy.kernel {
         MicroKernel::Tile => None,
-        // A piece of the columns may have a width that it does not take.
-        MicroKernel::SmallK => kernels.small_k(cols, depth),
+        // A piece of the columns of a packed B may have a width that it does not take.
+        MicroKernel::SmallK => kernels.small_k([cols, depth], strategy.b.is_in_panels()),
+        MicroKernel::Permuted => Some(widest.permuted[depth - 1]),
         MicroKernel::Square2 => kernels.squares.map(|squares| squares[0]),
         MicroKernel::Square4 => kernels.squares.map(|squares| squares[1]),
+        MicroKernel::Interleaved => Some(widest.interleaved.expect("it was selected")),
         MicroKernel::Gemv => Some(widest.few_rows().gemv),
         MicroKernel::Dot => Some(widest.few_rows().dot),
         MicroKernel::Dots => Some(widest.few_rows().dots[usize::from(rows > 1)]),
@@ -116,6 +145,6 @@ fn plan<B: Factor>(strategy: &Strategy, [rows, cols]: [usize; 2], depth: usize) 
     };
     match kernel {
         Some(kernel) => TilePlan::uniform(kernel, rows, cols),
-        None => TilePlan::tiled(kernels, rows, cols, depth),
+        None => TilePlan::tiled(kernels, [rows, cols], depth),
     }
 }

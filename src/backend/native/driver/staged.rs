@@ -50,7 +50,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Staged<'a, F, Read> {
         let blocked = Blocked::new(strategy, problem, args, shape);
 
         let len = staging.items * strides[0];
-        let has_pieces = blocked.depth_blocks() > strategy.summation.blocks_per_piece;
+        let has_pieces = strategy.summation.blocks(problem) > strategy.summation.blocks_per_piece;
         let (scratch, [sums, piece]) =
             Scratch::take(Purpose::Staging, [len, if has_pieces { len } else { 0 }]);
         Self { strategy, staging, problem, blocked, _scratch: scratch, sums, piece, strides }
@@ -93,22 +93,40 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Staged<'a, F, Read> {
     /// # Safety
     /// The block must be valid, and fit the buffers.
     unsafe fn sum(&mut self, a: *const F::A, b: *const F::B, items: usize, shape: [usize; 2]) {
-        let pieces = 0..self.blocked.depth_blocks();
+        let pieces = 0..self.strategy.summation.blocks(self.problem);
         for terms in blocks(pieces, self.strategy.summation.blocks_per_piece, 0) {
             let to = if terms.start == 0 { self.sums } else { self.piece };
             // SAFETY: the blocked loops write every row of the block before it is viewed.
             unsafe {
                 self.blocked.run(Pointers::in_place(a, b, to), items, shape, terms.clone());
                 for item in 0..if terms.start == 0 { 0 } else { items } {
-                    for start in
-                        (0..shape[0]).map(|row| item * self.strides[0] + row * self.strides[1])
-                    {
-                        let piece = slice::from_raw_parts(self.piece.add(start), shape[1]);
-                        let sums = slice::from_raw_parts_mut(self.sums.add(start), shape[1]);
-                        sums.iter_mut().zip(piece).for_each(|(sum, term)| *sum = sum.plus(*term));
-                    }
+                    let [sums, piece] =
+                        [self.sums, self.piece].map(|to| to.add(item * self.strides[0]));
+                    add_rows(sums, piece, shape, self.strides[1]);
                 }
             }
         }
+    }
+}
+
+/// Adds `rows` by `cols` of `piece` to `sums`. The rows of both are `pitch` apart.
+///
+/// # Safety
+/// Both must be initialised, apart and ours alone.
+pub(super) unsafe fn add_rows<W: Number>(
+    sums: *mut W,
+    piece: *const W,
+    [rows, cols]: [usize; 2],
+    pitch: usize,
+) {
+    for start in (0..rows).map(|row| row * pitch) {
+        // SAFETY: this is one of the rows.
+        let (sums, piece) = unsafe {
+            (
+                slice::from_raw_parts_mut(sums.add(start), cols),
+                slice::from_raw_parts(piece.add(start), cols),
+            )
+        };
+        sums.iter_mut().zip(piece).for_each(|(sum, term)| *sum = sum.plus(*term));
     }
 }

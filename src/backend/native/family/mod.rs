@@ -59,6 +59,10 @@ pub(crate) struct Kernels<B: Stored> {
     pub tiles: &'static [&'static [Kernel<B>]],
     /// Tiles narrower than a vector, by rows.
     pub partial: &'static [Kernel<B>],
+    /// Tiles that end in half a vector: by their whole vectors, then by rows.
+    pub half_ended: &'static [&'static [Kernel<B>]],
+    /// By depth.
+    pub permuted: &'static [Kernel<B>],
     /// By depth: for part of a vector, for one vector and for two.
     pub small_k: [&'static [Kernel<B>]; 3],
     /// For a B of 2 by 2 and of 4 by 4.
@@ -67,6 +71,8 @@ pub(crate) struct Kernels<B: Stored> {
     pub transpose: Packer<B>,
     /// Only an instruction set's widest vector has these.
     pub few_rows: Option<FewRows<B>>,
+    /// Only the widest vector has this, and only for a B of lanes.
+    pub interleaved: Option<Kernel<B>>,
     /// For rows that fill at most half a vector. The last of the chain serves a single column.
     pub narrower: Option<&'static Self>,
 }
@@ -124,9 +130,8 @@ impl<B: Stored> Kernels<B> {
     /// matrices must be valid for `args`, which is not empty, and lie apart.
     #[inline(always)]
     pub unsafe fn copy(&self, args: &PackArgs, from: *const B, to: *mut B::Wide) {
-        let transposes =
-            args.from[0] == 1 && args.from[1] != 1 && args.rows * size_of::<B::Wide>() >= 16;
-        // SAFETY: fitting columns fill half a vector, and 16 bytes of a column are a block.
+        let transposes = args.from[1] != 1 && args.transposes(16 / size_of::<B::Wide>());
+        // SAFETY: fitting columns fill half a vector, and a block has at most 16 bytes.
         unsafe { (if transposes { self.transpose } else { self.pack })(args, from, to) }
     }
 }
@@ -139,9 +144,9 @@ macro_rules! factors {
                 match isa {
                     $(
                         #[cfg(x86_simd)]
-                        Isa::Avx2 => &x86::$avx2,
+                        Isa::Avx512 if crate::simd::target::has_avx512vl() => &x86::$avx512,
                         #[cfg(x86_simd)]
-                        Isa::Avx512 => &x86::$avx512,
+                        Isa::Avx2 | Isa::Avx512 => &x86::$avx2,
                     )?
                     $(
                         #[cfg(neon_simd)]

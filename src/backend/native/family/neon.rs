@@ -13,9 +13,25 @@ use super::{
 use crate::simd::Pairs;
 use crate::simd::neon::{F32x4, F64x2};
 
-pub(super) static F32: Kernels<f32> =
-    for_32_registers!(baseline, F32x4, f32, narrower: Some(&portable::SINGLE_F32));
-pub(super) static F64: Kernels<f64> = for_32_registers!(baseline, F64x2, f64, narrower: None);
+/// 24 sums in the main tile.
+macro_rules! real {
+    ($simd:ty, $b:ty, $narrower:expr) => {
+        kernels!(
+            baseline, $simd, $b, panel: 4,
+            tiles: {
+                1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] 3: [1 2 3 4 5 6]
+                4: [1 2 3 4 5 6] 5: [1 2 3 4] 6: [] 7: [] 8: [1]
+            },
+            partial: [1 2 3 4 5 6 7 8],
+            small_k: { 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] },
+            dots: 4, interleaved: 4,
+            narrower: $narrower
+        )
+    };
+}
+
+pub(super) static F32: Kernels<f32> = real!(F32x4, f32, Some(&portable::SINGLE_F32));
+pub(super) static F64: Kernels<f64> = real!(F64x2, f64, None);
 
 #[cfg(feature = "half")]
 pub(super) static F16: Kernels<f16> =

@@ -10,13 +10,16 @@ use crate::simd::Array;
 
 target!(baseline);
 
-pub(super) static F32: Kernels<f32> = compact!(baseline, Array<f32, 4>, f32, Some(&SINGLE_F32));
-pub(super) static F64: Kernels<f64> = compact!(baseline, Array<f64, 2>, f64, None);
-pub(super) static I32: Kernels<i32> = compact!(baseline, Array<i32, 4>, i32, Some(&SINGLE_I32));
-pub(super) static I64: Kernels<i64> = compact!(baseline, Array<i64, 2>, i64, None);
+pub(super) static F32: Kernels<f32> =
+    compact!(baseline, Array<f32, 4>, f32, Some(&SINGLE_F32), interleaved: 2);
+pub(super) static F64: Kernels<f64> = compact!(baseline, Array<f64, 2>, f64, None, interleaved: 2);
+pub(super) static I32: Kernels<i32> =
+    compact!(baseline, Array<i32, 4>, i32, Some(&SINGLE_I32), interleaved: 2);
+pub(super) static I64: Kernels<i64> = compact!(baseline, Array<i64, 2>, i64, None, interleaved: 2);
 
-pub(super) static SINGLE_F32: Kernels<f32> = one_vector!(baseline, Array<f32, 1>, f32, [1], None);
-static SINGLE_I32: Kernels<i32> = one_vector!(baseline, Array<i32, 1>, i32, [1], None);
+pub(super) static SINGLE_F32: Kernels<f32> =
+    one_vector!(baseline, Array<f32, 1>, f32, [1], narrower: None);
+static SINGLE_I32: Kernels<i32> = one_vector!(baseline, Array<i32, 1>, i32, [1], narrower: None);
 
 macro_rules! narrow {
     ($($name:ident, $single:ident: $type:ty as $wide:ty;)+) => {$(

@@ -42,13 +42,16 @@ macro_rules! target {
 }
 
 /// The [`Kernels`](super::Kernels) that read `$b` into `$simd`. `dots` and `quad_dots` give the
-/// vectors of A in their tallest tile.
+/// vectors of A in their tallest tile, and `interleaved` the side of the largest.
 macro_rules! kernels {
     (
         $target:ident, $simd:ty, $b:ty, panel: $panel:literal,
         $(tiles: { $($vectors:literal: [$($rows:literal)*])+ }, partial: [$($low:literal)+],)?
+        $(half_ended: { $($wide:literal and $half:ty: [$($high:literal)+])+ },)?
+        $(permuted: [$($short:literal)+],)?
         $(small_k: { 1: [$($depth:literal)*] 2: [$($wide_depth:literal)*] },)?
         $(dots: $dots:literal, $(quad_dots: $quads:literal,)?)?
+        $(interleaved: $side:literal,)?
         narrower: $narrower:expr
     ) => {{
         use $crate::backend::native::kernel::*;
@@ -56,9 +59,15 @@ macro_rules! kernels {
             lanes: <$simd as $crate::simd::Simd>::LANES,
             panel: $panel,
             tiles: &[$($(
-                &[$($target::kernel::<$b, Tiles<$simd, $b, $rows, $vectors, false, $panel>>),*]
+                &[$($target::kernel::<$b, Tiles<$simd, $b, $rows, $vectors, { edge::OVERLAP }, $panel>>),*]
             ),+)?],
-            partial: &[$($($target::kernel::<$b, Tiles<$simd, $b, $low, 1, true, $panel>>),+)?],
+            partial: &[
+                $($($target::kernel::<$b, Tiles<$simd, $b, $low, 1, { edge::PARTIAL }, $panel>>),+)?
+            ],
+            half_ended: &[$($(&[$(
+                $target::kernel::<$b, Tiles<$simd, $b, $high, $wide, { edge::HALF }, $panel, $half>>
+            ),+]),+)?],
+            permuted: &[$($($target::kernel::<$b, Permuted<$simd, $short>>),+)?],
             small_k: [
                 &[$($($target::kernel::<$b, SmallK<$simd, $depth, 1, true, $panel>>),*)?],
                 &[$($($target::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),*)?],
@@ -79,6 +88,7 @@ macro_rules! kernels {
                     $target::packer::<$b, PackQuads<$simd>>,
                 ))?),
             })?),
+            interleaved: kernels!(@optional $($target::kernel::<$b, Interleaved<$simd, $side>>)?),
             narrower: $narrower,
         }
     }};
@@ -88,11 +98,11 @@ macro_rules! kernels {
 
 /// For rows of at most one vector.
 macro_rules! one_vector {
-    ($target:ident, $simd:ty, $b:ty, [$($size:literal)+], $narrower:expr) => {
+    ($target:ident, $simd:ty, $b:ty, [$($size:literal)+], $($deeper:literal,)* narrower: $narrower:expr) => {
         kernels!(
             $target, $simd, $b, panel: 1,
             tiles: { 1: [$($size)+] }, partial: [$($size)+],
-            small_k: { 1: [$($size)+] 2: [] },
+            small_k: { 1: [$($size)+ $($deeper)*] 2: [] },
             narrower: $narrower
         )
     };
@@ -100,29 +110,11 @@ macro_rules! one_vector {
 
 /// Few kernels, for types and targets where build time counts for more than the last of the speed.
 macro_rules! compact {
-    ($target:ident, $simd:ty, $b:ty, $narrower:expr) => {
+    ($target:ident, $simd:ty, $b:ty, $narrower:expr $(, interleaved: $side:literal)?) => {
         kernels!(
             $target, $simd, $b, panel: 2,
             tiles: { 1: [1 2] 2: [1 2 3 4] 3: [1 2] }, partial: [1 2],
-            dots: 2,
-            narrower: $narrower
-        )
-    };
-}
-
-/// For 32 registers: 24 sums in the main tile.
-#[cfg(any(x86_simd, neon_simd))]
-macro_rules! for_32_registers {
-    ($target:ident, $simd:ty, $b:ty, $(quad_dots: $quads:literal,)? narrower: $narrower:expr) => {
-        kernels!(
-            $target, $simd, $b, panel: 4,
-            tiles: {
-                1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] 3: [1 2 3 4 5 6]
-                4: [1 2 3 4 5 6] 5: [1 2 3 4] 6: [] 7: [] 8: [1]
-            },
-            partial: [1 2 3 4 5 6 7 8],
-            small_k: { 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6 7 8] },
-            dots: 4, $(quad_dots: $quads,)?
+            dots: 2, $(interleaved: $side,)?
             narrower: $narrower
         )
     };
@@ -132,13 +124,13 @@ macro_rules! for_32_registers {
 /// few rows, or a complex one, which takes two registers for each vector.
 #[cfg(all(any(x86_simd, neon_simd), any(feature = "half", feature = "complex")))]
 macro_rules! low_for_32_registers {
-    ($target:ident, $simd:ty, $b:ty, $(small_k: $small_k:tt,)? narrower: $narrower:expr) => {
+    ($target:ident, $simd:ty, $b:ty, $(small_k: $small_k:tt, interleaved: $side:literal,)? narrower: $narrower:expr) => {
         kernels!(
             $target, $simd, $b, panel: 4,
             tiles: { 1: [1 2 3 4] 2: [1 2 3 4] 3: [1 2 3 4] 4: [1 2 3 4 5] 5: [1 2 3 4] },
             partial: [1 2 3 4],
             $(small_k: $small_k,)?
-            dots: 4,
+            dots: 4, $(interleaved: $side,)?
             narrower: $narrower
         )
     };

@@ -22,8 +22,8 @@ impl<B: Stored> TilePlan<B> {
 
     /// Tiles for `rows` by `cols` by `depth`. `kernels` must have tiles, and fit `cols` or a width of
     /// which `cols` is a piece of at least two vectors.
-    #[inline]
-    pub fn tiled(kernels: &Kernels<B>, rows: usize, cols: usize, depth: usize) -> Self {
+    #[inline(always)]
+    pub fn tiled(kernels: &Kernels<B>, [rows, cols]: [usize; 2], depth: usize) -> Self {
         let mut plan = Self { regions: [None; 4] };
         let mut free = plan.regions.iter_mut();
         let mut left = 0;
@@ -61,12 +61,18 @@ impl<B: Stored> TilePlan<B> {
 }
 
 impl<B: Stored> Kernels<B> {
+    /// A row of `cols` needs only half of its last vector, and there are tiles that take no more.
+    #[inline(always)]
+    pub fn ends_in_half(&self, cols: usize) -> bool {
+        (!self.half_ended.is_empty() && cols > self.lanes) && (cols - 1) & (self.lanes / 2) == 0
+    }
+
     /// The kernel that does `cols` by `depth` without a loop over k, if there is one.
     #[inline(always)]
-    pub fn small_k(&self, cols: usize, depth: usize) -> Option<Kernel<B>> {
+    pub fn small_k(&self, [cols, depth]: [usize; 2], is_packed: bool) -> Option<Kernel<B>> {
         let kind = match self.vectors(cols) {
             1 => usize::from(cols == self.lanes),
-            vectors if vectors.is_multiple_of(2) => 2,
+            vectors if !is_packed || vectors.is_multiple_of(2) => 2,
             _ => return None,
         };
         self.small_k[kind].get(depth - 1).copied()
@@ -86,6 +92,10 @@ fn columns<B: Stored>(
     }
     let tiles = |vectors: usize| kernels.tiles.get(vectors - 1).copied().unwrap_or_default();
     let vectors = kernels.vectors(cols);
+    let has_half = kernels.ends_in_half(cols);
+    if has_half && let Some(tiles) = kernels.half_ended.get(vectors - 2) {
+        return (tiles, cols);
+    }
     if vectors <= kernels.panel + 1 || tiles(vectors).len() >= rows {
         return (tiles(vectors), cols);
     }
@@ -98,6 +108,8 @@ fn columns<B: Stored>(
     }
     let taken = match vectors % wide {
         1 => vectors - 1 - wide,
+        // Half a vector is worth a pass of its own over A only where the row is short.
+        0 if has_half && wide == kernels.panel && vectors <= 4 * wide => vectors - wide,
         rest => vectors - rest,
     };
     (tiles(wide), cols.min(taken * kernels.lanes))

@@ -9,7 +9,7 @@ use super::{Kernels, portable};
 #[cfg(feature = "complex")]
 use crate::simd::Pairs;
 use crate::{
-    backend::native::kernel::{Square2, Square4},
+    backend::native::kernel::{SmallK, Square2, Square4},
     simd::{
         Array,
         avx2::{F32x4, F32x8, F64x2, F64x4},
@@ -18,7 +18,49 @@ use crate::{
 };
 
 target!(avx2, compile_for);
-target!(avx512, compile_for);
+target!(avx512vl, compile_for);
+
+/// For 32 registers: 24 sums in the main tile.
+macro_rules! for_32_registers {
+    ($simd:ty, $half:ty, $b:ty, $narrower:expr) => {
+        kernels!(
+            avx512vl, $simd, $b, panel: 4,
+            tiles: {
+                1: [1 2 3 4 5 6 7 8 9 10 11 12] 2: [1 2 3 4 5 6 7 8] 3: [1 2 3 4 5 6 7 8]
+                4: [1 2 3 4 5 6] 5: [1 2 3 4 5] 6: [1 2 3 4] 7: [] 8: [1 2 3]
+            },
+            partial: [1 2 3 4 5 6 7 8 9 10 11 12],
+            half_ended: {
+                1 and $half: [1 2 3 4 5 6 7 8] 2 and $half: [1 2 3 4 5 6 7 8]
+                3 and $half: [1 2 3 4 5 6] 4 and $half: [1 2 3 4 5]
+            },
+            permuted: [1 2 3 4 5 6 7 8 9 10 11 12],
+            small_k: { 1: [1 2 3 4 5 6 7 8 9 10 11 12] 2: [1 2 3 4 5 6 7 8 9 10 11 12] },
+            dots: 6, quad_dots: 6, interleaved: 4,
+            narrower: Some($narrower)
+        )
+    };
+}
+
+/// The kernels of AVX2, for narrow rows on AVX-512. Those for a small k are compiled again: an FMA
+/// can then broadcast its own element of A, which halves their instructions.
+macro_rules! with_broadcasts {
+    ($base:ident, $simd:ty, $b:ty, panel: $panel:literal, $narrower:expr) => {
+        with_broadcasts!($base, $simd, $b, $panel, $narrower, [1 2 3 4 5 6 7 8 9 10 11 12])
+    };
+    ($base:ident, $simd:ty, $b:ty, $panel:literal, $narrower:expr, [$($depth:literal)+]) => {
+        Kernels {
+            small_k: [
+                $base.small_k[0],
+                &[$(avx512vl::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),+],
+                $base.small_k[2],
+            ],
+            few_rows: None,
+            narrower: $narrower,
+            ..$base
+        }
+    };
+}
 
 /// For 16 registers: 12 sums in the main tile.
 macro_rules! for_16_registers {
@@ -30,28 +72,32 @@ macro_rules! for_16_registers {
                 4: [1 2 3] 5: [] 6: [1] 7: [] 8: [1]
             },
             partial: [1 2 3 4 5 6 7 8],
-            small_k: { 1: [1 2 3 4 5 6 7 8] 2: [1 2 3 4 5 6] },
-            dots: 3, $(quad_dots: $quads,)?
+            small_k: { 1: [1 2 3 4 5 6 7 8 9 10 11 12] 2: [1 2 3 4 5 6] },
+            dots: 3, $(quad_dots: $quads,)? interleaved: 3,
             narrower: $narrower
         )
     };
 }
 
-pub(super) static AVX512_F32: Kernels<f32> =
-    for_32_registers!(avx512, F32x16, f32, quad_dots: 6, narrower: Some(&AVX2_F32));
+pub(super) static AVX512_F32: Kernels<f32> = for_32_registers!(F32x16, F32x8, f32, &VL_F32X8);
+static VL_F32X8: Kernels<f32> = with_broadcasts!(AVX2_F32, F32x8, f32, panel: 2, Some(&VL_F32X4));
+static VL_F32X4: Kernels<f32> = with_broadcasts!(SSE_F32, F32x4, f32, panel: 1, SSE_F32.narrower);
 pub(super) static AVX2_F32: Kernels<f32> =
     for_16_registers!(F32x8, f32, quad_dots: 3, narrower: Some(&SSE_F32));
 static SSE_F32: Kernels<f32> = Kernels {
     squares: Some([avx2::kernel::<f32, Square2<F32x8>>, avx2::kernel::<f32, Square4<F32x8>>]),
-    ..one_vector!(avx2, F32x4, f32, [1 2 3 4 5 6 7 8], Some(&portable::SINGLE_F32))
+    ..one_vector!(avx2, F32x4, f32, [1 2 3 4 5 6 7 8], 9, 10, 11, 12, narrower: Some(&portable::SINGLE_F32))
 };
 
-pub(super) static AVX512_F64: Kernels<f64> =
-    for_32_registers!(avx512, F64x8, f64, quad_dots: 6, narrower: Some(&AVX2_F64));
+pub(super) static AVX512_F64: Kernels<f64> = for_32_registers!(F64x8, F64x4, f64, &VL_F64X4);
+static VL_F64X4: Kernels<f64> = with_broadcasts!(AVX2_F64, F64x4, f64, panel: 2, Some(&VL_F64X2));
+static VL_F64X2: Kernels<f64> = with_broadcasts!(SSE_F64, F64x2, f64, panel: 1, None);
 pub(super) static AVX2_F64: Kernels<f64> = for_16_registers!(F64x4, f64, narrower: Some(&SSE_F64));
-static SSE_F64: Kernels<f64> = one_vector!(avx2, F64x2, f64, [1 2 3 4 5 6 7 8], None);
+static SSE_F64: Kernels<f64> =
+    one_vector!(avx2, F64x2, f64, [1 2 3 4 5 6 7 8], 9, 10, 11, 12, narrower: None);
 
-pub(super) static AVX2_I32: Kernels<i32> = compact!(avx2, Array<i32, 8>, i32, Some(&portable::I32));
+pub(super) static AVX2_I32: Kernels<i32> =
+    compact!(avx2, Array<i32, 8>, i32, Some(&portable::I32), interleaved: 2);
 pub(super) static AVX2_U8: Kernels<u8> =
     packers_and_few_rows!(avx2, Array<i32, 8>, u8, Some(&portable::U8));
 pub(super) static AVX2_I8: Kernels<i8> =
@@ -63,7 +109,7 @@ pub(super) static AVX2_I16: Kernels<i16> =
 macro_rules! half_floats {
     ($($type:ty: $avx512:ident $avx2:ident $sse:ident $single:ident;)+) => {$(
         pub(super) static $avx512: Kernels<$type> =
-            low_for_32_registers!(avx512, F32x16, $type, narrower: Some(&$avx2));
+            low_for_32_registers!(avx512vl, F32x16, $type, narrower: Some(&$avx2));
         pub(super) static $avx2: Kernels<$type> = compact!(avx2, F32x8, $type, Some(&$sse));
         static $sse: Kernels<$type> =
             packers!(avx2, F32x4, $type, panel: 1, Some(&portable::$single));
@@ -80,15 +126,15 @@ half_floats! {
 macro_rules! complex {
     ($($real:ty: $avx512:ident $widest:ty, $avx2:ident $wide:ty, $narrower:expr;)+) => {$(
         pub(super) static $avx512: Kernels<Complex<$real>> = low_for_32_registers!(
-            avx512, Pairs<$widest>, Complex<$real>,
-            small_k: { 1: [1 2 3 4] 2: [] },
+            avx512vl, Pairs<$widest>, Complex<$real>,
+            small_k: { 1: [1 2 3 4] 2: [] }, interleaved: 2,
             narrower: Some(&$avx2)
         );
         pub(super) static $avx2: Kernels<Complex<$real>> = kernels!(
             avx2, Pairs<$wide>, Complex<$real>, panel: 2,
             tiles: { 1: [1 2 3 4] 2: [1 2 3 4] 3: [1 2] }, partial: [1 2 3 4],
             small_k: { 1: [1 2 3 4] 2: [] },
-            dots: 2,
+            dots: 2, interleaved: 2,
             narrower: $narrower
         );
     )+};
@@ -100,4 +146,5 @@ complex! {
     f64: AVX512_C64 F64x8, AVX2_C64 F64x4, None;
 }
 #[cfg(feature = "complex")]
-static SSE_C32: Kernels<Complex<f32>> = one_vector!(avx2, Pairs<F32x4>, Complex<f32>, [1 2], None);
+static SSE_C32: Kernels<Complex<f32>> =
+    one_vector!(avx2, Pairs<F32x4>, Complex<f32>, [1 2], narrower: None);

@@ -71,6 +71,12 @@ impl<L: Number> KernelArgs<L> {
         self.step.a == 1 && self.step.b == 1 && !self.packed
     }
 
+    /// Vectors can run along the batch.
+    #[inline(always)]
+    pub fn has_interleaved_items(&self) -> bool {
+        matches!(self.item, Strides { a: 1, b: 1, c: 1, input: 0 | 1, bias: 0 | 1 }) && !self.packed
+    }
+
     /// The epilogue has no more than alpha, and an input that lies like C.
     #[inline(always)]
     pub fn has_simple_epilogue(&self) -> bool {
@@ -87,12 +93,13 @@ pub(crate) struct Prefetch {
     pub a: isize,
     pub b: isize,
     pub c: isize,
-    /// Whether tiles ask for anything, which costs a shallow one more than it gains.
+    /// Whether tiles ask for A and C, which costs a shallow one more than it gains.
     pub rows: bool,
     /// How many cache lines of each row of A a tile asks for.
     pub a_lines: usize,
-    /// How many rows of B it asks for with each row of C.
-    pub b_rows: usize,
+    /// Every this many steps along k, or never if zero, it asks for a row of B for each of its rows
+    /// of C. A period of m shares out all of B among a column of tiles.
+    pub period: usize,
 }
 
 /// A rectangle of each item's output.

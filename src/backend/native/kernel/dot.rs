@@ -5,20 +5,21 @@ use core::{marker::PhantomData, mem::MaybeUninit};
 use super::{
     Area, Body, KernelArgs, Operands,
     epilogue::{self, Corner},
-    span::{Scattered, WHOLE},
+    span::{Scattered, Span, WHOLE},
 };
 use crate::{
     number::{Number, Stored},
-    problem::advance,
+    problem::{Pointers, advance},
     simd::{CACHE_LINE, Reduce, Simd, convert, opaque, prefetch},
 };
 
-/// The columns of a tile.
+/// The columns that are reduced and stored together.
 pub(crate) const DOT_COLS: usize = 4;
 /// The most vectors of A in a tile, and the most rows in a vector.
 const MOST: [usize; 2] = [6, 4];
 
-/// Covers any area with tiles of up to `TALLEST` vectors of A by four columns.
+/// Covers any area with tiles of up to `TALLEST` vectors of A by four columns, or by eight where the
+/// area is low enough to leave registers for them.
 ///
 /// A vector holds one row, so each result ends in a sum across all lanes. With `QUADS` it holds four
 /// elements of each of several rows, and four of B are broadcast to meet them: B is then read in
@@ -27,12 +28,6 @@ const MOST: [usize; 2] = [6, 4];
 /// Conditions: B is contiguous along k. So is A, or with `QUADS` it was copied by
 /// [`PackQuads`](super::PackQuads) and the area starts at its first row. The other strides are free.
 pub(crate) struct Dots<S, const TALLEST: usize, const QUADS: bool>(PhantomData<S>);
-
-impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS> {
-    /// How far along k one vector reaches, and how many rows it holds.
-    const STEP: usize = if QUADS { 4 } else { S::LANES };
-    const GROUP: usize = S::LANES / Self::STEP;
-}
 
 impl<S: Reduce, B: Stored<Wide = S::Lane>, const TALLEST: usize, const QUADS: bool> Body<B>
     for Dots<S, TALLEST, QUADS>
@@ -47,61 +42,160 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const TALLEST: usize, const QUADS: bo
         // Near-equal heights: a last tile of one vector would wait on its own sums.
         let vectors = area.rows().div_ceil(Self::GROUP);
         let tiles = vectors.div_ceil(TALLEST);
-        let (height, taller) =
-            if TALLEST == 1 { (1, 0) } else { (vectors / tiles, vectors % tiles) };
-        let contiguous = args.has_contiguous_output();
+        let (height, taller) = match tiles {
+            _ if TALLEST == 1 => (1, 0),
+            1 => (vectors, 0),
+            _ => (vectors / tiles, vectors % tiles),
+        };
         let mut totals = [const { MaybeUninit::<S::Quad>::uninit() }; MOST[0] * MOST[1]];
         let totals = totals.as_mut_ptr().cast::<S::Lane>();
 
         for item in 0..items {
-            let first = at.advanced(&args.item, item).advanced(&args.row, area.top);
-            let mut col = area.left;
-            // One round for the whole tiles, and one for a narrow last one, which repeats its
-            // last column and drops the repeats at the end.
-            while col < area.right {
-                let cols = (area.right - col).min(DOT_COLS);
-                let offsets = [0, 1, 2, 3].map(|index| args.col.b * index.min(cols as isize - 1));
-                let (mut b, whole) = (advance(first.b, args.col.b, col), contiguous && cols == 4);
-                while col + cols <= area.right {
-                    let (mut a, mut c) = (first.a, advance(first.c, args.col.c, col));
-                    let mut corner = Corner { item, row: area.top, col };
-                    for tile in 0..tiles {
-                        let height = height + usize::from(tile < taller);
-                        let tile = Tile::<S, B, QUADS> { args, a, b, offsets };
-                        let rows = Self::GROUP * height;
-                        // SAFETY: the tile lies in the area, but for rows that pad a copy of A,
-                        // which are not stored. It leaves four totals for each of its rows.
-                        unsafe {
-                            match height {
-                                6 if TALLEST >= 6 => tile.sum::<6>(totals),
-                                5 if TALLEST >= 5 => tile.sum::<5>(totals),
-                                4 if TALLEST >= 4 => tile.sum::<4>(totals),
-                                3 if TALLEST >= 3 => tile.sum::<3>(totals),
-                                2 if TALLEST >= 2 => tile.sum::<2>(totals),
-                                _ => tile.sum::<1>(totals),
-                            }
-                            for row in
-                                0..if QUADS { rows.min(area.bottom - corner.row) } else { rows }
-                            {
-                                let mut sums = [[S::Quad::load(totals.add(DOT_COLS * row))]];
-                                if whole {
-                                    epilogue::apply(&mut sums, args, at, corner, WHOLE);
-                                    epilogue::store(&sums, args, c, WHOLE);
-                                } else {
-                                    let span = Scattered { count: cols };
-                                    epilogue::apply(&mut sums, args, at, corner, span);
-                                    epilogue::store(&sums, args, c, span);
-                                }
-                                c = opaque(c.wrapping_offset(args.row.c));
-                                corner.row += 1;
-                            }
-                        }
-                        a = opaque(advance(a, args.row.a, rows));
-                    }
-                    b = opaque(advance(b, args.col.b, DOT_COLS));
-                    col += cols;
+            let mut corner = Corner { item, row: area.top, col: area.left };
+            // SAFETY: each stretch lies in the area, and `totals` has room for any tile.
+            unsafe {
+                match vectors {
+                    1 if Self::WIDE >= 1 => Self::wide::<B, 1>(args, at, &mut corner, area, totals),
+                    2 if Self::WIDE >= 2 => Self::wide::<B, 2>(args, at, &mut corner, area, totals),
+                    3 if Self::WIDE >= 3 => Self::wide::<B, 3>(args, at, &mut corner, area, totals),
+                    _ => {}
+                }
+                Self::narrow(args, at, corner, area, [tiles, height, taller], totals);
+            }
+        }
+    }
+}
+
+impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS> {
+    /// How far along k one vector reaches, and how many rows it holds.
+    const STEP: usize = if QUADS { 4 } else { S::LANES };
+    const GROUP: usize = S::LANES / Self::STEP;
+    /// The tallest tile of eight columns.
+    const WIDE: usize = if S::Lane::IS_COMPLEX { 0 } else { TALLEST.div_ceil(2) };
+
+    /// Takes eight columns at a time from `corner` on, and moves it past them.
+    ///
+    /// # Safety
+    /// As [`Body::compute`], for an area of `VECTORS` vectors, and `totals` must have room.
+    #[inline(always)]
+    unsafe fn wide<B: Stored<Wide = S::Lane>, const VECTORS: usize>(
+        args: &KernelArgs<S::Lane>,
+        at: &Operands<B>,
+        corner: &mut Corner,
+        area: &Area,
+        totals: *mut S::Lane,
+    ) {
+        if 8 * VECTORS + VECTORS >= S::REGISTERS || !args.has_contiguous_output() {
+            return;
+        }
+        let Pointers { a, mut b, mut c, .. } = corner.of(at, args);
+        let offsets = [0, 1, 2, 3].map(|index| args.col.b * index);
+        let is_final = !QUADS && args.linear.is_identity();
+        while corner.col + 2 * DOT_COLS <= area.right {
+            let tile = Tile::<S, B, QUADS> { args, a, b, offsets };
+            let to = match is_final {
+                true => (c.cast_mut(), [args.row.c, DOT_COLS as isize]),
+                false => (totals, [DOT_COLS, DOT_COLS * VECTORS * Self::GROUP].map(|n| n as isize)),
+            };
+            // SAFETY: the tile lies in the area, but for rows that pad a copy of A.
+            unsafe {
+                tile.sum::<VECTORS, 2>(to);
+                for half in 0..if is_final { 0 } else { 2 } {
+                    let corner = Corner { col: corner.col + half * DOT_COLS, ..*corner };
+                    let (from, c) = (advance(totals, to.1[1], half), c.add(half * DOT_COLS));
+                    Self::finish(args, at, corner, [from, c], area.rows(), WHOLE);
                 }
             }
+            (b, c) = (opaque(advance(b, args.col.b, 2 * DOT_COLS)), c.wrapping_add(2 * DOT_COLS));
+            corner.col += 2 * DOT_COLS;
+        }
+    }
+
+    /// Takes the columns from `corner` on, four at a time, in `tiles` tiles of `height` vectors, of
+    /// which the first `taller` have one more.
+    ///
+    /// # Safety
+    /// As [`Body::compute`], and `totals` must have room.
+    #[inline(always)]
+    unsafe fn narrow<B: Stored<Wide = S::Lane>>(
+        args: &KernelArgs<S::Lane>,
+        at: &Operands<B>,
+        mut corner: Corner,
+        area: &Area,
+        [tiles, height, taller]: [usize; 3],
+        totals: *mut S::Lane,
+    ) {
+        // One round for the whole tiles, and one for a narrow last one, which repeats its last
+        // column and drops the repeats at the end.
+        while corner.col < area.right {
+            let cols = (area.right - corner.col).min(DOT_COLS);
+            let offsets = [0, 1, 2, 3].map(|index| args.col.b * index.min(cols as isize - 1));
+            let is_whole = args.has_contiguous_output() && cols == DOT_COLS;
+            let is_final = !QUADS && is_whole && args.linear.is_identity();
+            let Pointers { a: top_a, mut b, c: mut top_c, .. } = corner.of(at, args);
+            while corner.col + cols <= area.right {
+                let (mut a, mut c, mut row) = (top_a, top_c, area.top);
+                for tile in 0..tiles {
+                    let height = height + usize::from(tile < taller);
+                    let tile = Tile::<S, B, QUADS> { args, a, b, offsets };
+                    let rows = Self::GROUP * height;
+                    let to = match is_final {
+                        true => (c.cast_mut(), [args.row.c, 0]),
+                        false => (totals, [DOT_COLS as isize, 0]),
+                    };
+                    // SAFETY: the tile lies in the area, but for rows that pad a copy of A, which
+                    // are not stored.
+                    unsafe {
+                        match height {
+                            6 if TALLEST >= 6 => tile.sum::<6, 1>(to),
+                            5 if TALLEST >= 5 => tile.sum::<5, 1>(to),
+                            4 if TALLEST >= 4 => tile.sum::<4, 1>(to),
+                            3 if TALLEST >= 3 => tile.sum::<3, 1>(to),
+                            2 if TALLEST >= 2 => tile.sum::<2, 1>(to),
+                            _ => tile.sum::<1, 1>(to),
+                        }
+                        let (corner, rows) =
+                            (Corner { row, ..corner }, rows.min(area.bottom - row));
+                        let (ends, count) = ([totals.cast_const(), c], cols);
+                        match is_whole {
+                            _ if is_final => {}
+                            true => Self::finish(args, at, corner, ends, rows, WHOLE),
+                            false => {
+                                Self::finish(args, at, corner, ends, rows, Scattered { count })
+                            }
+                        }
+                    }
+                    a = opaque(advance(a, args.row.a, rows));
+                    (c, row) = (opaque(advance(c, args.row.c, rows)), row + rows);
+                }
+                b = opaque(advance(b, args.col.b, DOT_COLS));
+                top_c = advance(top_c, args.col.c, DOT_COLS);
+                corner.col += cols;
+            }
+        }
+    }
+
+    /// Gives `rows` rows of four totals their epilogue, and stores them from `c` on.
+    ///
+    /// # Safety
+    /// As [`epilogue::finish`], for those rows, and the totals must be initialised.
+    #[inline(always)]
+    unsafe fn finish<B>(
+        args: &KernelArgs<S::Lane>,
+        at: &Pointers<S::Lane, B, S::Lane>,
+        mut corner: Corner,
+        [totals, mut c]: [*const S::Lane; 2],
+        rows: usize,
+        span: impl Span<S::Quad>,
+    ) {
+        for row in 0..rows {
+            // SAFETY: the conditions are the same.
+            unsafe {
+                let sums = [[S::Quad::load(totals.add(DOT_COLS * row))]];
+                epilogue::finish(sums, args, at, corner, c, span);
+            }
+            c = opaque(c.wrapping_offset(args.row.c));
+            corner.row += 1;
         }
     }
 }
@@ -110,7 +204,7 @@ struct Tile<'a, S: Simd, B, const QUADS: bool> {
     args: &'a KernelArgs<S::Lane>,
     a: *const S::Lane,
     b: *const B,
-    /// From `b` to each column.
+    /// From `b` to each of the first four columns.
     offsets: [isize; DOT_COLS],
 }
 
@@ -118,80 +212,99 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
     const STEP: usize = Dots::<S, 1, QUADS>::STEP;
     const GROUP: usize = Dots::<S, 1, QUADS>::GROUP;
 
-    /// Sums `VECTORS` vectors of A over the depth, and leaves four results for each row in `totals`.
+    /// Sums `VECTORS` vectors of A by `FOURS` times four columns over the depth. The results go to
+    /// `to`, with the strides between rows and between fours; with `QUADS` the first must be four.
     ///
     /// # Safety
-    /// As [`Body::compute`], for this tile, and `totals` must have room.
+    /// As [`Body::compute`], for this tile, and the results must be writable.
     #[inline(always)]
-    unsafe fn sum<const VECTORS: usize>(mut self, totals: *mut S::Lane) {
+    unsafe fn sum<const VECTORS: usize, const FOURS: usize>(
+        self,
+        (to, [row, four]): (*mut S::Lane, [isize; 2]),
+    ) {
         let args = self.args;
         let line = (CACHE_LINE / size_of::<B>()).min(4 * S::LANES);
         // Columns that follow each other closely are asked for in the order of their addresses.
         let mut wanted = self.b.wrapping_offset(args.prefetch.b);
-        let pace = if args.prefetch.b == 0 { 0 } else { DOT_COLS * line };
+        let (mut a, mut b) = (self.a, [self.b; FOURS]);
+        for index in 1..FOURS {
+            b[index] = opaque(advance(self.b, args.col.b, index * DOT_COLS));
+        }
 
         // SAFETY: each row of A and column of B holds `depth` consecutive elements, and the loads
         // end with them.
         unsafe {
-            let mut sums = [[S::zero(); DOT_COLS]; VECTORS];
+            let mut sums = [[[S::zero(); DOT_COLS]; VECTORS]; FOURS];
             for _ in 0..args.depth / line {
-                for col in 0..DOT_COLS {
-                    prefetch(wanted.wrapping_add(col * line));
+                if args.prefetch.b != 0 {
+                    for col in 0..FOURS * DOT_COLS {
+                        prefetch(wanted.wrapping_add(col * line));
+                    }
+                    wanted = wanted.wrapping_add(FOURS * DOT_COLS * line);
                 }
-                wanted = wanted.wrapping_add(pace);
                 for _ in 0..line / Self::STEP {
-                    self.accumulate::<VECTORS, false>(&mut sums, Self::STEP);
+                    self.accumulate(&mut sums, &mut a, &mut b, None);
                 }
             }
             for _ in 0..args.depth % line / Self::STEP {
-                self.accumulate::<VECTORS, false>(&mut sums, Self::STEP);
+                self.accumulate(&mut sums, &mut a, &mut b, None);
             }
             if !args.depth.is_multiple_of(Self::STEP) {
-                self.accumulate::<VECTORS, true>(&mut sums, args.depth % Self::STEP);
+                self.accumulate(&mut sums, &mut a, &mut b, Some(args.depth % Self::STEP));
             }
             for vector in 0..VECTORS {
-                let to = totals.add(vector * Self::GROUP * DOT_COLS);
-                match QUADS {
-                    true => S::sums_in_quads(sums[vector]).store(to),
-                    false => S::sums(sums[vector]).store(to),
+                for index in 0..FOURS {
+                    let to =
+                        advance(advance(to, row, vector * Self::GROUP), four, index).cast_mut();
+                    match QUADS {
+                        true => S::sums_in_quads(sums[index][vector]).store(to),
+                        false => S::sums(sums[index][vector]).store(to),
+                    }
                 }
             }
         }
     }
 
-    /// Adds the products of the next `count` elements along k: a whole step unless `RAGGED`.
+    /// Adds the products of the next step along k, or of a `ragged` count of elements, and moves on.
     ///
     /// # Safety
     /// The processor must have `S`, and those elements must be readable.
     #[inline(always)]
-    unsafe fn accumulate<const VECTORS: usize, const RAGGED: bool>(
-        &mut self,
-        sums: &mut [[S; DOT_COLS]; VECTORS],
-        count: usize,
+    unsafe fn accumulate<const VECTORS: usize, const FOURS: usize>(
+        &self,
+        sums: &mut [[[S; DOT_COLS]; VECTORS]; FOURS],
+        a: &mut *const S::Lane,
+        b: &mut [*const B; FOURS],
+        ragged: Option<usize>,
     ) {
-        // SAFETY: no load passes `count`, except in a copy of A, which is padded to whole vectors.
+        // SAFETY: no load passes the count, except in a copy of A, which is padded to whole vectors.
         unsafe {
             let mut rows = [S::zero(); VECTORS];
             for vector in 0..VECTORS {
-                let from = advance(self.a, self.args.row.a, vector * Self::GROUP);
-                rows[vector] =
-                    if RAGGED && !QUADS { S::load_first(from, count) } else { S::load(from) };
-            }
-            for col in 0..DOT_COLS {
-                let from = self.b.offset(self.offsets[col]);
-                let column = match (QUADS, RAGGED) {
-                    (false, false) => convert::load(from),
-                    (false, true) => convert::load_first(from, count),
-                    (true, false) => S::splat_quad(convert::load(from)),
-                    (true, true) => S::splat_quad(convert::load_first(from, count)),
+                let from = advance(*a, self.args.row.a, vector * Self::GROUP);
+                rows[vector] = match ragged {
+                    Some(count) if !QUADS => S::load_first(from, count),
+                    _ => S::load(from),
                 };
-                for vector in 0..VECTORS {
-                    sums[vector][col] = rows[vector].mul_add(column, sums[vector][col]);
+            }
+            for index in 0..FOURS {
+                for col in 0..DOT_COLS {
+                    let from = b[index].offset(self.offsets[col]);
+                    let column = match (QUADS, ragged) {
+                        (false, None) => convert::load(from),
+                        (false, Some(count)) => convert::load_first(from, count),
+                        (true, None) => S::splat_quad(convert::load(from)),
+                        (true, Some(count)) => S::splat_quad(convert::load_first(from, count)),
+                    };
+                    for vector in 0..VECTORS {
+                        let sum = &mut sums[index][vector][col];
+                        *sum = rows[vector].mul_add(column, *sum);
+                    }
                 }
+                b[index] = opaque(b[index].wrapping_add(Self::STEP));
             }
         }
-        self.a = opaque(self.a.wrapping_add(S::LANES));
-        self.b = opaque(self.b.wrapping_add(Self::STEP));
+        *a = opaque(a.wrapping_add(S::LANES));
     }
 }
 
@@ -232,9 +345,8 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>> Body<B> for Dot<S> {
                 S::sums(sums).store(totals.as_mut_ptr());
                 let total = totals[0].plus(totals[1]).plus(totals[2].plus(totals[3]));
 
-                let (mut result, span) = ([[S::Quad::splat(total)]], Scattered { count: 1 });
-                epilogue::apply(&mut result, args, at, Corner { item, row: 0, col: 0 }, span);
-                epilogue::store(&result, args, first.c, span);
+                let (result, corner) = ([[S::Quad::splat(total)]], Corner { item, row: 0, col: 0 });
+                epilogue::finish(result, args, at, corner, first.c, Scattered { count: 1 });
             }
         }
     }

@@ -4,7 +4,7 @@ use super::{KernelArgs, span::Span};
 use crate::{
     number::Number,
     problem::{Epilogue, Pointers, advance},
-    simd::Simd,
+    simd::{Simd, opaque},
 };
 
 /// `alpha * sum + beta * input + bias`, in the form that costs a kernel one test when there is
@@ -78,7 +78,7 @@ impl<L: Number> Linear<L> {
     unsafe fn apply<S: Simd<Lane = L>, const ROWS: usize, const VECTORS: usize>(
         &self,
         sums: &mut [[S; VECTORS]; ROWS],
-        span: impl Span,
+        span: impl Span<S>,
         addend: impl Fn(bool) -> (*const L, [isize; 2]),
     ) {
         if self.is_identity() {
@@ -152,6 +152,20 @@ pub(super) struct Corner {
     pub col: usize,
 }
 
+impl Corner {
+    /// Where the operands of the first item, `at`, have this element.
+    #[inline(always)]
+    pub fn of<L: Copy, B: Copy>(
+        self,
+        at: &Pointers<L, B, L>,
+        args: &KernelArgs<L>,
+    ) -> Pointers<L, B, L> {
+        at.advanced(&args.item, self.item)
+            .advanced(&args.row, self.row)
+            .advanced(&args.col, self.col)
+    }
+}
+
 /// Applies the linear terms to the tile of sums at `corner`.
 ///
 /// # Safety
@@ -163,7 +177,7 @@ pub(super) unsafe fn apply<S: Simd, B, const ROWS: usize, const VECTORS: usize>(
     args: &KernelArgs<S::Lane>,
     at: &Pointers<S::Lane, B, S::Lane>,
     corner: Corner,
-    span: impl Span,
+    span: impl Span<S>,
 ) {
     let addend = |is_input| {
         let (origin, [item, row, col]) = match is_input {
@@ -177,6 +191,26 @@ pub(super) unsafe fn apply<S: Simd, B, const ROWS: usize, const VECTORS: usize>(
     unsafe { args.linear.apply(sums, span, addend) }
 }
 
+/// Applies the linear terms to the tile at `corner`, and stores it in the rows that start at `c`.
+///
+/// # Safety
+/// As [`apply`], and the tile must be writable, with strides that `span` takes.
+#[inline(always)]
+pub(super) unsafe fn finish<S: Simd, B, const ROWS: usize, const VECTORS: usize>(
+    mut values: [[S; VECTORS]; ROWS],
+    args: &KernelArgs<S::Lane>,
+    at: &Pointers<S::Lane, B, S::Lane>,
+    corner: Corner,
+    c: *const S::Lane,
+    span: impl Span<S>,
+) {
+    // SAFETY: the conditions are the same.
+    unsafe {
+        apply(&mut values, args, at, corner, span);
+        store(&values, args, c, span);
+    }
+}
+
 /// Stores a tile whose rows start at `c`.
 ///
 /// # Safety
@@ -186,14 +220,14 @@ pub(super) unsafe fn store<S: Simd, const ROWS: usize, const VECTORS: usize>(
     values: &[[S; VECTORS]; ROWS],
     args: &KernelArgs<S::Lane>,
     mut c: *const S::Lane,
-    span: impl Span,
+    span: impl Span<S>,
 ) {
     for row in 0..ROWS {
         for vector in 0..VECTORS {
             // SAFETY: this row of the tile is writable.
             unsafe { span.store(c.cast_mut(), args.col.c, vector, values[row][vector]) };
         }
-        c = c.wrapping_offset(args.row.c);
+        c = opaque(c.wrapping_offset(args.row.c));
     }
 }
 
@@ -225,7 +259,7 @@ impl<L: Number, const IDENTITY: bool> Simple<L, IDENTITY> {
         self,
         sums: [S; VECTORS],
         c: *const L,
-        span: impl Span,
+        span: impl Span<S>,
     ) {
         let mut sums = [sums];
         let input = self.input.with_addr(c.addr().wrapping_add(self.distance));

@@ -63,10 +63,7 @@ impl<S: Simd> Gemv<S> {
         sums: &mut [MaybeUninit<S>],
         last: usize,
     ) {
-        let first = at
-            .advanced(&args.item, corner.item)
-            .advanced(&args.row, corner.row)
-            .advanced(&args.col, corner.col);
+        let first = corner.of(at, args);
         let start = |vector: usize| (vector * S::LANES).min(last);
         // SAFETY: every step is below the depth, and the first writes all the sums.
         unsafe {

@@ -6,12 +6,18 @@
 
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
+// Some kernels are listed only for the vectors of x86.
+#![cfg_attr(not(x86_simd), allow(dead_code, unused_imports))]
 
 mod args;
 mod dot;
 mod epilogue;
 mod gemv;
+mod interleaved;
+mod lane_map;
 mod pack;
+#[cfg(x86_simd)]
+mod permuted;
 mod small_k;
 mod span;
 #[cfg(x86_simd)]
@@ -21,11 +27,15 @@ mod tile;
 pub(super) use args::{Area, KernelArgs, Prefetch};
 pub(super) use dot::{DOT_COLS, Dot, Dots};
 pub(super) use gemv::Gemv;
+pub(super) use interleaved::Interleaved;
+pub(super) use lane_map::{Gather, LaneMap};
 pub(super) use pack::{Pack, PackArgs, PackBody, PackQuads, Packer, Transpose};
+#[cfg(x86_simd)]
+pub(super) use permuted::Permuted;
 pub(super) use small_k::SmallK;
 #[cfg(x86_simd)]
 pub(super) use square::{Square2, Square4};
-pub(super) use tile::Tiles;
+pub(super) use tile::{Tiles, edge};
 
 use crate::{number::Stored, problem::Pointers, simd::Simd};
 

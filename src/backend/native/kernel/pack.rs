@@ -41,6 +41,13 @@ impl PackArgs {
         self
     }
 
+    /// Whether [`Transpose`] takes the source, for a block of this many lanes.
+    #[inline(always)]
+    pub fn transposes(&self, block: usize) -> bool {
+        let is_dense = self.from[1] == self.rows as isize;
+        self.from[0] == 1 && (self.rows >= block || (is_dense && 2 * self.rows >= block))
+    }
+
     /// Where in the source and in a row of the target the vector for column `col` starts.
     #[inline(always)]
     fn place<S: Simd, const PANEL: usize>(&self, col: usize) -> (usize, isize) {
@@ -142,19 +149,22 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Pac
 
 /// What [`Pack`] does, by transposing in registers.
 ///
-/// Conditions: as for `Pack`; the source's columns are contiguous, and at least a
-/// [block](Simd::BLOCK) long.
+/// Conditions: as for `Pack`; the source's columns are contiguous, and either at least a
+/// [block](Simd::BLOCK) long or half of one with no gaps between them.
 pub(crate) struct Transpose<S, const PANEL: usize>(PhantomData<S>);
 
 impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Transpose<S, PANEL> {
     fn accepts(args: &PackArgs) -> bool {
-        args.cols >= S::HALF && args.from[0] == 1 && args.rows >= S::BLOCK
+        args.cols >= S::HALF && args.transposes(S::BLOCK)
     }
 
     #[inline(always)]
     unsafe fn copy(args: &PackArgs, from: *const T, to: *const S::Lane) {
         // SAFETY: each vector lies within the columns, and its place within the target.
         unsafe {
+            if args.rows < S::BLOCK {
+                return transpose_short::<S, T, PANEL>(args, from, to);
+            }
             if args.cols < S::LANES {
                 return transpose::<S, T, true>(args, from, to);
             }
@@ -166,6 +176,66 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Tra
                 col += S::LANES;
             }
         }
+    }
+}
+
+/// For columns shorter than a block. A load then reaches into the next column, so the vector that
+/// has the last one goes element by element.
+///
+/// # Safety
+/// As [`Transpose`], for such columns.
+#[inline(always)]
+unsafe fn transpose_short<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize>(
+    args: &PackArgs,
+    from: *const T,
+    to: *const S::Lane,
+) {
+    let row = |row: usize| advance(to, args.to[0], row).cast_mut();
+    let mut col = 0;
+    // SAFETY: two columns are at least a block, and each vector's place lies within the target.
+    unsafe {
+        while col + S::LANES < args.cols {
+            let (start, place) = args.place::<S, PANEL>(col);
+            let low = opaque(from.add(start * args.rows));
+            let rows = transposed_blocks::<S, T>([low, low.add(S::HALF * args.rows)], args.from[1]);
+            for index in 0..S::BLOCK {
+                if index < args.rows {
+                    rows[index].store(row(index).offset(place));
+                }
+            }
+            col += S::LANES;
+        }
+        let (start, place) = if col == 0 { (0, 0) } else { args.place::<S, PANEL>(col) };
+        for index in 0..args.rows {
+            for col in start..args.cols {
+                let value = (*from.add(col * args.rows + index)).widen();
+                row(index).offset(place).add(col - start).write(value);
+            }
+        }
+    }
+}
+
+/// A block of rows, from half a vector of columns at each of `halves`.
+///
+/// # Safety
+/// The processor must have `S`, and a block of each of those columns must be readable.
+#[inline(always)]
+unsafe fn transposed_blocks<S: Simd, T: Stored<Wide = S::Lane>>(
+    halves: [*const T; 2],
+    stride: isize,
+) -> [S; 4] {
+    // SAFETY: each address is that of one of the columns.
+    unsafe {
+        let mut vectors = [S::zero(); 4];
+        for index in 0..S::BLOCK {
+            let mut blocks = [halves[0]; 4];
+            for block in 0..S::LANES / S::BLOCK {
+                let lane = block * S::BLOCK + index;
+                blocks[block] = advance(halves[lane / S::HALF], stride, lane % S::HALF);
+            }
+            vectors[index] = convert::load_blocks(blocks);
+        }
+        S::transpose_blocks(vectors)
     }
 }
 
@@ -194,17 +264,7 @@ unsafe fn transpose<S: Simd, T: Stored<Wide = S::Lane>, const PARTIAL: bool>(
         }
         // SAFETY: at least a block of each column is left.
         unsafe {
-            let mut vectors = [S::zero(); 4];
-            for index in 0..S::BLOCK {
-                let mut blocks = [low; 4];
-                for block in 0..S::LANES / S::BLOCK {
-                    let lane = block * S::BLOCK + index;
-                    let half = if lane < S::HALF { low } else { high };
-                    blocks[block] = advance(half, stride, lane % S::HALF);
-                }
-                vectors[index] = convert::load_blocks(blocks);
-            }
-            let rows = S::transpose_blocks(vectors);
+            let rows = transposed_blocks::<S, T>([low, high], stride);
             for index in 0..S::BLOCK {
                 let row = advance(to, pitch, index).cast_mut();
                 match PARTIAL {

@@ -9,16 +9,20 @@ use super::{
     term,
 };
 use crate::{
+    number::Number,
     problem::{Pointers, advance},
-    simd::{Simd, opaque},
+    simd::{MOST_LANES, Simd, opaque},
 };
 
 /// Covers an area of any height, for a depth of exactly `DEPTH`, in strips of `VECTORS` vectors.
-/// With no loop over k, a tiny item costs little more than its loads. The bits are those of
-/// [`Tiles`](super::Tiles).
+/// With no loop over k, a tiny item costs little more than its loads, and a transposed B is turned
+/// in registers. The bits are those of [`Tiles`](super::Tiles).
 ///
-/// Conditions: those of `Tiles` on B, C and the width, and a strip divides a panel of `PANEL`
-/// vectors; A is contiguous along k; and the epilogue is [simple](KernelArgs::has_simple_epilogue).
+/// Conditions: A is contiguous along k, C along its rows, and B along either; the epilogue is
+/// [simple](KernelArgs::has_simple_epilogue); and the area starts at the first column. With one
+/// vector it is one strip, which `PARTIAL` lets be as narrow as half of that. With two it has any
+/// width from one vector, unless B is packed in panels of `PANEL` vectors, which whole strips must
+/// then divide.
 pub(crate) struct SmallK<
     S,
     const DEPTH: usize,
@@ -31,9 +35,11 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     Body<S::Lane> for SmallK<S, DEPTH, VECTORS, PARTIAL, PANEL>
 {
     fn accepts(args: &KernelArgs<S::Lane>, area: &Area) -> bool {
-        (args.has_contiguous_rows() && args.has_simple_epilogue())
+        let takes_any_width = VECTORS == 2 && !args.packed && area.cols() >= S::LANES;
+        (args.has_contiguous_output() && args.has_simple_epilogue())
+            && (args.packed || args.col.b == 1 || args.step.b == 1)
             && (args.depth == DEPTH && args.step.a == 1)
-            && Contiguous::<VECTORS, PARTIAL>::tiles::<S>(area.cols())
+            && (takes_any_width || Contiguous::<VECTORS, PARTIAL>::tiles::<S>(area.cols()))
             && (area.left == 0 && PANEL.is_multiple_of(VECTORS))
     }
 
@@ -42,47 +48,36 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
         area: &Area,
-        items: usize,
-    ) {
-        // SAFETY: the conditions are the same, and `IDENTITY` is set only for an identity.
-        unsafe {
-            match args.linear.is_identity() {
-                true => Self::items::<true>(args, at, area, items),
-                false => Self::items::<false>(args, at, area, items),
-            }
-        }
-    }
-}
-
-impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, const PANEL: usize>
-    SmallK<S, DEPTH, VECTORS, PARTIAL, PANEL>
-{
-    /// # Safety
-    /// As [`Body::compute`]. With `IDENTITY` the epilogue must be one.
-    #[inline(always)]
-    unsafe fn items<const IDENTITY: bool>(
-        args: &KernelArgs<S::Lane>,
-        at: &Operands<S::Lane>,
-        area: &Area,
         mut items: usize,
     ) {
         let Pointers { mut a, mut b, mut c, .. } = at.advanced(&args.row, area.top);
-        let epilogue = Simple::<_, IDENTITY>::new(args, at);
         let (rows, cols) = (area.rows(), area.cols());
         loop {
-            if VECTORS == 1 {
-                // SAFETY: the area is this one strip.
-                unsafe { Self::strip(args, [a, b, c], epilogue, rows, cols) };
-            } else {
-                let mut col = 0;
-                while col < cols {
-                    let width = (cols - col).min(VECTORS * S::LANES);
-                    let within = col % (PANEL * S::LANES);
-                    let b = advance(b, args.col.b, col - within).wrapping_add(within);
-                    let strip = [a, b, c.wrapping_add(col)];
-                    // SAFETY: the strip lies in the area, by the condition on its width.
-                    unsafe { Self::strip(args, strip, epilogue, rows, width) };
-                    col += width;
+            let mut col = 0;
+            loop {
+                let width = match cols - col {
+                    left if VECTORS == 1 || left <= 2 * S::LANES => left,
+                    // The last two strips share what would leave less than a vector.
+                    left if left < 3 * S::LANES => left / 2,
+                    _ => 2 * S::LANES,
+                };
+                let within = if args.packed { col % (PANEL * S::LANES) } else { 0 };
+                let b = advance(b, args.col.b, col - within).wrapping_add(within);
+                let (span, strip) = (Contiguous { width }, [a, c.wrapping_add(col)]);
+                // SAFETY: the strip lies in the area, by the condition on its width.
+                unsafe {
+                    let factors = match args.packed || args.col.b == 1 {
+                        true => Self::rows_of_b(args, b, span),
+                        false => Self::columns_of_b(args, b, span),
+                    };
+                    match args.linear.is_identity() {
+                        true => Self::strip::<true>(args, at, &factors, strip, rows, span),
+                        false => Self::strip::<false>(args, at, &factors, strip, rows, span),
+                    }
+                }
+                col += width;
+                if VECTORS == 1 || col == cols {
+                    break;
                 }
             }
             items -= 1;
@@ -94,33 +89,119 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
             c = opaque(c.wrapping_offset(args.item.c));
         }
     }
+}
 
+impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, const PANEL: usize>
+    SmallK<S, DEPTH, VECTORS, PARTIAL, PANEL>
+{
     /// # Safety
-    /// As [`Body::compute`], for `rows` by `width` at `a`, `b` and `c`.
+    /// The processor must have `S`, and the span of B at `b` must be readable.
     #[inline(always)]
-    unsafe fn strip<const IDENTITY: bool>(
+    unsafe fn rows_of_b(
         args: &KernelArgs<S::Lane>,
-        [mut a, b, mut c]: [*const S::Lane; 3],
-        epilogue: Simple<S::Lane, IDENTITY>,
-        mut rows: usize,
-        width: usize,
-    ) {
-        // SAFETY: an area is not empty.
-        unsafe { core::hint::assert_unchecked(rows > 0) };
-        let span = Contiguous::<VECTORS, PARTIAL> { width };
-        let in_b =
-            if args.packed && !PARTIAL { Contiguous { width: VECTORS * S::LANES } } else { span };
-        // SAFETY: `DEPTH` rows of B and `rows` rows of the others are accessed, over the strip.
+        mut b: *const S::Lane,
+        span: Contiguous<VECTORS, PARTIAL>,
+    ) -> [[S; VECTORS]; DEPTH] {
+        let whole = Contiguous { width: VECTORS * S::LANES };
+        let span = if args.packed && !PARTIAL { whole } else { span };
+        // SAFETY: `DEPTH` rows are read. In a panel, a ragged vector is stored whole.
         unsafe {
             let mut factors = [[S::zero(); VECTORS]; DEPTH];
             for step in 0..DEPTH {
                 for vector in 0..VECTORS {
-                    factors[step][vector] = in_b.load(advance(b, args.step.b, step), 1, vector);
+                    factors[step][vector] = span.load(advance(b, args.step.b, step % 3), 1, vector);
+                }
+                if step % 3 == 2 {
+                    b = opaque(advance(b, args.step.b, 3));
                 }
             }
+            factors
+        }
+    }
+
+    /// The same vectors, from a B whose columns are contiguous.
+    ///
+    /// # Safety
+    /// As [`Self::rows_of_b`].
+    #[inline(always)]
+    unsafe fn columns_of_b(
+        args: &KernelArgs<S::Lane>,
+        b: *const S::Lane,
+        span: Contiguous<VECTORS, PARTIAL>,
+    ) -> [[S; VECTORS]; DEPTH] {
+        // SAFETY: each lane reads no more than the `DEPTH` elements of one of the span's columns.
+        unsafe {
+            let mut factors = [[S::zero(); VECTORS]; DEPTH];
+            for vector in 0..VECTORS {
+                let first = opaque(advance(b, args.col.b, span.start::<S>(vector)));
+                // Columns shorter than a block are best loaded all together, and then sorted.
+                if DEPTH < S::BLOCK && !PARTIAL && args.col.b == DEPTH as isize {
+                    let mut elements = [S::Lane::ZERO; 4 * MOST_LANES];
+                    for step in 0..DEPTH {
+                        let start = step * S::LANES;
+                        S::load(first.add(start)).store(elements.as_mut_ptr().add(start));
+                    }
+                    for step in 0..DEPTH {
+                        let mut lanes = [S::Lane::ZERO; MOST_LANES];
+                        for lane in 0..S::LANES {
+                            lanes[lane] = elements[lane * DEPTH + step];
+                        }
+                        factors[step][vector] = S::load(lanes.as_ptr());
+                    }
+                    continue;
+                }
+                let mut columns = [first; MOST_LANES];
+                for lane in 0..S::LANES {
+                    let col = if PARTIAL { S::partial_column(lane, span.width) } else { lane };
+                    columns[lane] = advance(first, args.col.b, col);
+                }
+                for step in 0..if DEPTH < S::BLOCK { DEPTH } else { 0 } {
+                    let mut lanes = [S::Lane::ZERO; MOST_LANES];
+                    for lane in 0..S::LANES {
+                        lanes[lane] = *columns[lane].add(step);
+                    }
+                    factors[step][vector] = S::load(lanes.as_ptr());
+                }
+                for block in 0..if DEPTH < S::BLOCK { 0 } else { DEPTH.div_ceil(S::BLOCK) } {
+                    // The last steps overlap those before them.
+                    let start = (block * S::BLOCK).min(DEPTH.saturating_sub(S::BLOCK));
+                    let mut vectors = [S::zero(); 4];
+                    for index in 0..S::BLOCK {
+                        let mut from = [first; 4];
+                        for part in 0..S::LANES / S::BLOCK {
+                            from[part] = columns[part * S::BLOCK + index].add(start);
+                        }
+                        vectors[index] = S::load_blocks(from);
+                    }
+                    let rows = S::transpose_blocks(vectors);
+                    for index in block * S::BLOCK - start..S::BLOCK {
+                        factors[start + index][vector] = rows[index];
+                    }
+                }
+            }
+            factors
+        }
+    }
+
+    /// # Safety
+    /// As [`Body::compute`], for `rows` by the span at `a` and `c`. With `IDENTITY` the epilogue
+    /// must be one.
+    #[inline(always)]
+    unsafe fn strip<const IDENTITY: bool>(
+        args: &KernelArgs<S::Lane>,
+        at: &Operands<S::Lane>,
+        factors: &[[S; VECTORS]; DEPTH],
+        [mut a, mut c]: [*const S::Lane; 2],
+        mut rows: usize,
+        span: Contiguous<VECTORS, PARTIAL>,
+    ) {
+        let epilogue = Simple::<_, IDENTITY>::new(args, at);
+        // SAFETY: an area is not empty, and `rows` rows are taken.
+        unsafe {
+            core::hint::assert_unchecked(rows > 0);
             // A long chain of sums needs others beside it, where there are registers for them.
             while IDENTITY && !PARTIAL && VECTORS == 1 && DEPTH > 4 && rows >= 4 {
-                Self::rows::<4, IDENTITY>(args, &factors, [&mut a, &mut c], epilogue, span);
+                Self::rows::<4, IDENTITY>(args, factors, [&mut a, &mut c], epilogue, span);
                 rows -= 4;
             }
             loop {
@@ -129,7 +210,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
                     if rows == 0 {
                         return;
                     }
-                    Self::rows::<1, IDENTITY>(args, &factors, [&mut a, &mut c], epilogue, span);
+                    Self::rows::<1, IDENTITY>(args, factors, [&mut a, &mut c], epilogue, span);
                     rows -= 1;
                 }
             }

@@ -1,5 +1,7 @@
 //! How the vectors of a tile lie in a row of memory.
 
+#[cfg(x86_simd)]
+use crate::simd::Permute;
 use crate::{
     number::Number,
     problem::advance,
@@ -9,9 +11,9 @@ use crate::{
 /// # Safety
 /// For both methods: the processor must have `S`, and the span's columns of the row must be valid
 /// to access, `stride` apart.
-pub(super) trait Span: Copy {
-    unsafe fn load<S: Simd>(self, row: *const S::Lane, stride: isize, vector: usize) -> S;
-    unsafe fn store<S: Simd>(self, row: *mut S::Lane, stride: isize, vector: usize, value: S);
+pub(super) trait Span<S: Simd>: Copy {
+    unsafe fn load(self, row: *const S::Lane, stride: isize, vector: usize) -> S;
+    unsafe fn store(self, row: *mut S::Lane, stride: isize, vector: usize, value: S);
 }
 
 /// `width` contiguous columns. The last vector moves back until it ends with them, and computes a
@@ -45,9 +47,9 @@ impl<const VECTORS: usize, const PARTIAL: bool> Contiguous<VECTORS, PARTIAL> {
     }
 }
 
-impl<const VECTORS: usize, const PARTIAL: bool> Span for Contiguous<VECTORS, PARTIAL> {
+impl<S: Simd, const VECTORS: usize, const PARTIAL: bool> Span<S> for Contiguous<VECTORS, PARTIAL> {
     #[inline(always)]
-    unsafe fn load<S: Simd>(self, row: *const S::Lane, _: isize, vector: usize) -> S {
+    unsafe fn load(self, row: *const S::Lane, _: isize, vector: usize) -> S {
         // SAFETY: no vector passes the span's width.
         unsafe {
             match PARTIAL {
@@ -58,7 +60,7 @@ impl<const VECTORS: usize, const PARTIAL: bool> Span for Contiguous<VECTORS, PAR
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd>(self, row: *mut S::Lane, _: isize, vector: usize, value: S) {
+    unsafe fn store(self, row: *mut S::Lane, _: isize, vector: usize, value: S) {
         // SAFETY: no vector passes the span's width.
         unsafe {
             match PARTIAL {
@@ -78,9 +80,9 @@ pub(super) struct Scattered {
     pub count: usize,
 }
 
-impl Span for Scattered {
+impl<S: Simd> Span<S> for Scattered {
     #[inline(always)]
-    unsafe fn load<S: Simd>(self, row: *const S::Lane, stride: isize, _: usize) -> S {
+    unsafe fn load(self, row: *const S::Lane, stride: isize, _: usize) -> S {
         let mut lanes = [S::Lane::ZERO; MOST_LANES];
         // SAFETY: only the span's columns are read; the lanes past them repeat the last.
         unsafe {
@@ -92,7 +94,7 @@ impl Span for Scattered {
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd>(self, row: *mut S::Lane, stride: isize, _: usize, value: S) {
+    unsafe fn store(self, row: *mut S::Lane, stride: isize, _: usize, value: S) {
         let mut lanes = [S::Lane::ZERO; MOST_LANES];
         // SAFETY: only the span's columns are written.
         unsafe {
@@ -114,16 +116,38 @@ pub(super) struct Halves {
 }
 
 #[cfg(x86_simd)]
-impl Span for Halves {
+impl<S: Simd> Span<S> for Halves {
     #[inline(always)]
-    unsafe fn load<S: Simd>(self, row: *const S::Lane, _: isize, _: usize) -> S {
+    unsafe fn load(self, row: *const S::Lane, _: isize, _: usize) -> S {
         // SAFETY: the two halves are the span's columns.
         unsafe { S::load_halves(row, row.offset(self.gap)) }
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd>(self, row: *mut S::Lane, _: isize, _: usize, value: S) {
+    unsafe fn store(self, row: *mut S::Lane, _: isize, _: usize, value: S) {
         // SAFETY: the two halves are the span's columns.
         unsafe { value.store_halves(row, row.offset(self.gap)) }
+    }
+}
+
+/// The lanes of one vector that a mask names.
+#[cfg(x86_simd)]
+#[derive(Clone, Copy)]
+pub(super) struct Masked {
+    pub lanes: u16,
+}
+
+#[cfg(x86_simd)]
+impl<S: Permute> Span<S> for Masked {
+    #[inline(always)]
+    unsafe fn load(self, row: *const S::Lane, _: isize, _: usize) -> S {
+        // SAFETY: those lanes are the span's columns.
+        unsafe { S::load_masked(row, self.lanes) }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, row: *mut S::Lane, _: isize, _: usize, value: S) {
+        // SAFETY: those lanes are the span's columns.
+        unsafe { value.store_masked(row, self.lanes) }
     }
 }

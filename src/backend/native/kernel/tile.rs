@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use super::{
     Area, Body, KernelArgs, Operands,
     epilogue::{self, Corner},
-    span::Contiguous,
+    span::{Contiguous, WHOLE},
     term,
 };
 use crate::{
@@ -14,36 +14,52 @@ use crate::{
     simd::{CACHE_LINE, Simd, convert, opaque, prefetch},
 };
 
+/// How a tile's row ends: the values of its parameter `EDGE`.
+pub(crate) mod edge {
+    /// In a whole vector, which moves back to overlap its neighbour if the row is ragged.
+    pub const OVERLAP: u8 = 0;
+    /// Within its only vector, and past the half of it.
+    pub const PARTIAL: u8 = 1;
+    /// In a `Half` after its whole vectors, which moves back in the same way. Where a wide vector
+    /// takes two passes, that saves one.
+    pub const HALF: u8 = 2;
+}
+
 /// Covers an area with tiles of `ROWS` rows by `VECTORS` vectors, held in registers. A may have
 /// any strides. Each element is summed in the order of k, so its bits do not depend on the tile.
 ///
 /// Conditions: the rows of C are contiguous, and so are those of B unless it is packed in panels
 /// of `PANEL` vectors, at one of which the area starts. The area's height is a multiple of `ROWS`.
-/// Its width is a multiple of the tile's, less a part of one vector if `VECTORS` is above one;
-/// with `PARTIAL` it is from half a vector to a whole one. An area that is wider than one tile
-/// needs `VECTORS` to be a multiple of `PANEL`.
+/// Its width ends as [`edge`] says. An area that is wider than one tile needs whole vectors, and
+/// `VECTORS` to be a multiple of `PANEL`.
 pub(crate) struct Tiles<
     S,
     B,
     const ROWS: usize,
     const VECTORS: usize,
-    const PARTIAL: bool,
+    const EDGE: u8,
     const PANEL: usize,
->(PhantomData<(S, B)>);
+    Half = S,
+>(PhantomData<(S, B, Half)>);
 
 impl<
     S: Simd,
     B: Stored<Wide = S::Lane>,
     const ROWS: usize,
     const VECTORS: usize,
-    const PARTIAL: bool,
+    const EDGE: u8,
     const PANEL: usize,
-> Body<B> for Tiles<S, B, ROWS, VECTORS, PARTIAL, PANEL>
+    Half: Simd<Lane = S::Lane>,
+> Body<B> for Tiles<S, B, ROWS, VECTORS, EDGE, PANEL, Half>
 {
     fn accepts(args: &KernelArgs<S::Lane>, area: &Area) -> bool {
-        (args.has_contiguous_rows() && area.rows().is_multiple_of(ROWS))
-            && Contiguous::<VECTORS, PARTIAL>::tiles::<S>(area.cols())
-            && (Self::REPEATS || area.cols() <= VECTORS * S::LANES)
+        let fits_width = match EDGE {
+            edge::PARTIAL => Contiguous::<VECTORS, true>::tiles::<S>(area.cols()),
+            edge::HALF => area.cols().div_ceil(Half::LANES) == 2 * VECTORS + 1,
+            _ => Contiguous::<VECTORS, false>::tiles::<S>(area.cols()),
+        };
+        (args.has_contiguous_rows() && area.rows().is_multiple_of(ROWS) && fits_width)
+            && (Self::REPEATS || EDGE == edge::HALF || area.cols() <= VECTORS * S::LANES)
             && (!args.packed || area.left.is_multiple_of(PANEL * S::LANES))
     }
 
@@ -53,8 +69,6 @@ impl<
         let Pointers { mut a, b: mut left_b, mut c, .. } =
             at.advanced(&args.row, area.top).advanced(&args.col, area.left);
         let (rows, cols) = (area.rows(), area.cols());
-        // Packed, a ragged last vector keeps its own place, and otherwise it moves back.
-        let slot = if args.packed && !PARTIAL { Self::slot(args, VECTORS - 1) } else { 0 };
         let rewind = |item: isize, row: isize| item.wrapping_sub(row.wrapping_mul(rows as isize));
         let (next_a, next_c) = (rewind(args.item.a, args.row.a), rewind(args.item.c, args.row.c));
 
@@ -62,11 +76,10 @@ impl<
         loop {
             let (mut b, mut col) = (left_b, 0);
             loop {
-                let span = Contiguous { width: (cols - col).min(width) };
-                let last = (span.start::<S>(VECTORS - 1) as isize).max(slot);
+                let cols_here = if Self::REPEATS { (cols - col).min(width) } else { cols };
                 corner.col = area.left + col;
                 // SAFETY: the tile lies in the area, by the conditions on its size.
-                unsafe { Self::tile(args, at, corner, (a, b, c.wrapping_add(col)), span, last) };
+                unsafe { Self::tile(args, at, corner, (a, b, c.wrapping_add(col)), cols_here) };
                 col += width;
                 if !Self::REPEATS || col >= cols {
                     break;
@@ -95,10 +108,19 @@ impl<
     B: Stored<Wide = S::Lane>,
     const ROWS: usize,
     const VECTORS: usize,
-    const PARTIAL: bool,
+    const EDGE: u8,
     const PANEL: usize,
-> Tiles<S, B, ROWS, VECTORS, PARTIAL, PANEL>
+    Half: Simd<Lane = S::Lane>,
+> Tiles<S, B, ROWS, VECTORS, EDGE, PANEL, Half>
 {
+    /// A step of 32-byte vectors is so short that the loop's own instructions count. A small tile
+    /// gains nothing all the same, and one that takes every register would spill.
+    const UNROLLS: bool = size_of::<S>() <= 32
+        && ROWS * VECTORS >= 8
+        && ROWS * VECTORS + (if ROWS < VECTORS { ROWS } else { VECTORS }) + 1 < S::REGISTERS;
+    /// An area may be several tiles wide.
+    const REPEATS: bool = EDGE == edge::OVERLAP && VECTORS > 1 && VECTORS.is_multiple_of(PANEL);
+
     /// Where a vector of the tile lies in a row of B, if the tile is whole or B is packed.
     #[inline(always)]
     fn slot(args: &KernelArgs<S::Lane>, vector: usize) -> isize {
@@ -106,82 +128,120 @@ impl<
         panel_start * args.col.b + (vector % PANEL * S::LANES) as isize
     }
 
-    /// A small tile gains nothing from unrolling, and one that takes every register would spill.
-    const UNROLLS: bool = ROWS * VECTORS >= 8
-        && ROWS * VECTORS + (if ROWS < VECTORS { ROWS } else { VECTORS }) + 1 < S::REGISTERS;
-    /// An area may be several tiles wide.
-    const REPEATS: bool = VECTORS > 1 && VECTORS.is_multiple_of(PANEL);
+    /// Where the last vector, or half of one, lies in a row of B. In a panel a ragged one keeps its
+    /// own place.
+    #[inline(always)]
+    fn last_slot(args: &KernelArgs<S::Lane>, width: usize) -> isize {
+        match (EDGE, args.packed) {
+            (edge::HALF, true) => Self::slot(args, VECTORS) + Half::LANES as isize,
+            (edge::HALF, false) => (width - Half::LANES) as isize,
+            _ if VECTORS == 1 => 0,
+            (_, true) => Self::slot(args, VECTORS - 1),
+            (_, false) => (width - S::LANES) as isize,
+        }
+    }
 
     /// # Safety
-    /// As [`Body::compute`], for the one tile at `corner`, which starts at `a`, `b` and `c`. In a row
-    /// of B its last vector lies at `last`.
+    /// As [`Body::compute`], for the one tile at `corner`, which starts at `a`, `b` and `c` and has
+    /// `width` columns.
     #[inline(always)]
     unsafe fn tile(
         args: &KernelArgs<S::Lane>,
         at: &Operands<B>,
         corner: Corner,
         (mut a, mut b, c): (*const S::Lane, *const B, *const S::Lane),
-        span: Contiguous<VECTORS, PARTIAL>,
-        last: isize,
+        width: usize,
     ) {
         if args.prefetch.rows {
-            // The tiles of a row of C between them reach along the same rows of A and of B.
-            let (lines, line) = (args.prefetch.a_lines, CACHE_LINE / size_of::<S::Lane>());
-            let mut next_a = a
-                .wrapping_offset(args.prefetch.a)
-                .wrapping_add(corner.col / (VECTORS * S::LANES) * lines * line);
-            for _ in 0..lines {
-                for row in 0..ROWS {
-                    prefetch(advance(next_a, args.row.a, row));
-                }
-                next_a = opaque(next_a.wrapping_add(line));
-            }
-            for row in 0..ROWS {
-                Self::prefetch_row(advance(c.wrapping_offset(args.prefetch.c), args.row.c, row));
-            }
-            let share = args.prefetch.b_rows;
-            let mut next_b =
-                advance(b.wrapping_offset(args.prefetch.b), args.step.b, corner.row * share);
-            for _ in 0..ROWS * share {
-                Self::prefetch_row(next_b);
-                next_b = opaque(next_b.wrapping_offset(args.step.b));
-            }
+            Self::prefetch_a_and_c(args, corner, a, c);
         }
+        let (step, last) = (&args.step, Self::last_slot(args, width));
         // SAFETY: `a` and `b` take `depth` steps along the tile's rows of A and columns of B, and
         // no vector passes the tile's width.
         unsafe {
-            let mut sums = [[S::zero(); VECTORS]; ROWS];
-            let (step, mut left) = (&args.step, args.depth - 1);
-            Self::step(true, &mut sums, args, a, [b, b.offset(last)], span.width);
-            (a, b) = (opaque(a.wrapping_offset(step.a)), opaque(b.wrapping_offset(step.b)));
-            // Four steps a round spend little on addresses, and keep the rounds few enough for the
-            // last one to be predicted.
-            if Self::UNROLLS && step.a == 1 && left >= 4 {
-                let mut b_last = b.offset(last);
-                while left >= 4 {
-                    for index in 0..4 {
-                        let row = [advance(b, step.b, index), advance(b_last, step.b, index)];
-                        Self::step(false, &mut sums, args, a.add(index), row, span.width);
+            let mut sums = ([[S::zero(); VECTORS]; ROWS], [[Half::zero(); 1]; ROWS]);
+            Self::step(true, &mut sums, args, a, [b, b.offset(last)], width);
+            let mut left = args.depth - 1;
+            while left > 0 {
+                let mut steps = left;
+                if args.prefetch.period != 0 {
+                    steps = left.min(args.prefetch.period);
+                    let mut next = advance(b.wrapping_offset(args.prefetch.b), step.b, corner.row);
+                    for _ in 0..ROWS {
+                        Self::prefetch_row(next);
+                        next = opaque(next.wrapping_offset(step.b));
                     }
-                    a = opaque(a.wrapping_add(4));
-                    (b, b_last) =
-                        (opaque(advance(b, step.b, 4)), opaque(advance(b_last, step.b, 4)));
-                    left -= 4;
+                }
+                left -= steps;
+                if Self::UNROLLS && step.a == 1 && steps >= 4 {
+                    let mut b_last = b.offset(last);
+                    while steps >= 4 {
+                        for index in 1..=4 {
+                            let row = [advance(b, step.b, index), advance(b_last, step.b, index)];
+                            Self::step(false, &mut sums, args, a.add(index), row, width);
+                        }
+                        (a, b) = (opaque(a.add(4)), opaque(advance(b, step.b, 4)));
+                        b_last = opaque(advance(b_last, step.b, 4));
+                        steps -= 4;
+                    }
+                }
+                while steps > 0 {
+                    (a, b) = (opaque(a.offset(step.a)), opaque(b.offset(step.b)));
+                    Self::step(false, &mut sums, args, a, [b, b.offset(last)], width);
+                    steps -= 1;
                 }
             }
-            while left > 0 {
-                Self::step(false, &mut sums, args, a, [b, b.offset(last)], span.width);
-                (a, b) = (opaque(a.wrapping_offset(step.a)), opaque(b.wrapping_offset(step.b)));
-                left -= 1;
+            let (mut sums, mut halves) = sums;
+            match EDGE {
+                edge::HALF => {
+                    let whole = Contiguous::<VECTORS, false> { width: VECTORS * S::LANES };
+                    let start = width - Half::LANES;
+                    // Both read their input before either is stored, since they may overlap.
+                    epilogue::apply(&mut sums, args, at, corner, whole);
+                    let last = Corner { col: corner.col + start, ..corner };
+                    epilogue::apply(&mut halves, args, at, last, WHOLE);
+                    let mut c = c;
+                    for row in 0..ROWS {
+                        epilogue::store(&[sums[row]], args, c, whole);
+                        epilogue::store(&[halves[row]], args, c.add(start), WHOLE);
+                        c = opaque(c.wrapping_offset(args.row.c));
+                    }
+                }
+                edge::PARTIAL => {
+                    epilogue::finish(sums, args, at, corner, c, Contiguous::<1, true> { width });
+                }
+                _ => {
+                    let span = Contiguous::<VECTORS, false> { width };
+                    epilogue::finish(sums, args, at, corner, c, span);
+                }
             }
-            epilogue::apply(&mut sums, args, at, corner, span);
-            epilogue::store(&sums, args, c, span);
+        }
+    }
+
+    /// The tiles of a row of C between them reach along the same rows of A.
+    #[inline(always)]
+    fn prefetch_a_and_c<L>(args: &KernelArgs<L>, corner: Corner, a: *const L, c: *const L) {
+        let (lines, line) = (args.prefetch.a_lines, CACHE_LINE / size_of::<L>());
+        let mut next_a = a
+            .wrapping_offset(args.prefetch.a)
+            .wrapping_add(corner.col / (VECTORS * S::LANES) * lines * line);
+        for _ in 0..lines {
+            for row in 0..ROWS {
+                prefetch(advance(next_a, args.row.a, row));
+            }
+            next_a = opaque(next_a.wrapping_add(line));
+        }
+        let mut next_c = c.wrapping_offset(args.prefetch.c);
+        for _ in 0..ROWS {
+            Self::prefetch_row(next_c);
+            next_c = opaque(next_c.wrapping_offset(args.row.c));
         }
     }
 
     #[inline(always)]
     fn prefetch_row<T>(start: *const T) {
-        for line in 0..(VECTORS * S::LANES * size_of::<T>()).div_ceil(CACHE_LINE) {
+        let width = VECTORS * S::LANES + if EDGE == edge::HALF { Half::LANES } else { 0 };
+        for line in 0..(width * size_of::<T>()).div_ceil(CACHE_LINE) {
             prefetch(start.wrapping_byte_add(CACHE_LINE * line));
         }
     }
@@ -197,9 +257,9 @@ impl<
     ) -> S {
         // SAFETY: the vector is one of the tile's.
         unsafe {
-            match vector + 1 {
-                _ if PARTIAL => convert::load_partial(b, width),
-                count if count == VECTORS && count > 1 => convert::load(last),
+            match EDGE {
+                edge::PARTIAL => convert::load_partial(b, width),
+                edge::OVERLAP if vector + 1 == VECTORS => convert::load(last),
                 _ => convert::load(b.offset(Self::slot(args, vector))),
             }
         }
@@ -212,7 +272,7 @@ impl<
     #[inline(always)]
     unsafe fn step(
         first: bool,
-        sums: &mut [[S; VECTORS]; ROWS],
+        (sums, halves): &mut ([[S; VECTORS]; ROWS], [[Half; 1]; ROWS]),
         args: &KernelArgs<S::Lane>,
         a: *const S::Lane,
         b: [*const B; 2],
@@ -221,7 +281,7 @@ impl<
         // SAFETY: only the tile's rows of A and vectors of B are read.
         unsafe {
             // Whichever of the two is smaller stays in registers.
-            if ROWS < VECTORS {
+            if ROWS < VECTORS && EDGE != edge::HALF {
                 let mut elements = [S::zero(); ROWS];
                 for row in 0..ROWS {
                     elements[row] = S::splat(*advance(a, args.row.a, row));
@@ -232,17 +292,24 @@ impl<
                         sums[row][vector] = term(first, elements[row], factor, sums[row][vector]);
                     }
                 }
-            } else {
-                let mut factors = [S::zero(); VECTORS];
+                return;
+            }
+            let mut factors = [S::zero(); VECTORS];
+            for vector in 0..VECTORS {
+                factors[vector] = Self::factor(args, b, width, vector);
+            }
+            // A tall tile has too few registers for the offset of each row from one pointer.
+            let upper = if ROWS > 8 { ROWS.div_ceil(2) } else { ROWS };
+            let starts = [a, if upper < ROWS { opaque(advance(a, args.row.a, upper)) } else { a }];
+            let half = if EDGE == edge::HALF { convert::load(b[1]) } else { Half::zero() };
+            for row in 0..ROWS {
+                let element = *advance(starts[row / upper], args.row.a, row % upper);
                 for vector in 0..VECTORS {
-                    factors[vector] = Self::factor(args, b, width, vector);
+                    let sum = &mut sums[row][vector];
+                    *sum = term(first, S::splat(element), factors[vector], *sum);
                 }
-                for row in 0..ROWS {
-                    let element = S::splat(*advance(a, args.row.a, row));
-                    for vector in 0..VECTORS {
-                        sums[row][vector] =
-                            term(first, element, factors[vector], sums[row][vector]);
-                    }
+                if EDGE == edge::HALF {
+                    halves[row][0] = term(first, Half::splat(element), half, halves[row][0]);
                 }
             }
         }

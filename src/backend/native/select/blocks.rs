@@ -4,29 +4,31 @@ use super::Facts;
 use crate::{
     backend::native::{
         family::Family,
-        strategy::{AccessToB, MicroKernel, Staging, Strategy},
+        strategy::{AccessToB, MicroKernel, Staging, Strategy, Summation},
     },
     simd::CACHE_LINE,
 };
 
 /// Where no cache asks for blocks along k, accuracy does: one running `f32` sum stalls at 2^24.
-const LONGEST_BLOCK: usize = 4096;
-/// For the same reason, more blocks than this are added in pieces.
+pub(super) const LONGEST_BLOCK: usize = 4096;
+/// For the same reason, this many blocks or more are added in pieces.
 const MOST_BLOCKS: usize = 256;
 const MOST_PIECES: usize = 64;
 /// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
 const SPAN: usize = 4096;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
 const ROW_BLOCK: usize = 96;
-/// Up to this many rows, a large B is read once, where it lies.
-const FEW_ROWS: usize = 24;
-/// The rows of such a B that are read side by side, each a stream for the hardware prefetcher.
-const STREAMS: usize = 16;
-/// Hardware prefetchers stop at the end of one, in bytes.
-const PAGE: usize = 4 << 10;
+/// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
+const FEW_ROWS: usize = 128;
+/// An output with no longer side is too small for many threads to share.
+const SMALL_OUTPUT: usize = 128;
+/// The least that a piece of such an output's sums reads, in bytes, and the most that all write.
+const PIECE_BYTES: usize = 128 << 10;
+const ALL_PIECES_BYTES: usize = 1 << 20;
 
 impl<F: Family> Facts<'_, F> {
     /// Sets the order of summation and then the blocks, and packs what they show to be worth it.
+    #[inline(always)]
     pub(super) fn cut_into_blocks(&self, strategy: &mut Strategy) {
         match strategy.kernel {
             MicroKernel::Gemv => strategy.summation.kc = LONGEST_BLOCK,
@@ -39,29 +41,57 @@ impl<F: Family> Facts<'_, F> {
             let most = self.tuning.l2 / 2 / Self::SIZE / summation.kc;
             blocks.mc = blocks.mc.min(most.max(1));
         }
-        blocks.nc = blocks.nc.next_multiple_of(strategy.col_grain);
-        blocks.span = blocks.nc.max(SPAN / blocks.nc * blocks.nc);
+        if blocks.nc < self.n {
+            blocks.nc = blocks.nc.next_multiple_of(strategy.col_grain);
+            blocks.span = blocks.nc.max(SPAN / blocks.nc * blocks.nc);
+        } else if self.n > SPAN && summation.kc < self.k {
+            blocks.span = SPAN;
+        }
 
-        let count = self.k.div_ceil(summation.kc).saturating_mul(self.problem.summed.len);
-        if count > MOST_BLOCKS {
-            summation.blocks_per_piece = count.div_ceil(MOST_PIECES).max(MOST_BLOCKS / 4);
+        if self.k > 512 || self.problem.summed.len > 1 {
+            self.cut_into_pieces(summation);
         }
     }
 
-    /// A block of A stays in L1 while columns of B pass by.
+    /// Pieces let threads share a small output, and keep a very long sum accurate. Their number
+    /// depends on the item's shape alone.
+    #[inline(always)]
+    fn cut_into_pieces(&self, summation: &mut Summation) {
+        let (&Self { m, n, k, .. }, side) = (self, self.m.max(self.n));
+        let room = if side <= SMALL_OUTPUT { ALL_PIECES_BYTES / (m * n * Self::SIZE) } else { 0 };
+        let pieces = (k.saturating_mul(m + n).saturating_mul(Self::SIZE) / PIECE_BYTES)
+            .min(k / side.saturating_mul(8).max(512))
+            .min(room.min(MOST_PIECES));
+        if pieces >= 2 && self.problem.summed.len == 1 {
+            // A power of two shares out evenly.
+            let pieces = 1 << pieces.ilog2();
+            let per_piece = k.div_ceil(pieces).div_ceil(summation.kc);
+            summation.kc = k.div_ceil(pieces * per_piece).next_multiple_of(16);
+            (summation.blocks_per_piece, summation.is_shared_out) = (per_piece, true);
+        } else if let blocks @ MOST_BLOCKS.. = summation.blocks(self.problem) {
+            summation.blocks_per_piece = blocks.div_ceil(MOST_PIECES).max(MOST_BLOCKS / 4);
+            summation.is_shared_out = blocks.div_ceil(summation.blocks_per_piece) <= room;
+        }
+    }
+
+    /// A few columns of B stay in L1 while A passes by from L2.
+    #[inline(always)]
     fn blocks_for_dots(&self, strategy: &mut Strategy) {
-        let a_block = self.tuning.l1 * 3 / 4 / Self::SIZE;
-        // Few rows use each column so briefly that only the length of the sums sets a limit.
-        let most = if self.m <= 3 { a_block / 2 } else { a_block / 16 };
-        let kc = even_block(self.k, most, self.widest.lanes);
+        let &Self { m, n, k, tuning, .. } = self;
+        // One tile of rows reads B only once, so that only A has to stay.
+        let bytes = if m <= 3 { tuning.l1 / 2 / m } else { tuning.l1 / 8 };
+        let kc = even_block(k, (bytes / Self::SIZE).min(LONGEST_BLOCK), self.widest.lanes);
         strategy.summation.kc = kc;
-        if strategy.kernel != MicroKernel::QuadDots {
-            strategy.blocks.mc = even_block(self.m, (a_block / kc).max(3), 1);
-            strategy.blocks.nc = (self.tuning.l2 / 4 / Self::SIZE / kc).max(1);
+        if strategy.kernel == MicroKernel::Dots {
+            strategy.blocks.mc =
+                m.min((tuning.l2 / 4 / Self::SIZE / kc).max(1).next_multiple_of(6));
+            // No vector of a copy straddles two cache lines.
+            strategy.pack_a |= m > 1 && n >= 256 && k >= 256;
         }
     }
 
     /// A block of B stays in L2 while strips of A, each in L1, cross it.
+    #[inline(always)]
     fn blocks_for_tiles(&self, strategy: &mut Strategy) {
         let (&Self { m, n, k, fitting, tuning, .. }, step) = (self, self.problem.depth.strides);
         let Strategy { blocks, summation, b, pack_a, .. } = strategy;
@@ -71,16 +101,23 @@ impl<F: Family> Facts<'_, F> {
         // Rows that straddle cache lines cost more to fetch, for each strip of A anew.
         let straddles =
             m > ROW_BLOCK / 2 && !step.b.unsigned_abs().is_multiple_of(CACHE_LINE / Self::SIZE);
-        let most = tuning.l2 * 7 / 32 / size_of::<F::B>() / (1 + usize::from(straddles));
+        let most = (tuning.l2 * 7 / 32 / size_of::<F::B>()) >> usize::from(straddles);
         let b_is_small = k.saturating_mul(n) <= most;
         // Read down its columns, A would use a sliver of each cache line, many times over.
         let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE && n >= 6 * fitting.width();
 
         if has_rows && b_is_small && m <= 2 * ROW_BLOCK && !a_is_scattered {
             summation.kc = even_block(k, LONGEST_BLOCK, 16);
-        } else if in_place && n > 8 * fitting.lanes && m <= FEW_ROWS {
-            (*b, blocks.nc, summation.kc) =
-                (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
+        } else if has_rows && n > 2 * fitting.width() && m <= FEW_ROWS && !a_is_scattered {
+            // Each step along k may be on a page of its own, and from far away they take long.
+            let most = if in_place && self.b_is_far() { 128 } else { tuning.l2 / 2048 };
+            summation.kc = even_block(k, most, 16);
+            // One strip of rows crosses a block while it is in L1 or, with a short k, in L2.
+            let bytes = if k < 128 { tuning.l2 / 8 } else { tuning.l1 / 2 };
+            blocks.nc = (bytes / size_of::<F::B>() / summation.kc).max(1);
+            if in_place {
+                *b = AccessToB::Streamed;
+            }
         } else if has_rows && m <= 6 {
             // One strip of A reads B once: there is nothing to keep in a cache.
             summation.kc = LONGEST_BLOCK;
@@ -93,25 +130,35 @@ impl<F: Family> Facts<'_, F> {
             blocks.nc = even_block(n, cols.max(1), strategy.col_grain);
             blocks.mc = ROW_BLOCK;
             *pack_a |= a_is_scattered;
-            if in_place && !b_is_small && n > fitting.lanes {
+            if in_place && !b_is_small && n > fitting.lanes && (m > FEW_ROWS || a_is_scattered) {
                 *b = AccessToB::Packed;
             }
         }
     }
 
+    /// B is too large for this core's share of L3.
+    pub(super) fn b_is_far(&self) -> bool {
+        self.k.saturating_mul(self.n) > self.tuning.l3 / 6 / size_of::<F::B>()
+    }
+
     /// How many items to take at a time, so that a second kernel finds them in L1.
     #[inline]
     pub(super) fn items_in_l1(&self, strategy: &Strategy) -> usize {
+        if strategy.kernel == MicroKernel::Interleaved {
+            // Only an activation comes second, and it needs long runs.
+            return 256;
+        }
         let (m, n) = (self.m.min(strategy.blocks.mc), self.n.min(strategy.blocks.nc));
         let elements = (m + n).saturating_mul(strategy.summation.kc).saturating_add(m * n);
-        (self.tuning.l1 / 4 / Self::SIZE / elements).max(1)
+        let room = self.tuning.l1 / 4 / Self::SIZE;
+        if elements > room / 2 { 1 } else { room / elements }
     }
 
     /// The sums stay in L2. Each block of rows packs B again, and each block of columns A.
     #[inline]
     pub(super) fn staging(&self, strategy: &Strategy) -> Staging {
         let room = self.tuning.l2 / 2 / Self::SIZE;
-        let rows = even_block(self.m, 4 * ROW_BLOCK, 12);
+        let rows = self.m.min(4 * ROW_BLOCK);
         let widest = (room / rows).min(SPAN);
         // Whole blocks of B, where those are narrower.
         let grain = if strategy.blocks.nc <= widest { strategy.blocks.nc } else { 1 };

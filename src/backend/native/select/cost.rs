@@ -1,29 +1,100 @@
-//! Estimated cycles, for the choice between kernels that run along k and tiles on a copy of B.
+//! Estimated cycles, for the choices that no single threshold makes. The weights count each kernel's
+//! loads, shuffles and FMAs, rounded to what the kernels measure.
 
 use super::Facts;
-use crate::backend::native::{family::Family, strategy::MicroKernel};
+use crate::backend::native::{
+    family::{Family, Kernels},
+    kernel::{DOT_COLS, Gather, LaneMap},
+    strategy::MicroKernel,
+};
+use crate::number::Number;
+
+/// Above this many rows, a copy of A in quads would not stay in L2.
+const MOST_QUAD_ROWS: usize = 128;
 
 impl<F: Family> Facts<'_, F> {
+    /// The cycles that a core takes for each FMA, load or shuffle of these kernels' vector.
+    #[inline(always)]
+    fn slot(&self, kernels: &Kernels<F::B>) -> f32 {
+        if kernels.lanes * Self::SIZE > self.tuning.datapath { 1.0 } else { 0.5 }
+    }
+
     /// For a B whose columns are contiguous: the dot-product kernel that beats packing it, if any.
     #[inline(always)]
     pub(super) fn cheaper_along_k(&self) -> Option<MicroKernel> {
         let (&Self { m, n, k, .. }, lanes) = (self, self.widest.lanes);
-        let has_quads = self.widest.few_rows.as_ref().is_some_and(|few| few.quad_dots.is_some());
-        if m == 1 {
-            return (k >= lanes).then_some(if n == 1 {
-                MicroKernel::Dot
-            } else {
-                MicroKernel::Dots
-            });
+        match (m, n) {
+            (1, 1) => (k >= lanes).then_some(MicroKernel::Dot),
+            (1, _) => (k >= lanes).then_some(MicroKernel::Dots),
+            // The sums across lanes would cost more than the products.
+            _ if k < (2 * lanes).max(16) => None,
+            _ => self.cheapest_for_columns(),
         }
-        if has_quads
-            && core::mem::size_of::<F::A>() == Self::SIZE
-            && k >= 4 * m
-            && n >= 4 * m
-            && (8..=96).contains(&m)
-        {
-            return Some(MicroKernel::QuadDots);
-        }
-        (k >= 4 * lanes && (n <= 4 || (m <= 48 && m * lanes <= k))).then_some(MicroKernel::Dots)
+    }
+
+    fn cheapest_for_columns(&self) -> Option<MicroKernel> {
+        let (&Self { m, n, k, widest, fitting, tuning, .. }, slot) = (self, self.slot(self.widest));
+        let [rows, cols, depth] = [m, n.next_multiple_of(DOT_COLS), k].map(|len| len as f32);
+        let (steps, group) = (widest.vectors(k) as f32, widest.lanes.div_ceil(4));
+        // A complex product is two FMAs, beside which all else counts for less.
+        let product = if F::Sum::IS_COMPLEX { 2.0 } else { 1.0 };
+
+        // Packing is the one phase in which nothing hides the wait for B.
+        let transposition = match k.saturating_mul(n).saturating_mul(size_of::<F::B>()) {
+            bytes if bytes <= tuning.l2 / 2 => 5.0,
+            _ => 10.0,
+        };
+        // A tile of one vector has a load for each FMA.
+        let vectors = (fitting.vectors(n) as f32).max(1.3);
+        let tiles = depth * vectors * self.slot(fitting) * (rows * product + transposition) + 40.0;
+
+        let copy_of_a =
+            if self.problem.depth.strides.a == 1 { 0.0 } else { rows * steps * 5.0 * slot };
+        // With more rows than one tile has, A's vectors come from L2.
+        let step = product + if m <= 6 { 0.1 } else { 0.25 };
+        let dots = rows * cols * slot * (steps * step + 3.0 * product) + copy_of_a;
+
+        let has_quads = widest.few_rows().quad_dots.is_some() && size_of::<F::A>() == Self::SIZE;
+        let quads = if has_quads && m <= MOST_QUAD_ROWS && m >= 4 {
+            let copy_of_a =
+                rows * depth * if self.problem.depth.strides.a == 1 { 0.35 } else { 1.5 };
+            let step = if widest.lanes * Self::SIZE == 64 { 1.03 } else { 1.1 };
+            m.next_multiple_of(group) as f32 * cols * slot * (steps * step + 1.0)
+                + copy_of_a
+                + 150.0
+        } else {
+            f32::INFINITY
+        };
+        (dots.min(quads) < tiles).then_some(if dots <= quads {
+            MicroKernel::Dots
+        } else {
+            MicroKernel::QuadDots
+        })
+    }
+
+    /// Whether permutes beat the small-k kernel of `kernels`, which must both take the problem.
+    pub(super) fn permutes_pay(&self, kernels: &Kernels<F::B>) -> bool {
+        let (&Self { m, n, k, widest, .. }, args) = (self, self.args());
+        let items = self.problem.batch.inner.len;
+        let map = LaneMap::new(&args, [items, m, n], widest.lanes);
+        let (depth, [wide, narrow]) = (k as f32, [self.slot(widest), self.slot(kernels)]);
+
+        let vectors_of_c = (map.groups + usize::from(map.last_rows > 0)) as f32;
+        let picking_b = match map.gather {
+            Gather::Rows => 2.6 * depth,
+            Gather::Windows => map.windows as f32 * (1.4 * depth + 2.5),
+        };
+        let round = wide * (vectors_of_c * (1.7 * depth + 3.0) + picking_b) + 4.0;
+
+        let (block, lanes) = (16 / Self::SIZE, kernels.lanes as f32);
+        let loading_b = match args.col.b {
+            1 => 1.4 * depth * narrow,
+            _ if k < block => 0.75 * depth * lanes,
+            _ => k.div_ceil(block) as f32 * (0.75 * lanes + 2.0 * block as f32 * narrow),
+        };
+        let small_k = m as f32 * narrow * (depth + 2.6) + loading_b + 2.0;
+
+        // The indices and masks are made anew for each run of items.
+        items as f32 * (small_k - round / map.items as f32) > 400.0
     }
 }

@@ -4,6 +4,7 @@
 mod blocks;
 mod cost;
 mod prefetch;
+mod small_k;
 #[cfg(test)]
 mod tests;
 
@@ -45,11 +46,37 @@ struct Facts<'a, F: Family> {
 /// `isa` is the one that B is packed for, if it is.
 #[inline(always)]
 pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
+    #[inline(never)]
+    fn swapped<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
+        let strategy = select_as_it_lies::<(F::B, F::A, F::Out)>(&problem.swapped(), isa, tuning);
+        Strategy { swaps_operands: true, ..strategy }
+    }
+
+    match is_better_swapped(problem, F::A::kernels(isa).lanes) {
+        true => swapped::<F>(problem, isa, tuning),
+        false => select_as_it_lies::<F>(problem, isa, tuning),
+    }
+}
+
+/// Long rows of A against a few columns, too few to fill a vector. As columns of the right factor,
+/// those rows are read once by the dot-product kernels, which fill every lane.
+#[inline(always)]
+fn is_better_swapped<W>(problem: &Problem<W>, lanes: usize) -> bool {
+    let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
+    (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && m >= 2 * n)
+        && (problem.depth.strides.a == 1 && problem.packed_for.is_none())
+        // A copy of the problem then allocates nothing.
+        && problem.batch.outer.is_empty()
+}
+
+#[inline(always)]
+fn select_as_it_lies<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
     let widest = F::B::kernels(isa);
     let facts = Facts::<F> { problem, tuning, m, n, k, widest, fitting: widest.fitting(n) };
     let mut strategy = Strategy {
         isa,
+        swaps_operands: false,
         driver: Driver::EpilogueOnly,
         kernel: MicroKernel::Tile,
         lanes: facts.fitting.lanes,
@@ -57,17 +84,21 @@ pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tu
         b: AccessToB::InPlace,
         pack_a: false,
         blocks: Blocks { items: 1, mc: m, nc: n, span: n },
-        summation: Summation { kc: k, blocks_per_piece: usize::MAX },
+        summation: Summation { kc: k, blocks_per_piece: usize::MAX, is_shared_out: false },
         prefetch: Prefetch::default(),
     };
     if problem.is_empty() || problem.lacks_product() {
         return strategy;
     }
 
-    (strategy.kernel, strategy.b) = facts.kernel();
-    strategy.pack_a = facts.must_pack_a(strategy.kernel);
-    if !is_small(problem) {
-        facts.cut_into_blocks(&mut strategy);
+    if facts.suits_interleaving() {
+        strategy.kernel = MicroKernel::Interleaved;
+    } else if !facts.take_small_k_in_place(&mut strategy) {
+        (strategy.kernel, strategy.b) = facts.kernel();
+        strategy.pack_a = facts.must_pack_a(strategy.kernel);
+        if !is_small(problem) {
+            facts.cut_into_blocks(&mut strategy);
+        }
     }
     if problem.batch.items > 1 {
         strategy.blocks.items = facts.items_in_l1(&strategy);
@@ -84,6 +115,17 @@ pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tu
 
 impl<F: Family> Facts<'_, F> {
     const SIZE: usize = size_of::<F::Sum>();
+
+    /// The items lie side by side in every operand, and are enough for half a vector.
+    #[inline(always)]
+    fn suits_interleaving(&self) -> bool {
+        let problem = self.problem;
+        (problem.batch.inner.len > 1 && problem.batch.inner.len >= self.widest.lanes / 2)
+            && self.args().has_interleaved_items()
+            && (self.widest.interleaved.is_some() && F::Out::IS_LANE)
+            && !self.must_pack_a(MicroKernel::Interleaved)
+            && (self.k <= blocks::LONGEST_BLOCK && problem.summed.len == 1)
+    }
 
     /// The kind of kernel, and how it gets at a B that fits the caches.
     #[inline(always)]
@@ -133,7 +175,7 @@ impl<F: Family> Facts<'_, F> {
         let (problem, Strategy { blocks, summation, .. }) = (self.problem, *strategy);
         let stores_directly = F::Out::IS_LANE
             && summation.blocks_per_piece == usize::MAX
-            && (strategy.kernel.runs_along_k() || self.args().has_contiguous_output());
+            && (!strategy.kernel.stores_rows() || self.args().has_contiguous_output());
         if !stores_directly {
             return Driver::Staged(self.staging(strategy));
         }
@@ -150,43 +192,7 @@ impl<F: Family> Facts<'_, F> {
                 strategy.blocks.items = blocks.items.min(STACK_PANEL_BYTES / bytes);
             }
         }
-        Driver::Direct { spills: false }
-    }
-
-    /// Replaces tiles with a kernel that keeps B in registers, where there is one.
-    #[inline(always)]
-    fn drop_loop_over_k(&self, strategy: &mut Strategy) {
-        let (&Self { m, n, k, .. }, args) = (self, self.args());
-        let kernels = F::Sum::kernels(strategy.isa).fitting(n);
-        let has_simple_epilogue = match strategy.driver {
-            Driver::Staged(_) => !(F::Sum::IS_COMPLEX && self.problem.conjugate_b),
-            _ => args.has_simple_epilogue(),
-        };
-        // It goes down each strip in turn, which suits only short rows or few of them.
-        let is_short = kernels.vectors(n) <= (if kernels.panel == 2 { 8 } else { 2 }) || m <= 4;
-        if kernels.small_k(n, k).is_none()
-            || !(is_short && has_simple_epilogue)
-            || !(F::B::IS_LANE || strategy.b == AccessToB::Packed)
-            || !(args.step.a == 1 || strategy.pack_a)
-        {
-            return;
-        }
-        strategy.kernel = MicroKernel::SmallK;
-        let Driver::Direct { spills } = &mut strategy.driver else { return };
-
-        let (in_place, side) = (strategy.b == AccessToB::InPlace, k as isize);
-        if kernels.squares.is_some() && n == k && args.row.a == side && args.row.c == side {
-            if (m, k, args.step.b) == (2, 2, 2) && in_place {
-                strategy.kernel = MicroKernel::Square2;
-            } else if m >= 4 && k == 4 {
-                strategy.kernel = MicroKernel::Square4;
-            }
-        }
-        *spills = self.problem.batch.items > 1
-            && (strategy.kernel == MicroKernel::SmallK && in_place && !args.linear.reads_input())
-            && (n < kernels.lanes && kernels.lanes * Self::SIZE <= 32)
-            && [args.step.b, args.item.b, args.row.c, args.item.c]
-                == [n, k * n, n, m * n].map(|len| len as isize);
+        Driver::Direct { spills: self.may_spill(strategy) }
     }
 
     #[inline(always)]

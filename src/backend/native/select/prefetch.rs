@@ -5,7 +5,7 @@ use crate::{
     backend::native::{
         family::Family,
         kernel::{DOT_COLS, Prefetch},
-        strategy::{AccessToB, MicroKernel, Strategy},
+        strategy::{AccessToB, Blocks, MicroKernel, Strategy},
     },
     problem::Strides,
     simd::CACHE_LINE,
@@ -15,18 +15,27 @@ use crate::{
 const DISTANCE: usize = 2 << 10;
 
 impl<F: Family> Facts<'_, F> {
+    #[inline(always)]
     pub(super) fn prefetch(&self, strategy: &Strategy) -> Prefetch {
         let &Self { m, n, k, problem, tuning, .. } = self;
         if matches!(strategy.kernel, MicroKernel::Dots | MicroKernel::QuadDots) {
-            // The hardware follows four long columns by itself, unless many rows slow the loop.
+            // The hardware follows long columns by itself, and loses its way among short ones.
             let size = size_of::<F::B>();
-            let helps = problem.cols.strides.b == k as isize && (k <= 1024 / size || m > 2);
-            let b = if helps { (DISTANCE / size).max(k.saturating_mul(DOT_COLS)) } else { 0 };
+            let helps = problem.cols.strides.b == k as isize && k <= 1024 / size;
+            let b = if helps { (DISTANCE / size).max(2 * DOT_COLS * k) } else { 0 };
             return Prefetch { b: b as isize, ..Prefetch::default() };
+        }
+        let Blocks { mc, nc, .. } = strategy.blocks;
+        if matches!(strategy.b, AccessToB::Streamed | AccessToB::Prepacked) && mc >= m && nc < n {
+            // The next block of B. From a near cache, one strip of rows is better off without.
+            let helps = (m > 8 && k >= 128)
+                || (self.b_is_far() && (m > 6 || strategy.b == AccessToB::Streamed));
+            let b = problem.cols.strides.b.wrapping_mul(nc as isize);
+            return Prefetch { b, period: if helps { m } else { 0 }, ..Prefetch::default() };
         }
         let item_bytes = (m + n).saturating_mul(k).saturating_add(m * n).saturating_mul(Self::SIZE);
         let a_lines = || {
-            let tiles = n.min(strategy.blocks.nc).div_ceil(self.fitting.width());
+            let tiles = n.min(nc).div_ceil(self.fitting.width());
             strategy.summation.kc.div_ceil(CACHE_LINE / Self::SIZE * tiles).min(8)
         };
         if item_bytes > tuning.l2 / 4 {
@@ -39,7 +48,7 @@ impl<F: Family> Facts<'_, F> {
         if comes_from_memory && item_bytes <= tuning.l1 / 2 && strategy.b != AccessToB::Packed {
             let items = (3 * DISTANCE).div_ceil(item_bytes);
             let Strides { a, b, c, .. } = problem.batch.inner.strides.wrapping_mul(items);
-            return Prefetch { a, b, c, rows: true, a_lines: a_lines(), b_rows: k.div_ceil(m) };
+            return Prefetch { a, b, c, rows: true, a_lines: a_lines(), period: m };
         }
         Prefetch::default()
     }

@@ -1,0 +1,62 @@
+//! The driver for a small output and a long k on several threads. Each piece of the sums is a task
+//! with a buffer of its own. They are then added in turn, as the staged driver adds them on one
+//! thread, so the bits are the same.
+
+use super::{Spread, blocked::Blocked, staged::add_rows};
+use crate::{
+    backend::{
+        epilogue::{Pass, Sums},
+        native::{
+            family::{Factor, Family},
+            kernel::KernelArgs,
+            scratch::{Purpose, Scratch, pitch},
+            strategy::Strategy,
+        },
+    },
+    problem::{Pointers, Problem},
+    simd::CACHE_LINE,
+};
+
+/// The factors, and the buffer of the first piece.
+struct Shared<F: Family>(Pointers<F::A, F::B, F::Sum>);
+
+// SAFETY: the factors are only read, and each task writes a buffer of its own.
+unsafe impl<F: Family> Sync for Shared<F> {}
+
+/// # Safety
+/// As [`super::run_in_pieces`], for the one item `at`. The kernels read B as `Read`.
+pub(super) unsafe fn run<F: Family, Read: Factor<Wide = F::Sum>>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    at: Pointers<F::A, F::B, F::Out>,
+    spread: Spread<'_>,
+) {
+    let (shape @ [rows, cols], summation) = (problem.shape(), strategy.summation);
+    let row = pitch::<F::Sum>(cols);
+    // No two threads write one cache line.
+    let len = (rows * row).next_multiple_of(CACHE_LINE / size_of::<F::Sum>());
+    let pieces = summation.blocks(problem).div_ceil(summation.blocks_per_piece);
+    let (_scratch, [sums]) = Scratch::take::<F::Sum, 1>(Purpose::Staging, [pieces * len]);
+
+    let args = KernelArgs::new(problem, strategy.prefetch).into_scratch([len, row]);
+    let shared = &Shared::<F>(Pointers::in_place(at.a, at.b, sums));
+    spread(pieces, &|piece| {
+        let start = piece * summation.blocks_per_piece;
+        let terms = start..start + summation.blocks_per_piece;
+        let at = Pointers::in_place(
+            shared.0.a,
+            shared.0.b,
+            shared.0.c.wrapping_add(piece * len).cast_mut(),
+        );
+        // SAFETY: the piece has terms, and its buffer holds the item and is no other task's.
+        unsafe { Blocked::<F, Read>::new(strategy, problem, args, shape).run(at, 1, shape, terms) };
+    });
+    // SAFETY: the tasks have ended, and each wrote all rows of its buffer.
+    unsafe {
+        for piece in 1..pieces {
+            add_rows(sums, sums.add(piece * len), shape, row);
+        }
+        let pass = Pass::new(problem, problem.epilogue, 1, shape);
+        pass.run(strategy.isa, Sums::Apart(sums, [len, row]), at);
+    }
+}

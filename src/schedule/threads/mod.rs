@@ -1,0 +1,44 @@
+//! Runs numbered tasks on the calling thread and on helpers from the current rayon pool.
+
+#[cfg(feature = "rayon")]
+mod crew;
+#[cfg(feature = "rayon")]
+mod job;
+
+/// The least work that is worth a thread of its own, in cycles: a few times what waking one costs.
+pub(super) const CYCLES_PER_THREAD: usize = 30_000;
+/// The same where calls follow each other, and the helpers are still awake.
+const CYCLES_PER_WARM_THREAD: usize = 5_000;
+
+/// Work of about this many cycles might be split, in a pool with threads to spare.
+#[inline]
+pub(crate) fn may_pay(cycles: usize, cap: usize) -> bool {
+    cfg!(feature = "rayon") && cap > 1 && cycles >= 2 * CYCLES_PER_WARM_THREAD
+}
+
+/// How many threads, at most `cap`, work of about this many cycles should use if it starts now.
+#[inline]
+pub(crate) fn worth(cycles: usize, cap: usize) -> usize {
+    match may_pay(cycles, cap) {
+        #[cfg(feature = "rayon")]
+        true => {
+            let is_warm = crew::follows_last_call(cycles);
+            match cycles / if is_warm { CYCLES_PER_WARM_THREAD } else { CYCLES_PER_THREAD } {
+                // Little work must not even start the pool.
+                ..2 => 1,
+                threads => threads.min(cap).min(crew::pool_size()),
+            }
+        }
+        _ => 1,
+    }
+}
+
+/// Calls `task` once for each number below `tasks`, on at most `threads` threads, and returns when
+/// all calls have.
+pub(crate) fn spread(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    match threads.min(tasks) {
+        #[cfg(feature = "rayon")]
+        threads @ 2.. => job::run(threads, tasks, task, |job| crew::offer(job, threads)),
+        _ => (0..tasks).for_each(task),
+    }
+}
