@@ -55,7 +55,7 @@ install_mkl_intel() {
     from_pypi --prefix . "mkl-static==$MKL_VERSION" "intel-openmp==${MKL_VERSION%.*}.*"
     cp lib/libiomp5.so "$1/lib"
     local exports=(
-        MKL_Get_Version_String mkl_jit_destroy
+        MKL_Get_Version_String mkl_jit_destroy mkl_get_format_compact mkl_sgemm_compact
         cblas_{s,d}gemm{,_batch,_batch_strided} mkl_cblas_jit_create_{s,d}gemm mkl_jit_get_{s,d}gemm_ptr
     )
     echo "{ global: ${exports[*]/%/;} local: *; };" >exports.map

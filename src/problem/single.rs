@@ -63,11 +63,23 @@ impl<'a, T: Stored> CheckedSingle<'a, T> {
         Self::new(single, a, b, c)
     }
 
+    #[inline(always)]
+    #[cfg_attr(not(feature = "std"), expect(dead_code))]
+    pub fn single(&self) -> &Single<T::Wide> {
+        self.single
+    }
+
+    /// In the caller's order.
+    #[inline(always)]
+    pub fn pointers(&self) -> Pointers<T> {
+        Pointers::in_place(self.a, self.b, self.c)
+    }
+
     /// The general form. Inlined, it stays in registers for as long as nothing takes its address.
     #[inline(always)]
     pub fn expand(&self) -> Checked<'_, T> {
         let mut problem = self.single.problem();
         problem.orient();
-        Checked::new(problem, Source::Strided(Pointers::in_place(self.a, self.b, self.c)))
+        Checked::new(problem, Source::Strided(self.pointers()))
     }
 }

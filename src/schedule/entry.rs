@@ -3,6 +3,11 @@
 //! Entry points are generic, and so are compiled in the crates that use them. They reach the engine
 //! only through these tables, which keeps it out of those crates' build times and debug profiles.
 
+#[cfg(feature = "std")]
+use core::cell::RefCell;
+
+#[cfg(feature = "std")]
+use super::recent::Recent;
 use super::{Prepared, Settings, execute, execute_single, groups::execute_groups};
 use crate::{
     backend::{
@@ -44,6 +49,10 @@ impl<T: Compiled> Entry<T> {
 /// An element type that the engine is compiled for.
 pub(crate) trait Compiled: Native + Blas {
     fn entry() -> &'static Entry<Self>;
+
+    /// [`Recent::run`] with this thread's calls for this type.
+    #[cfg(feature = "std")]
+    fn run_recent(single: &CheckedSingle<'_, Self>, settings: Settings) -> bool;
 }
 
 macro_rules! compile {
@@ -53,6 +62,18 @@ macro_rules! compile {
             fn entry() -> &'static Entry<Self> {
                 static ENTRY: Entry<$type> = Entry::new();
                 &ENTRY
+            }
+
+            #[cfg(feature = "std")]
+            #[inline(always)]
+            fn run_recent(single: &CheckedSingle<'_, Self>, settings: Settings) -> bool {
+                std::thread_local! {
+                    static RECENT: RefCell<Recent<$type>> = const { RefCell::new(Recent::new()) };
+                }
+                // A signal handler that multiplies may find them in use.
+                RECENT.with(|recent| {
+                    recent.try_borrow_mut().is_ok_and(|mut recent| recent.run(single, settings))
+                })
             }
         }
     )+};

@@ -5,6 +5,8 @@ mod engine;
 mod entry;
 mod groups;
 mod prepared;
+#[cfg(feature = "std")]
+mod recent;
 mod route;
 mod settings;
 mod sparse;
@@ -99,19 +101,23 @@ fn execute<T: Compiled>(checked: &Checked<'_, T>, settings: Settings) {
 /// Computes a single product. A small one costs less than its schedule would, and goes without.
 fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
     #[inline(never)]
-    fn otherwise<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
-        execute(&single.expand(), settings);
+    fn select_and_run<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
+        let checked = single.expand();
+        let is_done = match *checked.source() {
+            Source::Strided(at) if !engine::wants_vendor(checked.problem(), settings) => {
+                // SAFETY: it is one checked product, and the processor has the instruction set.
+                unsafe { native::run_small(checked.problem(), at, settings.isa()) }
+            }
+            _ => false,
+        };
+        if !is_done {
+            execute(&single.expand(), settings);
+        }
     }
 
-    let checked = single.expand();
-    let is_done = match *checked.source() {
-        Source::Strided(at) if !engine::wants_vendor(checked.problem(), settings) => {
-            // SAFETY: it is one checked product, and the processor has the instruction set.
-            unsafe { native::run_small(checked.problem(), at, settings.isa()) }
-        }
-        _ => false,
-    };
-    if !is_done {
-        otherwise(single, settings);
+    #[cfg(feature = "std")]
+    if T::IS_LANE && T::run_recent(single, settings) {
+        return;
     }
+    select_and_run(single, settings);
 }

@@ -42,22 +42,30 @@ impl Settings {
         }
 
         let defaults = defaults();
-        let settings = defaults.error.is_none().then(|| defaults.settings.with(options).ok());
-        settings.flatten().unwrap_or_else(|| native(options))
+        let settings = defaults.settings.overridden(options);
+        let is_usable =
+            options.isa.is_none_or(Isa::is_available) && settings.backend.is_available();
+        if is_usable && defaults.error.is_none() { settings } else { native(options) }
     }
 
     #[inline(always)]
-    fn with(mut self, options: Options) -> Result<Self, Error> {
-        if let Some(isa) = options.isa {
-            if !isa.is_available() {
-                return Err(Error::IsaUnavailable { isa });
-            }
-            self.isa = isa;
+    fn with(self, options: Options) -> Result<Self, Error> {
+        if let Some(isa) = options.isa.filter(|isa| !isa.is_available()) {
+            return Err(Error::IsaUnavailable { isa });
         }
-        self.max_threads = options.threads.map_or(self.max_threads, cap);
-        self.backend = options.backend.unwrap_or(self.backend);
-        self.backend.check_usable()?;
-        Ok(self)
+        let settings = self.overridden(options);
+        settings.backend.check_usable()?;
+        Ok(settings)
+    }
+
+    /// With all that `options` asks for, which is yet to be checked.
+    #[inline(always)]
+    fn overridden(self, options: Options) -> Self {
+        Self {
+            backend: options.backend.unwrap_or(self.backend),
+            isa: options.isa.unwrap_or(self.isa),
+            max_threads: options.threads.map_or(self.max_threads, cap),
+        }
     }
 
     #[inline]
@@ -93,8 +101,9 @@ impl Backend {
     /// assert!(batchgemm::Backend::Native.is_available());
     /// ```
     #[must_use]
+    #[inline]
     pub fn is_available(self) -> bool {
-        self.check_usable().is_ok()
+        vendor::check(self).is_ok()
     }
 
     #[inline]

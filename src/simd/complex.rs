@@ -1,20 +1,16 @@
 //! Complex numbers in a register of reals. With this, every kernel multiplies them as they are
 //! stored.
 
-use core::ops::Neg;
-
 use num_complex::Complex;
 
-use super::{Array, MOST_LANES, Reduce, Simd};
+use super::{Array, MOST_LANES, Reduce, Simd, alternate::Alternate};
 use crate::number::Number;
 
 /// The real and imaginary parts of each number lie in neighbouring lanes of `S`.
 #[derive(Clone, Copy)]
 pub(crate) struct Pairs<S>(S);
 
-impl<S: Simd<Lane: Neg<Output = S::Lane>>> Pairs<S> {
-    /// The compiler makes shuffles of what is rearranged between this and [`Simd::load`]. It also
-    /// sees that the real parts of a splat are a splat, and does each rearrangement once for a tile.
+impl<S: Alternate> Pairs<S> {
     #[inline(always)]
     unsafe fn lanes(self) -> [Complex<S::Lane>; MOST_LANES / 2] {
         let mut lanes = [Number::ZERO; MOST_LANES / 2];
@@ -22,38 +18,21 @@ impl<S: Simd<Lane: Neg<Output = S::Lane>>> Pairs<S> {
         lanes
     }
 
+    /// Times `other` with its parts swapped, this is what the imaginary parts add to a product. The
+    /// compiler forms it once for each row of a tile, and sees that the parts of a splat are splats.
     #[inline(always)]
-    unsafe fn map(self, function: impl Fn(S::Lane, S::Lane) -> [S::Lane; 2]) -> S {
-        let mut lanes = self.lanes();
-        for lane in 0..Self::LANES {
-            [lanes[lane].re, lanes[lane].im] = function(lanes[lane].re, lanes[lane].im);
-        }
-        Self::load(lanes.as_ptr()).0
-    }
-
-    #[inline(always)]
-    unsafe fn real_parts(self) -> S {
-        self.map(|re, _| [re, re])
-    }
-
-    #[inline(always)]
-    unsafe fn imaginary_parts(self) -> S {
-        self.map(|_, im| [im, im])
-    }
-
-    #[inline(always)]
-    unsafe fn times_i(self) -> S {
-        self.map(|re, im| [-im, re])
+    unsafe fn cross_factor(self) -> S {
+        self.0.odds().negate_evens()
     }
 }
 
-impl<S: Simd<Lane: Neg<Output = S::Lane>>> Simd for Pairs<S> {
+impl<S: Alternate> Simd for Pairs<S> {
     type Lane = Complex<S::Lane>;
     const LANES: usize = S::LANES / 2;
 
     #[inline(always)]
     unsafe fn splat(value: Self::Lane) -> Self {
-        Self::load([value; MOST_LANES / 2].as_ptr())
+        Self(S::alternating(value.re, value.im))
     }
 
     #[inline(always)]
@@ -91,13 +70,13 @@ impl<S: Simd<Lane: Neg<Output = S::Lane>>> Simd for Pairs<S> {
 
     #[inline(always)]
     unsafe fn mul(self, other: Self) -> Self {
-        Self(self.imaginary_parts().mul_add(other.times_i(), self.real_parts().mul(other.0)))
+        Self(self.cross_factor().mul_add(other.0.swap_neighbours(), self.0.evens().mul(other.0)))
     }
 
     #[inline(always)]
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self {
-        let sum = self.real_parts().mul_add(factor.0, addend.0);
-        Self(self.imaginary_parts().mul_add(factor.times_i(), sum))
+        let sum = self.0.evens().mul_add(factor.0, addend.0);
+        Self(self.cross_factor().mul_add(factor.0.swap_neighbours(), sum))
     }
 
     #[inline(always)]
@@ -119,7 +98,7 @@ impl<S: Simd<Lane: Neg<Output = S::Lane>>> Simd for Pairs<S> {
 
     #[inline(always)]
     unsafe fn conjugate(self) -> Self {
-        Self(self.map(|re, im| [re, -im]))
+        Self(self.0.swap_neighbours().negate_evens().swap_neighbours())
     }
 
     #[inline(always)]
@@ -143,7 +122,7 @@ impl<S: Simd<Lane: Neg<Output = S::Lane>>> Simd for Pairs<S> {
     }
 }
 
-impl<S: Simd<Lane: Neg<Output = S::Lane>>> Reduce for Pairs<S> {
+impl<S: Alternate> Reduce for Pairs<S> {
     type Quad = Array<Self::Lane, 4>;
 
     #[inline(always)]

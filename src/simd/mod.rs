@@ -6,6 +6,8 @@
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
 
+#[cfg(feature = "complex")]
+mod alternate;
 mod array;
 #[cfg(x86_simd)]
 pub(crate) mod avx2;

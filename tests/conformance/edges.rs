@@ -58,6 +58,23 @@ fn small_dense_batches_of_every_shape() {
     }
 }
 
+/// A thread keeps the kernel calls of its last small products. Each must serve only its own.
+#[test]
+fn small_products_that_differ_in_one_respect_follow_each_other() {
+    let scalars =
+        [(1.0, 0.0), (2.0, 0.0), (3.0, 0.0), (3.0, 1.0), (3.0, -2.0), (0.0, -2.0), (1.0, 0.0)];
+    for [m, n, k] in cube(&[1, 2, 3, 17]) {
+        for call in calls(&[Entry::Raw, Entry::Blas]) {
+            for forms in transposes().chain([[Form::Padded; 3]]) {
+                for (alpha, beta) in scalars {
+                    let case = Case::shaped([&[m, k], &[k, n], &[m, n]], forms).scaled(alpha, beta);
+                    check_calls(&case.exact().fenced(), &[&F32], &[call]);
+                }
+            }
+        }
+    }
+}
+
 /// What a kernel for dense items must either handle or decline.
 #[test]
 fn tiny_batches_that_are_almost_dense() {

@@ -108,6 +108,14 @@ impl Strategy {
     }
 }
 
+/// The call that is all of `problem`, which has one item, if that is small and needs no more.
+#[cfg(feature = "std")]
+#[inline(always)]
+pub(crate) fn small_call<T: Native>(problem: &Problem<T::Wide>, isa: Isa) -> Option<SingleCall<T>> {
+    let problem = Some(problem).filter(|problem| select::is_small(problem))?;
+    SingleCall::new(&select::select_lone::<(T, T, T)>(problem, isa, Tuning::host()), problem)
+}
+
 /// Selects and runs in one inlined piece, in which a small product's strategy stays in registers.
 /// Returns false, having done nothing, for a product that needs more than the direct driver.
 ///
@@ -119,7 +127,10 @@ pub(crate) unsafe fn run_small<T: Native>(
     at: Pointers<T>,
     isa: Isa,
 ) -> bool {
-    (T::IS_LANE && select::is_small(problem))
-        // SAFETY: the strategy is the problem's, and the one item is all of it.
-        && unsafe { driver::run_if_direct::<(T, T, T)>(&Strategy::select::<T>(problem, isa), problem, at) }
+    if !(T::IS_LANE && select::is_small(problem)) {
+        return false;
+    }
+    let strategy = select::select_lone::<(T, T, T)>(problem, isa, Tuning::host());
+    // SAFETY: the strategy is the problem's, and the one item is all of it.
+    unsafe { driver::run_if_direct::<(T, T, T)>(&strategy, problem, at) }
 }

@@ -1,9 +1,12 @@
-//! Folds a contiguous run into accumulators of `f64`.
+//! Folds contiguous runs into accumulators of `f64`.
 
 use core::hint::black_box;
 
 use super::LANES;
 use crate::simd::float::{Real, maximum, minimum};
+
+/// How many elements the search for an extreme takes at a time.
+const WIDE: usize = 4 * LANES;
 
 /// A term for each element, and a way to merge two terms. All but three are sums.
 #[derive(Clone, Copy)]
@@ -32,6 +35,11 @@ impl Fold {
         }
     }
 
+    /// It picks one of the elements, and so rounds nothing.
+    pub fn is_exact(self) -> bool {
+        matches!(self, Self::Max | Self::Min | Self::MaxMagnitude)
+    }
+
     #[inline(always)]
     pub fn merge(self, left: f64, right: f64) -> f64 {
         match self {
@@ -42,9 +50,18 @@ impl Fold {
     }
 }
 
+/// Contiguous runs of elements, and which sums they go into.
+#[derive(Clone, Copy)]
+pub(crate) enum Runs<'a, T> {
+    /// Each into a sum of its own.
+    Along(&'a [&'a [T]]),
+    /// In turn, each element into the sum in the same place.
+    Across(&'a [&'a [T]]),
+}
+
 pub(super) struct Pass<'a, T> {
     pub fold: Fold,
-    pub values: &'a [T],
+    pub runs: Runs<'a, T>,
     pub scales: &'a [f64],
     pub sums: &'a mut [f64],
 }
@@ -54,40 +71,93 @@ impl<T: Real> Pass<'_, T> {
     pub fn run(self) {
         // Each arm knows its fold, so its loop is compiled without the `match` in `merge`.
         match self.fold {
-            Fold::Sum => self.over(Fold::Sum, |x, _| x),
-            Fold::Max => self.over(Fold::Max, |x, _| x),
-            Fold::Min => self.over(Fold::Min, |x, _| x),
-            Fold::MaxMagnitude => self.over(Fold::Max, |x, _| x.abs()),
-            Fold::NonZeros => self.over(Fold::Sum, |x, _| if x == 0.0 { 0.0 } else { 1.0 }),
-            Fold::Magnitudes => self.over(Fold::Sum, |x, _| x.abs()),
-            Fold::Squares => self.over(Fold::Sum, |x, _| x * x),
-            Fold::ScaledSquares => self.over(Fold::Sum, |x, scale| (x / scale) * (x / scale)),
-            Fold::ScaledPowers(p) => self.over(Fold::Sum, |x, scale| (x.abs() / scale).powf(p)),
+            Fold::Sum => self.over(Fold::Sum, None, |x, _| x),
+            Fold::Max => self.over(Fold::Max, Some(Fold::Max), |x, _| x),
+            Fold::Min => self.over(Fold::Min, Some(Fold::Min), |x, _| x),
+            Fold::MaxMagnitude => self.over(Fold::Max, Some(Fold::MaxMagnitude), |x, _| x.abs()),
+            Fold::NonZeros => self.over(Fold::Sum, None, |x, _| if x == 0.0 { 0.0 } else { 1.0 }),
+            Fold::Magnitudes => self.over(Fold::Sum, None, |x, _| x.abs()),
+            Fold::Squares => self.over(Fold::Sum, None, |x, _| x * x),
+            Fold::ScaledSquares => self.over(Fold::Sum, None, |x, scale| (x / scale) * (x / scale)),
+            Fold::ScaledPowers(p) => {
+                self.over(Fold::Sum, None, |x, scale| (x.abs() / scale).powf(p))
+            }
         }
     }
 
+    /// `fold` merges the terms of `exact`, if that is given, or else terms that may round.
     #[inline(always)]
-    fn over(self, fold: Fold, term: impl Fn(f64, f64) -> f64) {
+    fn over(self, fold: Fold, exact: Option<Fold>, term: impl Fn(f64, f64) -> f64) {
         let take = |sum: &mut f64, x: T, scale| *sum = fold.merge(*sum, term(x.into(), scale));
-        let ([sum], &[scale, ..]) = (&mut *self.sums, self.scales) else {
-            for ((sum, &x), &scale) in self.sums.iter_mut().zip(self.values).zip(self.scales) {
-                take(sum, x, scale);
+        let Self { runs, scales, sums, .. } = self;
+        match runs {
+            Runs::Across(runs) => {
+                // Four runs for each load and store of the sums.
+                let (fours, rest) = runs.as_chunks();
+                let (len, scales) = (sums.len(), &scales[..sums.len()]);
+                for [a, b, c, d] in fours {
+                    let [a, b, c, d] = [&a[..len], &b[..len], &c[..len], &d[..len]];
+                    for place in 0..len {
+                        let mut sum = sums[place];
+                        for x in [a[place], b[place], c[place], d[place]] {
+                            take(&mut sum, x, scales[place]);
+                        }
+                        sums[place] = sum;
+                    }
+                }
+                for &run in rest {
+                    for ((sum, &x), &scale) in sums.iter_mut().zip(run).zip(scales) {
+                        take(sum, x, scale);
+                    }
+                }
             }
-            return;
-        };
-        let (groups, rest) = self.values.as_chunks::<LANES>();
-        let mut lanes = [fold.identity(); LANES];
-        for group in groups {
-            for lane in 0..LANES {
-                take(&mut lanes[lane], group[lane], scale);
+            Runs::Along(runs) => {
+                for ((sum, &run), &scale) in sums.iter_mut().zip(runs).zip(scales) {
+                    let candidates;
+                    let mut run = run;
+                    if let Some(exact) = exact.filter(|_| run.len() >= 2 * WIDE) {
+                        candidates = Self::candidates(exact, run);
+                        run = &candidates;
+                    }
+                    let (groups, rest) = run.as_chunks::<LANES>();
+                    let mut lanes = [fold.identity(); LANES];
+                    for group in groups {
+                        for lane in 0..LANES {
+                            take(&mut lanes[lane], group[lane], scale);
+                        }
+                    }
+                    // If it sees the merge, the compiler narrows the loop above to the merge's last
+                    // two lanes.
+                    let mut total = fold.merge(*sum, merge_lanes(fold, black_box(lanes)));
+                    for &x in rest {
+                        take(&mut total, x, scale);
+                    }
+                    *sum = total;
+                }
             }
         }
-        // If it sees the merge, the compiler narrows the loop above to the merge's last two lanes.
-        let mut total = fold.merge(*sum, merge_lanes(fold, black_box(lanes)));
-        for &x in rest {
-            take(&mut total, x, scale);
+    }
+
+    /// Values among which an exact `fold` finds what it would in `run`, which has at least as many.
+    /// They stay in their own type, and fill enough vectors to hide the latency of a comparison.
+    #[inline(always)]
+    fn candidates(fold: Fold, run: &[T]) -> [T; WIDE] {
+        #[inline(always)]
+        fn pick<T: Real>(run: &[T], better: impl Fn(T, T) -> T) -> [T; WIDE] {
+            // The last elements may be seen twice.
+            let mut best = *run.last_chunk().expect("the run is long enough");
+            for group in run.as_chunks::<WIDE>().0 {
+                for lane in 0..WIDE {
+                    best[lane] = better(best[lane], group[lane]);
+                }
+            }
+            black_box(best)
         }
-        *sum = total;
+        match fold {
+            Fold::Max => pick(run, maximum),
+            Fold::Min => pick(run, minimum),
+            _ => pick(run, |best, x| maximum(best.abs(), x.abs())),
+        }
     }
 }
 

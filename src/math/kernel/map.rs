@@ -1,9 +1,14 @@
-//! The element-wise functions over a contiguous run.
+//! The element-wise functions over contiguous rows.
+
+use core::mem::MaybeUninit;
 
 use super::LANES;
-use crate::simd::{
-    float::{Real, maximum, minimum},
-    series,
+use crate::{
+    problem::advance,
+    simd::{
+        float::{Real, maximum, minimum},
+        opaque, series,
+    },
 };
 
 /// A function of `x` and `y`, or of `x` alone.
@@ -42,25 +47,37 @@ impl<T> Function<T> {
 #[derive(Clone, Copy)]
 pub(crate) struct Source<T> {
     pub first: *const T,
-    /// Whether one value stands for all. There are then [`LANES`] copies of it, so that the same
-    /// loop serves tensors and scalars.
+    /// Whether one value stands for all of a row.
     pub repeats: bool,
+    /// From row to row.
+    pub row: isize,
 }
 
-impl<T> Source<T> {
-    /// Where the values from `index` on are, up to [`LANES`] of them.
+impl<T: Copy> Source<T> {
+    /// Where a row starts, and its stride. A repeated value is copied [`LANES`]
+    /// times, so that the same loop serves tensors and scalars.
+    ///
+    /// # Safety
+    /// The row must be readable.
     #[inline(always)]
-    fn at(self, index: usize) -> *const T {
-        self.first.wrapping_add(if self.repeats { 0 } else { index })
+    unsafe fn row(self, row: usize, copies: &mut MaybeUninit<[T; LANES]>) -> (*const T, usize) {
+        let first = advance(self.first, self.row, row);
+        match self.repeats {
+            // SAFETY: the row has this element.
+            true => (copies.write([unsafe { *first }; LANES]).as_ptr(), 0),
+            false => (first, 1),
+        }
     }
 }
 
-/// A kernel's operands. It is valid if `len` elements can be read from each source and written to
-/// `out`, and each source either starts at `out` or does not overlap it.
+/// A kernel's operands. It is valid if `rows` rows of `len` elements, at least one, can be read from
+/// each source and written to `out`, and each source either lies as `out` does or apart from it.
 pub(crate) struct Run<T> {
     pub x: Source<T>,
     pub y: Source<T>,
     pub out: *mut T,
+    pub out_row: isize,
+    pub rows: usize,
     pub len: usize,
 }
 
@@ -71,20 +88,29 @@ impl<T: Real> Run<T> {
     /// The run must be valid.
     #[inline(always)]
     unsafe fn zip(&self, function: impl Fn(T, T) -> T) {
-        let Self { x, y, out, len } = *self;
-        // SAFETY: every group, and every single element after them, lies within the run.
-        unsafe {
-            for group in 0..len / LANES {
-                let index = group * LANES;
-                let mut values = x.at(index).cast::<[T; LANES]>().read();
-                let others = y.at(index).cast::<[T; LANES]>().read();
-                for lane in 0..LANES {
-                    values[lane] = function(values[lane], others[lane]);
+        let Self { out, out_row, rows, len, .. } = *self;
+        let [mut x_copies, mut y_copies] = [MaybeUninit::uninit(); 2];
+        for row in 0..rows {
+            // SAFETY: every group, and every single element after them, lies within the row.
+            unsafe {
+                let (mut x, x_step) = self.x.row(row, &mut x_copies);
+                let (mut y, y_step) = self.y.row(row, &mut y_copies);
+                let out = advance(out, out_row, row).cast_mut();
+                for group in 0..len / LANES {
+                    let index = group * LANES;
+                    let mut values = x.cast::<[T; LANES]>().read();
+                    let others = y.cast::<[T; LANES]>().read();
+                    for lane in 0..LANES {
+                        values[lane] = function(values[lane], others[lane]);
+                    }
+                    out.add(index).cast::<[T; LANES]>().write(values);
+                    // Otherwise the compiler vectorises across the groups, with gathers.
+                    (x, y) = (opaque(x.add(LANES * x_step)), opaque(y.add(LANES * y_step)));
                 }
-                out.add(index).cast::<[T; LANES]>().write(values);
-            }
-            for index in len - len % LANES..len {
-                out.add(index).write(function(*x.at(index), *y.at(index)));
+                for index in len - len % LANES..len {
+                    out.add(index).write(function(*x, *y));
+                    (x, y) = (opaque(x.add(x_step)), opaque(y.add(y_step)));
+                }
             }
         }
     }

@@ -8,6 +8,7 @@ use crate::{
     backend::vendor::within_cap,
     cpu::{Microarchitecture, Tuning},
     options::Backend,
+    problem::advance,
 };
 
 /// `VML_HA`: an error below one ulp.
@@ -79,7 +80,7 @@ fn pays<T>(function: Function<T>, n: c_int) -> bool {
 /// # Safety
 /// The run must be valid.
 pub(super) unsafe fn map<T: Vendor>(backend: Backend, function: Function<T>, run: &Run<T>) -> bool {
-    let Run { x, y, out, len } = *run;
+    let Run { x, y, out, out_row, rows, len } = *run;
     let (Ok(n), Some(routine)) = (c_int::try_from(len), T::routine(function, y.repeats)) else {
         return false;
     };
@@ -91,9 +92,13 @@ pub(super) unsafe fn map<T: Vendor>(backend: Backend, function: Function<T>, run
     // SAFETY: an available MKL takes 32-bit integers. What is passed as an array does not repeat,
     // so it has `n` elements, and MKL allows the output to be an input.
     within_cap(1, || unsafe {
-        match routine {
-            Routine::Unary(routine) => routine(n, x.first, out, MODE),
-            Routine::Binary(routine) => routine(n, x.first, y.first, out, MODE),
+        for row in 0..rows {
+            let [x, y] = [x, y].map(|source| advance(source.first, source.row, row));
+            let out = advance(out, out_row, row).cast_mut();
+            match routine {
+                Routine::Unary(routine) => routine(n, x, out, MODE),
+                Routine::Binary(routine) => routine(n, x, y, out, MODE),
+            }
         }
     });
     true

@@ -6,7 +6,7 @@ mod map;
 #[cfg(vendor = "mkl")]
 mod mkl;
 
-pub(super) use fold::Fold;
+pub(super) use fold::{Fold, Runs};
 pub(super) use map::{Function, Run, Source};
 #[cfg(vendor = "mkl")]
 pub(super) use mkl::Vendor;
@@ -58,11 +58,10 @@ impl Kernels {
         }
     }
 
-    /// Folds each of `values` into the sum in the same place, or all into the only one. Each sum
-    /// has a scale.
+    /// Folds `runs` into `sums`, each of which has a scale.
     #[inline]
-    pub fn fold<T: Real>(self, fold: Fold, values: &[T], scales: &[f64], sums: &mut [f64]) {
-        let pass = fold::Pass { fold, values, scales, sums };
+    pub fn fold<T: Real>(self, fold: Fold, runs: Runs<'_, T>, scales: &[f64], sums: &mut [f64]) {
+        let pass = fold::Pass { fold, runs, scales, sums };
         // SAFETY: settings name an instruction set of this processor.
         unsafe {
             enter(

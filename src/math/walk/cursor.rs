@@ -131,6 +131,16 @@ impl Cursor<'_> {
         })
     }
 
+    /// How many stretches of `len` elements, no more than are left of the run, come next at even
+    /// distances; and that distance.
+    #[inline]
+    pub fn rows(&self, len: usize) -> (usize, isize) {
+        match len == self.walk.run() {
+            true => (self.walk.lens[1] - self.index[1], self.walk.strides[1]),
+            false => (self.left() / len, len as isize * self.walk.stride()),
+        }
+    }
+
     /// Passes `len` elements.
     #[inline]
     pub fn skip(&mut self, len: usize) {
@@ -185,7 +195,7 @@ impl Cursor<'_> {
 
     /// Passes `len` elements, and tells `visitor` the place among them and the offset of each.
     #[inline(always)]
-    fn visit(&mut self, len: usize, mut visitor: impl FnMut(usize, isize)) {
+    pub fn visit(&mut self, len: usize, mut visitor: impl FnMut(usize, isize)) {
         let mut done = 0;
         while done < len {
             let (run, offset, stride) =

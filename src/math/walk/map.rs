@@ -7,13 +7,16 @@ use super::{
 use crate::{
     error::{Error, Operand},
     math::kernel::{Function, Kernels, LANES, Run, Source, Vendor},
+    problem::advance,
     schedule::{Settings, threads},
-    simd::float::Real,
+    simd::{float::Real, prefetch},
     view::{MAX_RANK, TensorMut, TensorRef},
 };
 
 /// Runs shorter than this are not worth a call of their own, and are staged together.
 const SHORT_RUN: usize = 16;
+/// The rows of a strided operand that are staged together: a transposed one has them in a cache line.
+const TILE_ROWS: usize = 16;
 
 /// Where the values of an operand come from.
 #[derive(Clone, Copy, Debug)]
@@ -44,11 +47,19 @@ pub(crate) fn map<T: Real + Vendor>(
 
     let (count, kernels) = (out.geometry().count(), Kernels::new(settings));
     let threads = threads::worth(function.cycles(count), settings.max_threads());
-    threads::spread(threads, count.div_ceil(TASK), &|task| {
-        let start = task * TASK;
+    // Whole runs, and enough of them for a tile.
+    let run = tracks.iter().map(|track| track.walk.run()).min().unwrap_or(1).max(1);
+    let step = if run <= TASK { TASK.next_multiple_of(TILE_ROWS * run) } else { TASK };
+    threads::spread(threads, count.div_ceil(step), &|task| {
+        let (start, len) = (task * step, step.min(count - task * step));
         // SAFETY: each track follows a borrowed operand of the output's shape, and an input shares
         // elements with the output only by being it. No two tasks have an index in common.
-        unsafe { map_part(kernels, function, &tracks, start, TASK.min(count - start)) }
+        unsafe {
+            match run < SHORT_RUN {
+                true => map_short_runs(kernels, function, &tracks, start, len),
+                false => map_rows(kernels, function, &tracks, start, len),
+            }
+        }
     });
     Ok(())
 }
@@ -64,45 +75,144 @@ struct Track<T> {
 /// # Safety
 /// At those positions the inputs must be readable and the output writable. An input may be the
 /// output, but must not overlap it in any other way.
-unsafe fn map_part<T: Real + Vendor>(
+unsafe fn map_rows<T: Real + Vendor>(
+    kernels: Kernels,
+    function: Function<T>,
+    tracks: &[Track<T>; 3],
+    mut start: usize,
+    count: usize,
+) {
+    let end = start + count;
+    while start < end {
+        let cursors = tracks.each_ref().map(|track| track.walk.cursor(start));
+        let len = cursors.iter().fold(end - start, |len, cursor| len.min(cursor.left()));
+        let mut rows = (end - start) / len;
+        let planes = [0, 1, 2].map(|operand| {
+            let (track, cursor) = (&tracks[operand], &cursors[operand]);
+            let (most, row) = cursor.rows(len);
+            rows = rows.min(most);
+            let first = track.origin.0.wrapping_offset(cursor.offset());
+            Plane { first, row, col: track.walk.stride() }
+        });
+        let is_strided = planes.iter().any(|plane| !matches!(plane.col, 0 | 1));
+        let height = if is_strided { rows.min(TILE_ROWS) } else { rows };
+        let width = if is_strided { BLOCK / height / LANES * LANES } else { len };
+        for top in (0..rows).step_by(height) {
+            for left in (0..len).step_by(width) {
+                let tile = [height.min(rows - top), width.min(len - left)];
+                // SAFETY: the tile is some of the positions, and at most a block if it is strided.
+                unsafe {
+                    map_tile(kernels, function, planes.map(|plane| plane.at(top, left)), tile)
+                };
+            }
+        }
+        start += rows * len;
+    }
+}
+
+/// Rows of an operand, with the strides between them and along them.
+#[derive(Clone, Copy)]
+struct Plane<T> {
+    first: *mut T,
+    row: isize,
+    col: isize,
+}
+
+impl<T> Plane<T> {
+    #[inline(always)]
+    fn at(&self, row: usize, col: usize) -> Self {
+        Self {
+            first: advance(advance(self.first, self.row, row), self.col, col).cast_mut(),
+            ..*self
+        }
+    }
+
+    /// # Safety
+    /// Both must be valid for `rows` by `cols`.
+    #[inline(always)]
+    unsafe fn copy_to(&self, to: &Self, [rows, cols]: [usize; 2]) {
+        // SAFETY: these are the elements of both.
+        let copy =
+            |row, col| unsafe { to.at(row, col).first.write(self.at(row, col).first.read()) };
+        if rows == TILE_ROWS {
+            for col in 0..cols {
+                // The hardware does not follow a stride from page to page.
+                for plane in [self, to] {
+                    prefetch(plane.at(0, col + cols).first);
+                    prefetch(plane.at(TILE_ROWS - 1, col + cols).first);
+                }
+                (0..TILE_ROWS).for_each(|row| copy(row, col));
+            }
+        } else {
+            (0..rows).for_each(|row| (0..cols).for_each(|col| copy(row, col)));
+        }
+    }
+}
+
+/// # Safety
+/// As [`map_rows`], for `rows` by `len` elements. Unless every stride along the rows is zero or
+/// one, they must be at most a block.
+unsafe fn map_tile<T: Real + Vendor>(
+    kernels: Kernels,
+    function: Function<T>,
+    planes: [Plane<T>; 3],
+    tile @ [rows, len]: [usize; 2],
+) {
+    let mut stages = [Stage::new(), Stage::new(), Stage::new()];
+    let [x, y, out] = [0, 1, 2].map(|operand| match planes[operand] {
+        plane @ Plane { col: 0 | 1, .. } => plane,
+        _ => Plane { first: stages[operand].as_mut_ptr(), row: len as isize, col: 1 },
+    });
+    // SAFETY: a stage holds the tile, and is filled before it is read.
+    unsafe {
+        let [x, y] = [(planes[0], x), (planes[1], y)].map(|(plane, staged)| {
+            if plane.first != staged.first {
+                plane.copy_to(&staged, tile);
+            }
+            Source { first: staged.first, repeats: staged.col == 0, row: staged.row }
+        });
+        kernels.map(function, &Run { x, y, out: out.first, out_row: out.row, rows, len });
+        if out.first != planes[2].first {
+            out.copy_to(&planes[2], tile);
+        }
+    }
+}
+
+/// The same as [`map_rows`], a block at a time, across the ends of the runs.
+///
+/// # Safety
+/// As [`map_rows`].
+unsafe fn map_short_runs<T: Real + Vendor>(
     kernels: Kernels,
     function: Function<T>,
     tracks: &[Track<T>; 3],
     start: usize,
-    mut count: usize,
+    count: usize,
 ) {
-    let short = tracks.iter().any(|track| track.walk.run() < SHORT_RUN);
-    let strided = tracks.iter().any(|track| !matches!(track.walk.stride(), 0 | 1));
-    let most = if short || strided { BLOCK } else { count };
-
     let [x_origin, y_origin, out_origin] = tracks.each_ref().map(|track| track.origin.0);
     let [mut x, mut y, mut out] = tracks.each_ref().map(|track| track.walk.cursor(start));
     let (mut x_stage, mut y_stage, mut out_stage) = (Stage::new(), Stage::new(), Stage::new());
-    while count > 0 {
-        let mut len = count.min(most);
-        if !short {
-            len = len.min(x.left()).min(y.left()).min(out.left());
-        }
-        // SAFETY: the caller's promise. More than a block is taken only from single runs of
-        // stride zero or one, which are not staged. The kernel fills the stage before it is read.
+    for done in (0..count).step_by(BLOCK) {
+        let len = BLOCK.min(count - done);
+        // SAFETY: these are at most a block of the positions. The kernel fills the stage before it
+        // is read.
         unsafe {
             let x = source(&mut x, x_origin, len, &mut x_stage);
             let y = source(&mut y, y_origin, len, &mut y_stage);
             let direct = out.take(len, 1).map(|offset| out_origin.offset(offset));
             let results = direct.unwrap_or(out_stage.as_mut_ptr());
-            kernels.map(function, &Run { x, y, out: results, len });
+            kernels.map(function, &Run { x, y, out: results, out_row: 0, rows: 1, len });
             if direct.is_none() {
                 out.write(out_origin, len, |place| *results.add(place));
             }
         }
-        count -= len;
     }
 }
 
 /// The next `len` elements of an input.
 ///
 /// # Safety
-/// As for [`Cursor::read`], except that any number of repeats of one element may be asked for.
+/// As for [`Cursor::read`].
 #[inline]
 unsafe fn source<T: Real>(
     cursor: &mut Cursor<'_>,
@@ -110,13 +220,11 @@ unsafe fn source<T: Real>(
     len: usize,
     stage: &mut Stage<T>,
 ) -> Source<T> {
-    // SAFETY: the caller's promise, and a stage has room for `LANES` elements.
-    unsafe {
-        let Some(offset) = cursor.take(len, 0) else {
-            return Source { first: cursor.read(origin, len, stage), repeats: false };
-        };
-        let first = stage.as_mut_ptr();
-        first.cast::<[T; LANES]>().write([*origin.offset(offset); LANES]);
-        Source { first, repeats: true }
+    match cursor.take(len, 0) {
+        Some(offset) => Source { first: origin.wrapping_offset(offset), repeats: true, row: 0 },
+        // SAFETY: the conditions are the same.
+        None => {
+            Source { first: unsafe { cursor.read(origin, len, stage) }, repeats: false, row: 0 }
+        }
     }
 }

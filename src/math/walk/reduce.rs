@@ -1,7 +1,7 @@
 //! Reduces each line of a tensor to one value in `f64`: products in order, the rest pairwise.
 
 use alloc::{vec, vec::Vec};
-use core::ops::Range;
+use core::{ops::Range, slice};
 use std::sync::OnceLock;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     error::{Error, Operand},
-    math::kernel::{Fold, Kernels, LANES},
+    math::kernel::{Fold, Kernels, LANES, Runs},
     schedule::{Settings, threads},
     simd::float::Real,
     view::{MAX_RANK, TensorMut, TensorRef, validate},
@@ -64,7 +64,7 @@ pub(crate) fn reduce<T: Real>(
         results: Walk::new(kept, out.strides(), strides),
     };
     let threads = threads::worth(x.geometry().count() / 2, settings.max_threads());
-    if job.suits_abreast() {
+    if job.suits_abreast() || job.has_short_rows() {
         job.run::<ABREAST>(threads)
     } else {
         job.run::<1>(threads)
@@ -100,6 +100,27 @@ impl<T: Real> Job<T> {
         let (across, along) = (self.starts.stride(), self.line.stride());
         let side_by_side = across != 0 && across < along && self.starts.run() >= LANES / 2;
         side_by_side || (self.len < LANES && self.starts.count() >= LANES)
+    }
+
+    /// Whether the lines are many, contiguous and so short that a kernel should take several.
+    fn has_short_rows(&self) -> bool {
+        self.is_contiguous()
+            && (LANES..=BLOCK).contains(&self.len)
+            && self.starts.count() >= 4 * LANES
+    }
+
+    fn is_contiguous(&self) -> bool {
+        self.line.stride() == 1 && self.line.run() == self.len
+    }
+
+    /// How much of a line is folded before the tree takes over. No accumulator that rounds takes
+    /// more than `BLOCK / LANES` elements.
+    fn leaf_len(&self, fold: Fold, width: usize) -> usize {
+        match width {
+            1 if fold.is_exact() && self.is_contiguous() => TASK,
+            1 => BLOCK,
+            _ => BLOCK / LANES,
+        }
     }
 
     /// Threads share the tiles or, if there are only a few long ones, the pieces of each.
@@ -170,11 +191,14 @@ impl<T: Real> Job<T> {
         if self.len == 0 {
             return [fold.identity(); WIDTH];
         }
+        if WIDTH > 1 && self.has_short_rows() {
+            return self.fold_rows(fold, tile, scales);
+        }
         if threads == 1 {
             return self.fold_part(fold, tile, scales, 0..self.len);
         }
         // A piece is a power of two of leaves, and so a whole branch of the line's one tree.
-        let piece = self.len.div_ceil(PIECES).next_power_of_two().max(leaf_len(WIDTH));
+        let piece = self.len.div_ceil(PIECES).next_power_of_two().max(self.leaf_len(fold, WIDTH));
         let sums: Vec<OnceLock<[f64; WIDTH]>> = vec![OnceLock::new(); self.len.div_ceil(piece)];
         let sum = |index: usize| {
             let part = index * piece..self.len.min((index + 1) * piece);
@@ -182,6 +206,23 @@ impl<T: Real> Job<T> {
         };
         threads::spread(threads, sums.len(), &|index| _ = sum(index));
         pairwise(fold, tile.width, 0..sums.len(), &mut |index| sum(index))
+    }
+
+    /// Folds the lines of a tile, which [are short rows](Self::has_short_rows).
+    fn fold_rows<const WIDTH: usize>(
+        &self,
+        fold: Fold,
+        tile: &Tile<'_>,
+        scales: &[f64; WIDTH],
+    ) -> [f64; WIDTH] {
+        let (mut rows, mut sums) = ([&[][..]; WIDTH], [fold.identity(); WIDTH]);
+        let first = self.x.0.wrapping_offset(self.line.cursor(0).offset());
+        tile.starts.clone().visit(tile.width, |line, start| {
+            // SAFETY: this is a line of `x`, which is contiguous.
+            rows[line] = unsafe { slice::from_raw_parts(first.wrapping_offset(start), self.len) };
+        });
+        self.kernels.fold(fold, Runs::Along(&rows[..tile.width]), scales, &mut sums);
+        sums
     }
 
     /// Folds `part`, which is not empty, of each line of a tile.
@@ -193,21 +234,36 @@ impl<T: Real> Job<T> {
         scales: &[f64; WIDTH],
         part: Range<usize>,
     ) -> [f64; WIDTH] {
-        let (x, leaf_len) = (self.x.0, leaf_len(WIDTH));
+        let (x, leaf_len) = (self.x.0, self.leaf_len(fold, WIDTH));
         let (mut line, mut stage) = (self.line.cursor(part.start), Stage::new());
         pairwise(fold, tile.width, 0..part.len().div_ceil(leaf_len), &mut |leaf| {
             let len = leaf_len.min(part.len() - leaf * leaf_len);
             let mut sums = [fold.identity(); WIDTH];
             if WIDTH == 1 {
-                // SAFETY: these are at most a block of the elements of the tile's line.
+                // SAFETY: these are elements of the tile's line: contiguous, or at most a block.
                 let values = unsafe { line.slice(x.offset(tile.starts.offset()), len, &mut stage) };
-                self.kernels.fold(fold, values, scales, &mut sums);
+                self.kernels.fold(fold, Runs::Along(&[values]), scales, &mut sums);
+                return sums;
+            }
+            if let Some(start) = tile.starts.clone().take(tile.width, 1) {
+                let mut rows = [&[][..]; BLOCK / LANES];
+                line.visit(len, |row, offset| {
+                    // SAFETY: this is one element of each line of the tile, side by side.
+                    rows[row] =
+                        unsafe { slice::from_raw_parts(x.offset(start + offset), tile.width) };
+                });
+                self.kernels.fold(
+                    fold,
+                    Runs::Across(&rows[..len]),
+                    scales,
+                    &mut sums[..tile.width],
+                );
                 return sums;
             }
             for _ in 0..len {
                 // SAFETY: `line` has an element left.
                 let values = unsafe { self.next_across(tile, &mut line, &mut stage) };
-                self.kernels.fold(fold, values, scales, &mut sums[..tile.width]);
+                self.kernels.fold(fold, Runs::Across(&[values]), scales, &mut sums[..tile.width]);
             }
             sums
         })
@@ -229,12 +285,6 @@ impl<T: Real> Job<T> {
         // SAFETY: this is one element of each line of the tile, and so at most a block.
         unsafe { tile.starts.clone().slice(self.x.0.offset(offset), tile.width, stage) }
     }
-}
-
-/// How much of a line is folded before the tree takes over. Either way, no accumulator takes
-/// more than `BLOCK / LANES` elements.
-const fn leaf_len(width: usize) -> usize {
-    if width == 1 { BLOCK } else { BLOCK / LANES }
 }
 
 /// Merges the first `width` values of some leaves, which it asks for in order, as a binary tree

@@ -3,6 +3,9 @@
 //! NumPy runs in the `python3` on the path, which times its own turns.
 
 use std::cell::RefCell;
+use std::hint::black_box;
+use std::iter::Sum;
+use std::ops::Mul;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
@@ -25,7 +28,7 @@ type Last = fn(&[f64], &[f64]) -> f64;
 
 /// Each operation's name in `math_numpy.py`, the shape of its result, our call, and its check.
 #[rustfmt::skip]
-fn operations<T: Float + From<f32>>() -> [(&'static str, &'static [usize], Call<T>, Last); 16] {
+fn operations<T: Float + From<f32>>() -> [(&'static str, &'static [usize], Call<T>, Last); 18] {
     const END: usize = COUNT - 1;
     const SQUARE: &[usize] = &[SIDE, SIDE];
     fn max(x: &[f64]) -> f64 { x.iter().copied().fold(f64::MIN, f64::max) }
@@ -45,6 +48,8 @@ fn operations<T: Float + From<f32>>() -> [(&'static str, &'static [usize], Call<
         ("2-norm", &[], |x, _, out, o| math::norm(x, 2.0.into()).options(o).write_to(out), |x, _| x.iter().map(|x| x * x).sum::<f64>().sqrt()),
         ("sum of each column", &[SIDE], |x, _, out, o| math::sum(x).along(0).options(o).write_to(out), |x, _| x[SIDE - 1..].iter().step_by(SIDE).sum()),
         ("sum of each row", &[SIDE], |x, _, out, o| math::sum(x).along(1).options(o).write_to(out), |x, _| x[COUNT - SIDE..].iter().sum()),
+        ("rows of 32 * a row", &[COUNT / 32, 32], |x, y, out, o| math::mul(x.reshaped(&[COUNT / 32, 32])?, y.selected(0, SIDE - 1)?.sliced(0, SIDE - 32..)?).options(o).write_to(out), |x, y| x[END] * y[END]),
+        ("sum of rows of 32", &[COUNT / 32], |x, _, out, o| math::sum(x.reshaped(&[COUNT / 32, 32])?).along(1).options(o).write_to(out), |x, _| x[COUNT - 32..].iter().sum()),
         ("max of rows of 64", &[COUNT / 64], |x, _, out, o| math::max(x.reshaped(&[COUNT / 64, 64])?).along(1).options(o).write_to(out), |x, _| max(&x[COUNT - 64..])),
     ]
 }
@@ -52,7 +57,7 @@ fn operations<T: Float + From<f32>>() -> [(&'static str, &'static [usize], Call<
 pub fn run(bench: &Bench) -> Result<()> {
     let mut numpy = NumPy::start().inspect_err(|why| println!("ABSENT: NumPy ({why:#}).")).ok();
     println!("10^6 elements. Bold: under {BAR} of NumPy, which has one thread.\n");
-    let table = Table::new(&["operation               ", "ns/element", "   NumPy", "MKL"]);
+    let table = Table::new(&["operation               ", "ns/element", "   NumPy", "plain loop", "MKL"]);
     for element in bench.selection_or(&["f32", "f64"]) {
         match element {
             "f32" => rows::<f32>(bench, &table, element, &mut numpy)?,
@@ -63,7 +68,25 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-fn rows<T: Float + From<f32> + Into<f64>>(
+type Loop<T> = fn(&[T], &[T], &mut [T]);
+
+/// For short rows, where NumPy itself is slow: the loop that one would write.
+fn plain_loop<T: Copy + Mul<Output = T> + Sum>(name: &str) -> Option<Loop<T>> {
+    match name {
+        "rows of 32 * a row" => Some(|x, y, out| {
+            let row = &y[COUNT - black_box(32)..];
+            for (x, out) in x.chunks(row.len()).zip(out.chunks_mut(row.len())) {
+                out.iter_mut().zip(x).zip(row).for_each(|((out, &x), &y)| *out = x * y);
+            }
+        }),
+        "sum of rows of 32" => Some(|x, _, out| {
+            x.chunks(black_box(32)).zip(out).for_each(|(x, out)| *out = x.iter().copied().sum());
+        }),
+        _ => None,
+    }
+}
+
+fn rows<T: Float + From<f32> + Into<f64> + Mul<Output = T> + Sum>(
     bench: &Bench,
     table: &Table,
     element: &str,
@@ -92,6 +115,15 @@ fn rows<T: Float + From<f32> + Into<f64>>(
                 turn.time_elsewhere(|calls| numpy.time(&format!("{element} {calls} {name}"), probe))
             }));
         }
+        let mut out = vec![T::default(); COUNT];
+        if let Some(plain) = plain_loop::<T>(name) {
+            let data = &data;
+            rivals.push(Contender::new("plain loop", &probe, move |probe| {
+                plain(&data[0], &data[1], &mut out);
+                probe.found = out[shape.iter().product::<usize>() - 1].into();
+                Ok::<_, Error>(())
+            }));
+        }
         if Backend::Mkl.is_available() && shape.len() == 2 {
             rivals.push(contender("MKL", ours::native(bench).backend(Backend::Mkl)));
         }
@@ -100,6 +132,7 @@ fn rows<T: Float + From<f32> + Into<f64>>(
             format!("{element} {name}"),
             format!("{:.2}", outcome.seconds * 1e9 / COUNT as f64),
             against(outcome.of("NumPy").map(|rival| rival.ratio), BAR),
+            ratio(outcome.of("plain loop").map(|rival| rival.ratio)),
             ratio(outcome.of("MKL").map(|rival| rival.ratio)),
         ]);
     }

@@ -21,6 +21,7 @@ def operations(dtype: str) -> dict[str, Callable[[], Any]]:
     y = (index * 4099 % 8191 / 1024 + 0.125).astype(dtype)
     out, line = np.empty_like(x), np.empty_like(x[0])
     rows, peaks = x.reshape(-1, 64), np.empty(x.size // 64, dtype)
+    short, sums = x.reshape(-1, 32), np.empty(x.size // 32, dtype)
     return {
         "x * y": lambda: np.multiply(x, y, out=out),
         "exp": lambda: np.exp(x, out=out),
@@ -37,6 +38,8 @@ def operations(dtype: str) -> dict[str, Callable[[], Any]]:
         "2-norm": lambda: np.linalg.norm(x),
         "sum of each column": lambda: x.sum(axis=0, out=line),
         "sum of each row": lambda: x.sum(axis=1, out=line),
+        "rows of 32 * a row": lambda: np.multiply(short, y[-1, -32:], out=out.reshape(-1, 32)),
+        "sum of rows of 32": lambda: short.sum(axis=1, out=sums),
         "max of rows of 64": lambda: rows.max(axis=1, out=peaks),
     }
 

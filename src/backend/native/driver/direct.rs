@@ -8,8 +8,8 @@ use crate::{
     backend::{
         blocks,
         native::{
-            family::{Factor, PanelLayout},
-            kernel::{Area, Kernel, KernelArgs, Operands},
+            family::{Factor, PanelLayout, TilePlan},
+            kernel::{Area, KernelArgs, Operands},
             strategy::{AccessToB, Driver, STACK_PANEL_BYTES, Strategy},
         },
     },
@@ -34,7 +34,7 @@ pub(super) unsafe fn run<B: Factor<Wide: Factor<Wide = B::Wide>>>(
         return unsafe { run_on_copies::<B>(strategy, args, shape, runs) };
     }
     let plan = plan::<B>(strategy, shape, args.depth);
-    let chunk = if plan.single().is_some() { usize::MAX } else { strategy.blocks.items };
+    let chunk = if plan.is_single() { usize::MAX } else { strategy.blocks.items };
     // What is spilled past an item's last row must land in an item that is ours, and still to come.
     let spills =
         strategy.driver == Driver::Direct { spills: true } && args.item.c == (rows * cols) as isize;
@@ -116,25 +116,32 @@ unsafe fn run_on_copies<B: Factor<Wide: Factor<Wide = B::Wide>>>(
     }
 }
 
-/// A whole problem as one call of one kernel.
+/// A whole problem as one call of one kernel, or of a few for one item.
 #[derive(Clone, Copy)]
 pub(crate) struct SingleCall<B: Stored> {
-    kernel: Kernel<B>,
+    plan: TilePlan<B>,
     args: KernelArgs<B::Wide>,
-    area: Area,
     items: usize,
 }
 
 impl<B: Factor> SingleCall<B> {
     /// The call that is all that `strategy` would do, if there is one.
+    #[inline(always)]
     pub fn new(strategy: &Strategy, problem: &Problem<B::Wide>) -> Option<Self> {
         let is_bare = strategy.driver == Driver::Direct { spills: false }
             && strategy.b != AccessToB::Packed
             && (problem.batch.outer.is_empty() && !strategy.swaps_operands);
         let plan = is_bare.then(|| plan::<B>(strategy, problem.shape(), problem.depth.len))?;
-        let &(kernel, area) = plan.single()?;
         let args = KernelArgs::new(problem, strategy.prefetch);
-        Some(Self { kernel, args, area, items: problem.batch.items })
+        let items = problem.batch.items;
+        (items == 1 || plan.is_single()).then_some(Self { plan, args, items })
+    }
+
+    /// Takes other scalars, which are zero and one where the problem's were.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub fn rescale(&mut self, alpha: B::Wide, beta: B::Wide) {
+        self.args.linear.rescale(alpha, beta);
     }
 
     /// # Safety
@@ -142,6 +149,6 @@ impl<B: Factor> SingleCall<B> {
     #[inline(always)]
     pub unsafe fn run<A, Out>(&self, at: Pointers<A, B, Out>) {
         // SAFETY: the selector names the direct driver only where A and the output hold lanes.
-        unsafe { (self.kernel)(&self.args, &at.cast(), &self.area, self.items) }
+        unsafe { self.plan.run(&self.args, &at.cast(), self.items) }
     }
 }

@@ -43,10 +43,10 @@ impl<B: Stored> TilePlan<B> {
         plan
     }
 
-    /// The kernel and its area, if one call does it all.
+    /// One call does it all.
     #[inline]
-    pub fn single(&self) -> Option<&(Kernel<B>, Area)> {
-        self.regions[0].as_ref().filter(|_| self.regions[1].is_none())
+    pub fn is_single(&self) -> bool {
+        self.regions[1].is_none()
     }
 
     /// # Safety

@@ -45,6 +45,13 @@ impl<L: Number> Linear<L> {
         self
     }
 
+    /// The same steps with other scalars.
+    #[cfg(feature = "std")]
+    #[inline(always)]
+    pub fn rescale(&mut self, alpha: L, beta: L) {
+        (self.alpha, self.beta) = (alpha, beta);
+    }
+
     /// Without alpha and the addends.
     pub(super) fn bare(self) -> Self {
         Self { steps: self.steps & CONJUGATE, ..self }

@@ -137,12 +137,13 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// B is too large for this core's share of L3.
+    #[inline(always)]
     pub(super) fn b_is_far(&self) -> bool {
         self.k.saturating_mul(self.n) > self.tuning.l3 / 6 / size_of::<F::B>()
     }
 
     /// How many items to take at a time, so that a second kernel finds them in L1.
-    #[inline]
+    #[inline(always)]
     pub(super) fn items_in_l1(&self, strategy: &Strategy) -> usize {
         if strategy.kernel == MicroKernel::Interleaved {
             // Only an activation comes second, and it needs long runs.
@@ -155,10 +156,10 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// The sums stay in L2. Each block of rows packs B again, and each block of columns A.
-    #[inline]
+    #[inline(always)]
     pub(super) fn staging(&self, strategy: &Strategy) -> Staging {
         let room = self.tuning.l2 / 2 / Self::SIZE;
-        let rows = self.m.min(4 * ROW_BLOCK);
+        let rows = self.m.min(3 * ROW_BLOCK);
         let widest = (room / rows).min(SPAN);
         // Whole blocks of B, where those are narrower.
         let grain = if strategy.blocks.nc <= widest { strategy.blocks.nc } else { 1 };

@@ -26,8 +26,8 @@ impl<F: Family> Facts<'_, F> {
         match (m, n) {
             (1, 1) => (k >= lanes).then_some(MicroKernel::Dot),
             (1, _) => (k >= lanes).then_some(MicroKernel::Dots),
-            // The sums across lanes would cost more than the products.
-            _ if k < (2 * lanes).max(16) => None,
+            // The sums across lanes would cost more than the products, or the estimate would.
+            _ if k < (2 * lanes).max(16) || self.is_small() => None,
             _ => self.cheapest_for_columns(),
         }
     }

@@ -37,6 +37,8 @@ struct Facts<'a, F: Family> {
     m: usize,
     n: usize,
     k: usize,
+    /// The problem is known to be one [small](is_small) item.
+    is_lone: bool,
     /// The instruction set's widest kernels for B as it is stored.
     widest: &'static Kernels<F::B>,
     /// Those that fit the columns.
@@ -48,14 +50,27 @@ struct Facts<'a, F: Family> {
 pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
     #[inline(never)]
     fn swapped<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
-        let strategy = select_as_it_lies::<(F::B, F::A, F::Out)>(&problem.swapped(), isa, tuning);
+        let strategy =
+            select_as_it_lies::<(F::B, F::A, F::Out)>(&problem.swapped(), isa, tuning, false);
         Strategy { swaps_operands: true, ..strategy }
     }
 
     match is_better_swapped(problem, F::A::kernels(isa).lanes) {
         true => swapped::<F>(problem, isa, tuning),
-        false => select_as_it_lies::<F>(problem, isa, tuning),
+        false => select_as_it_lies::<F>(problem, isa, tuning, false),
     }
+}
+
+/// The same for one [small](is_small) item. Inlined, it sheds all that only the others need.
+#[inline(always)]
+pub(super) fn select_lone<F: Family>(
+    problem: &Problem<F::Sum>,
+    isa: Isa,
+    tuning: &Tuning,
+) -> Strategy {
+    let strategy = select_as_it_lies::<F>(problem, isa, tuning, true);
+    debug_assert_eq!(strategy, select::<F>(problem, isa, tuning));
+    strategy
 }
 
 /// Long rows of A against a few columns, too few to fill a vector. As columns of the right factor,
@@ -70,10 +85,16 @@ fn is_better_swapped<W>(problem: &Problem<W>, lanes: usize) -> bool {
 }
 
 #[inline(always)]
-fn select_as_it_lies<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
+fn select_as_it_lies<F: Family>(
+    problem: &Problem<F::Sum>,
+    isa: Isa,
+    tuning: &Tuning,
+    is_lone: bool,
+) -> Strategy {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
     let widest = F::B::kernels(isa);
-    let facts = Facts::<F> { problem, tuning, m, n, k, widest, fitting: widest.fitting(n) };
+    let facts =
+        Facts::<F> { problem, tuning, m, n, k, is_lone, widest, fitting: widest.fitting(n) };
     let mut strategy = Strategy {
         isa,
         swaps_operands: false,
@@ -91,23 +112,24 @@ fn select_as_it_lies<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tu
         return strategy;
     }
 
-    if facts.suits_interleaving() {
+    let is_batch = !is_lone && problem.batch.items > 1;
+    if is_batch && facts.suits_interleaving() {
         strategy.kernel = MicroKernel::Interleaved;
     } else if !facts.take_small_k_in_place(&mut strategy) {
         (strategy.kernel, strategy.b) = facts.kernel();
         strategy.pack_a = facts.must_pack_a(strategy.kernel);
-        if !is_small(problem) {
+        if !facts.is_small() {
             facts.cut_into_blocks(&mut strategy);
         }
     }
-    if problem.batch.items > 1 {
+    if is_batch {
         strategy.blocks.items = facts.items_in_l1(&strategy);
     }
     strategy.driver = facts.driver(&mut strategy);
     if strategy.kernel == MicroKernel::Tile {
         facts.drop_loop_over_k(&mut strategy);
     }
-    if problem.batch.items > 1 || !is_small(problem) {
+    if is_batch || !facts.is_small() {
         strategy.prefetch = facts.prefetch(&strategy);
     }
     strategy
@@ -116,11 +138,16 @@ fn select_as_it_lies<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tu
 impl<F: Family> Facts<'_, F> {
     const SIZE: usize = size_of::<F::Sum>();
 
+    #[inline(always)]
+    fn is_small(&self) -> bool {
+        self.is_lone || is_small(self.problem)
+    }
+
     /// The items lie side by side in every operand, and are enough for half a vector.
     #[inline(always)]
     fn suits_interleaving(&self) -> bool {
         let problem = self.problem;
-        (problem.batch.inner.len > 1 && problem.batch.inner.len >= self.widest.lanes / 2)
+        problem.batch.inner.len >= self.widest.lanes / 2
             && self.args().has_interleaved_items()
             && (self.widest.interleaved.is_some() && F::Out::IS_LANE)
             && !self.must_pack_a(MicroKernel::Interleaved)
@@ -155,7 +182,7 @@ impl<F: Family> Facts<'_, F> {
     /// One row that is too wide for a tile, or for which there is none.
     #[inline(always)]
     fn suits_gemv(&self, has_tile: bool) -> bool {
-        let is_wide = self.n > 8 * self.widest.lanes && self.k > 8 && !is_small(self.problem);
+        let is_wide = self.n > 8 * self.widest.lanes && self.k > 8 && !self.is_small();
         self.m == 1 && (is_wide || (!has_tile && self.n >= self.widest.lanes))
     }
 

@@ -1,7 +1,7 @@
 //! The choice among the kernels that have no loop over k. They give the bits of tiles, so it may
 //! depend on the batch.
 
-use super::{Facts, is_small};
+use super::{Facts, SMALL_SIDE};
 use crate::{
     backend::native::{
         family::{Factor, Family, Kernels},
@@ -14,7 +14,7 @@ use crate::{
 /// Down a strip, each row of C is a stream of stores, and the hardware keeps up with only so many.
 const MOST_STRIP_ROWS: usize = 48;
 /// With fewer rows than this in a run of items, permutes cannot earn their indices.
-const FEWEST_PERMUTED_ROWS: usize = 32;
+const FEWEST_PERMUTED_ROWS: usize = SMALL_SIDE + 1;
 
 impl<F: Family> Facts<'_, F> {
     /// A small-k kernel goes down each strip in turn, which suits only short rows or few of them.
@@ -40,7 +40,7 @@ impl<F: Family> Facts<'_, F> {
             && (args.has_contiguous_output() && args.has_simple_epilogue())
             && (args.step.a == 1 && (args.col.b == 1 || args.step.b == 1) && !args.packed)
             && !self.must_pack_a(MicroKernel::SmallK)
-            && (is_small(problem) || (problem.summed.len == 1 && !problem.epilogue.relu));
+            && (self.is_small() || (problem.summed.len == 1 && !problem.epilogue.relu));
         let kernels = self.fitting;
         if !(is_plain && kernels.small_k([n, k], false).is_some() && self.suits_strips(kernels)) {
             return false;
@@ -51,7 +51,7 @@ impl<F: Family> Facts<'_, F> {
             {
                 square
             }
-            _ if m.saturating_mul(problem.batch.inner.len) >= FEWEST_PERMUTED_ROWS
+            _ if !self.is_lone && m.saturating_mul(problem.batch.inner.len) >= FEWEST_PERMUTED_ROWS
                 // Listed items come one at a time.
                 && (args.item.c != 0 || problem.batch.items == 1)
                 && k <= widest.permuted.len()
