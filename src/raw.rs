@@ -83,7 +83,7 @@ impl<T: Element> Gemm<T> {
     pub unsafe fn run(&self, options: Options, a: *const T, b: *const T, c: *mut T) {
         // SAFETY: the caller's promise.
         let checked = unsafe { CheckedSingle::assume(&self.0, a, b, c) };
-        (T::entry().execute_single)(&checked, Settings::lenient(options));
+        (T::entry().execute_single)(&checked, &Settings::lenient(options));
     }
 
     /// Computes `batch_size` products. Each operand comes with the stride from item to item, in

@@ -71,7 +71,7 @@ pub fn gemm_with<T: Element>(
 ) -> Result<(), Error> {
     let settings = Settings::new(options)?;
     let product = shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc]);
-    product.check_single((a, b, c), |checked| (T::entry().execute_single)(checked, settings))
+    product.check_single((a, b, c), |checked| (T::entry().execute_single)(checked, &settings))
 }
 
 /// [`gemm`] for `batch_size` items, of which item `i` starts at `a[i * stride_a]`,

@@ -25,7 +25,7 @@ type Prepack<T> = fn(TensorRef<'_, T>, Settings) -> Result<Panels<T>, Error>;
 
 pub(crate) struct Entry<T: Native> {
     pub execute: fn(&Checked<'_, T>, Settings),
-    pub execute_single: fn(&CheckedSingle<'_, T>, Settings),
+    pub execute_single: fn(&CheckedSingle<'_, T>, &Settings),
     pub execute_groups: fn(&dyn Groups<T>, Settings),
     pub prepare: Prepare<T>,
     pub(super) run_prepared: unsafe fn(&Prepared<T>, &Source<T>),
@@ -52,7 +52,7 @@ pub(crate) trait Compiled: Native + Blas {
 
     /// [`Recent::run`] with this thread's calls for this type.
     #[cfg(feature = "std")]
-    fn run_recent(single: &CheckedSingle<'_, Self>, settings: Settings) -> bool;
+    fn run_recent(single: &CheckedSingle<'_, Self>, settings: &Settings) -> bool;
 }
 
 macro_rules! compile {
@@ -66,14 +66,15 @@ macro_rules! compile {
 
             #[cfg(feature = "std")]
             #[inline(always)]
-            fn run_recent(single: &CheckedSingle<'_, Self>, settings: Settings) -> bool {
+            fn run_recent(single: &CheckedSingle<'_, Self>, settings: &Settings) -> bool {
                 std::thread_local! {
                     static RECENT: RefCell<Recent<$type>> = const { RefCell::new(Recent::new()) };
                 }
                 // A signal handler that multiplies may find them in use.
-                RECENT.with(|recent| {
+                let run = |recent: &RefCell<Recent<Self>>| {
                     recent.try_borrow_mut().is_ok_and(|mut recent| recent.run(single, settings))
-                })
+                };
+                RECENT.try_with(run).unwrap_or(false)
             }
         }
     )+};

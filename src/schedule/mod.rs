@@ -99,7 +99,7 @@ fn execute<T: Compiled>(checked: &Checked<'_, T>, settings: Settings) {
 }
 
 /// Computes a single product. A small one costs less than its schedule would, and goes without.
-fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
+fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: &Settings) {
     #[inline(never)]
     fn select_and_run<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
         let checked = single.expand();
@@ -119,5 +119,5 @@ fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings
     if T::IS_LANE && T::run_recent(single, settings) {
         return;
     }
-    select_and_run(single, settings);
+    select_and_run(single, *settings);
 }

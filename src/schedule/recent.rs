@@ -61,9 +61,9 @@ impl<T: Compiled> Recent<T> {
 
     /// Computes `checked` if it is small and a single call. Returns whether it did.
     #[inline(always)]
-    pub(super) fn run(&mut self, checked: &CheckedSingle<'_, T>, settings: Settings) -> bool {
+    pub(super) fn run(&mut self, checked: &CheckedSingle<'_, T>, settings: &Settings) -> bool {
         let (single, mut at) = (checked.single(), checked.pointers());
-        let (key, [m, n, k]) = (Key::new(single, settings), single.sizes);
+        let (key, [m, n, k]) = (Key::new(single, *settings), single.sizes);
         let hash = m.wrapping_add(n.wrapping_mul(3)).wrapping_add(k.wrapping_mul(9));
         let slot = &mut self.0[(hash ^ hash >> 3) % SLOTS];
         if !slot.key.matches(&key) {
@@ -81,10 +81,13 @@ impl<T: Compiled> Recent<T> {
     }
 
     #[inline(never)]
-    fn choose(checked: &CheckedSingle<'_, T>, settings: Settings) -> Option<(SingleCall<T>, bool)> {
+    fn choose(
+        checked: &CheckedSingle<'_, T>,
+        settings: &Settings,
+    ) -> Option<(SingleCall<T>, bool)> {
         let checked = checked.expand();
         let problem =
-            Some(checked.problem()).filter(|problem| !engine::wants_vendor(problem, settings))?;
+            Some(checked.problem()).filter(|problem| !engine::wants_vendor(problem, *settings))?;
         Some((native::small_call(problem, settings.isa())?, problem.transposed))
     }
 }

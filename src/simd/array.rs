@@ -1,5 +1,7 @@
 //! Vectors as plain arrays, which the compiler vectorises as far as the target lets it.
 
+use core::hint::black_box;
+
 use super::{Reduce, Simd};
 use crate::number::Number;
 
@@ -104,8 +106,9 @@ impl<L: Number, const LANES: usize> Reduce for Array<L, LANES> {
 
     #[inline(always)]
     unsafe fn sums(vectors: [Self; 4]) -> Array<L, 4> {
+        // If it sees these sums, the compiler vectorises the loop before them across the vectors.
         let mut sums = [L::ZERO; 4];
-        for (sum, vector) in sums.iter_mut().zip(vectors) {
+        for (sum, vector) in sums.iter_mut().zip(black_box(vectors)) {
             *sum = vector.0.into_iter().fold(L::ZERO, L::plus);
         }
         Array(sums)

@@ -71,6 +71,19 @@ register! {
         transpose_4x4!(rows, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps)
     }
 
+    unsafe fn deinterleave<const N: usize>(mut vectors: [Self; N]) -> [Self; N] {
+        let [first, second, third] = [0, 1, 2].map(|index| vectors[index.min(N - 1)].0);
+        let lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+        let starts = _mm512_mullo_epi32(lanes, _mm512_set1_epi32(N as i32));
+        for index in 0..N {
+            let sources = _mm512_add_epi32(starts, _mm512_set1_epi32(index as i32));
+            let in_third = _mm512_cmpge_epi32_mask(sources, _mm512_set1_epi32(32));
+            let picked = _mm512_permutex2var_ps(first, sources, second);
+            vectors[index] = Self(_mm512_mask_permutexvar_ps(picked, in_third, sources, third));
+        }
+        vectors
+    }
+
     unsafe fn load_partial(from: *const f32, width: usize) -> Self {
         Self::load_first(from, width)
     }

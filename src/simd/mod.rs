@@ -92,6 +92,21 @@ pub(crate) trait Simd: Copy {
         self
     }
 
+    /// Sorts the lanes of up to three vectors, taken as one sequence: vector `i` gets every `N`th
+    /// from lane `i` on.
+    #[inline(always)]
+    unsafe fn deinterleave<const N: usize>(mut vectors: [Self; N]) -> [Self; N] {
+        let all = vectors;
+        for index in 0..N {
+            let mut lanes = [Self::Lane::ZERO; MOST_LANES];
+            for lane in 0..Self::LANES {
+                lanes[lane] = all.as_ptr().cast::<Self::Lane>().add(lane * N + index).read();
+            }
+            vectors[index] = Self::load(lanes.as_ptr());
+        }
+        vectors
+    }
+
     /// Loads a row of `HALF` to `LANES` elements, into whichever lanes [`Self::store_partial`]
     /// takes them from. Without fast masks, two halves that overlap cover it.
     #[inline(always)]
@@ -202,6 +217,16 @@ pub(crate) fn opaque<T>(#[allow(unused_mut)] mut pointer: *const T) -> *const T 
         );
     }
     pointer
+}
+
+/// Keeps the optimiser from mixing the loads of two steps, which takes more registers than there are.
+#[inline(always)]
+pub(crate) fn end_of_step() {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        core::arch::asm!("", options(nomem, nostack, preserves_flags));
+    }
 }
 
 /// Implements [`Simd`] for a register, given the intrinsics that differ only in name.

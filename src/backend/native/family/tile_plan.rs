@@ -30,7 +30,7 @@ impl<B: Stored> TilePlan<B> {
         while left < cols {
             let (tiles, width) = columns(kernels, rows, cols - left);
             let right = left + width;
-            let (height, taller) = heights(tiles.len(), rows, rows.max(width).max(depth) <= 24);
+            let (height, taller) = heights(tiles.len(), rows, rows.max(width).max(depth) <= 32);
             let split = taller * (height + 1);
             for (top, bottom, height) in [(0, split, height + 1), (split, rows, height)] {
                 if top < bottom {
@@ -125,7 +125,9 @@ fn heights(tallest: usize, rows: usize, is_brief: bool) -> (usize, usize) {
     let tiles = rows.div_ceil(tallest);
     match (rows / tiles, rows % tiles) {
         // For a brief product one call of lower tiles beats two of taller ones: 16 is 4 times 4.
-        (height @ 5.., 1..) if is_brief && rows.is_multiple_of(height - 1) => (height - 1, 0),
+        near_equal @ (height, 1..) if is_brief => (4.max(2 * tallest / 3)..=height)
+            .rfind(|&lower| rows.is_multiple_of(lower))
+            .map_or(near_equal, |lower| (lower, 0)),
         near_equal => near_equal,
     }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     number::{Number, Stored},
     problem::{Pointers, advance},
-    simd::{CACHE_LINE, Reduce, Simd, convert, opaque, prefetch},
+    simd::{CACHE_LINE, Reduce, Simd, convert, end_of_step, opaque, prefetch},
 };
 
 /// The columns that are reduced and stored together.
@@ -212,6 +212,11 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
     const STEP: usize = Dots::<S, 1, QUADS>::STEP;
     const GROUP: usize = Dots::<S, 1, QUADS>::GROUP;
 
+    #[inline(always)]
+    fn takes_every_register(vectors: usize, fours: usize) -> bool {
+        (fours * DOT_COLS + 1) * vectors + 2 > S::REGISTERS
+    }
+
     /// Sums `VECTORS` vectors of A by `FOURS` times four columns over the depth. The results go to
     /// `to`, with the strides between rows and between fours; with `QUADS` the first must be four.
     ///
@@ -223,9 +228,10 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
         (to, [row, four]): (*mut S::Lane, [isize; 2]),
     ) {
         let args = self.args;
-        let line = (CACHE_LINE / size_of::<B>()).min(4 * S::LANES);
+        let consumed = FOURS * DOT_COLS * Self::STEP * size_of::<B>();
         // Columns that follow each other closely are asked for in the order of their addresses.
         let mut wanted = self.b.wrapping_offset(args.prefetch.b);
+        let pace = if args.prefetch.b == 0 { 0 } else { consumed };
         let (mut a, mut b) = (self.a, [self.b; FOURS]);
         for index in 1..FOURS {
             b[index] = opaque(advance(self.b, args.col.b, index * DOT_COLS));
@@ -235,18 +241,14 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
         // end with them.
         unsafe {
             let mut sums = [[[S::zero(); DOT_COLS]; VECTORS]; FOURS];
-            for _ in 0..args.depth / line {
-                if args.prefetch.b != 0 {
-                    for col in 0..FOURS * DOT_COLS {
-                        prefetch(wanted.wrapping_add(col * line));
+            for _ in 0..args.depth / Self::STEP {
+                // With every register in use, a branch in the loop makes the compiler spill.
+                if pace != 0 || Self::takes_every_register(VECTORS, FOURS) {
+                    for line in 0..consumed.div_ceil(CACHE_LINE) {
+                        prefetch(wanted.wrapping_byte_add(line * CACHE_LINE));
                     }
-                    wanted = wanted.wrapping_add(FOURS * DOT_COLS * line);
+                    wanted = wanted.wrapping_byte_add(pace);
                 }
-                for _ in 0..line / Self::STEP {
-                    self.accumulate(&mut sums, &mut a, &mut b, None);
-                }
-            }
-            for _ in 0..args.depth % line / Self::STEP {
                 self.accumulate(&mut sums, &mut a, &mut b, None);
             }
             if !args.depth.is_multiple_of(Self::STEP) {
@@ -299,6 +301,9 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
                     for vector in 0..VECTORS {
                         let sum = &mut sums[index][vector][col];
                         *sum = rows[vector].mul_add(column, *sum);
+                    }
+                    if Self::takes_every_register(VECTORS, FOURS) {
+                        end_of_step();
                     }
                 }
                 b[index] = opaque(b[index].wrapping_add(Self::STEP));

@@ -14,6 +14,17 @@ use crate::{
     simd::{MOST_LANES, Simd, opaque},
 };
 
+/// A loop of at most six rounds, written out. One that the compiler found too long to unroll would
+/// keep the arrays that it indexes out of the registers.
+#[inline(always)]
+fn unroll(rounds: usize, mut round: impl FnMut(usize)) {
+    debug_assert!(rounds <= 6);
+    macro_rules! rounds {
+        ($($index:literal)+) => { $(if $index < rounds { round($index) })+ };
+    }
+    rounds!(0 1 2 3 4 5);
+}
+
 /// Covers an area of any height, for a depth of exactly `DEPTH`, in strips of `VECTORS` vectors.
 /// With no loop over k, a tiny item costs little more than its loads, and a transposed B is turned
 /// in registers. The bits are those of [`Tiles`](super::Tiles).
@@ -52,6 +63,22 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ) {
         let Pointers { mut a, mut b, mut c, .. } = at.advanced(&args.row, area.top);
         let (rows, cols) = (area.rows(), area.cols());
+        // The commonest case has a loop without a single test.
+        let is_plain = args.linear.is_identity() && args.col.b == 1 && !args.packed;
+        if is_plain && cols <= VECTORS * S::LANES {
+            let span = Contiguous { width: cols };
+            for _ in 0..items {
+                // SAFETY: the area is this one strip.
+                unsafe {
+                    let factors = Self::rows_of_b(args, b, span);
+                    Self::strip::<true>(args, at, &factors, [a, c], rows, span);
+                }
+                a = opaque(a.wrapping_offset(args.item.a));
+                b = opaque(b.wrapping_offset(args.item.b));
+                c = opaque(c.wrapping_offset(args.item.c));
+            }
+            return;
+        }
         loop {
             let mut col = 0;
             loop {
@@ -129,57 +156,83 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         b: *const S::Lane,
         span: Contiguous<VECTORS, PARTIAL>,
     ) -> [[S; VECTORS]; DEPTH] {
-        // SAFETY: each lane reads no more than the `DEPTH` elements of one of the span's columns.
+        // SAFETY: both vectors are the span's.
+        let [first, last] = unsafe {
+            let first = Self::transposed(args, b, span.width);
+            let start = advance(b, args.col.b, span.start::<S>(VECTORS - 1));
+            [
+                first,
+                if VECTORS == 1 { first } else { Self::transposed(args, opaque(start), S::LANES) },
+            ]
+        };
+        let mut factors = [[first[0]; VECTORS]; DEPTH];
+        for step in 0..DEPTH {
+            (factors[step][0], factors[step][VECTORS - 1]) = (first[step], last[step]);
+        }
+        factors
+    }
+
+    /// The rows of the one vector of columns at `b`, which has `width` of them if it is `PARTIAL`.
+    ///
+    /// # Safety
+    /// The processor must have `S`, and those columns must be readable.
+    #[inline(always)]
+    unsafe fn transposed(
+        args: &KernelArgs<S::Lane>,
+        b: *const S::Lane,
+        width: usize,
+    ) -> [S; DEPTH] {
+        let mut columns = [b; MOST_LANES];
+        for lane in 0..S::LANES {
+            let col = if PARTIAL { S::partial_column(lane, width) } else { lane };
+            columns[lane] = advance(b, args.col.b, col);
+        }
+        // SAFETY: each lane reads no more than the `DEPTH` elements of one of the columns.
         unsafe {
-            let mut factors = [[S::zero(); VECTORS]; DEPTH];
-            for vector in 0..VECTORS {
-                let first = opaque(advance(b, args.col.b, span.start::<S>(vector)));
+            let mut rows = [S::zero(); DEPTH];
+            if DEPTH >= S::BLOCK {
+                unroll(
+                    DEPTH.div_ceil(S::BLOCK),
+                    #[inline(always)]
+                    |block| {
+                        // The last steps overlap those before them.
+                        let start = (block * S::BLOCK).min(DEPTH.saturating_sub(S::BLOCK));
+                        let mut vectors = [S::zero(); 4];
+                        for index in 0..S::BLOCK {
+                            let mut from = [b; 4];
+                            for part in 0..S::LANES / S::BLOCK {
+                                from[part] = columns[part * S::BLOCK + index].add(start);
+                            }
+                            vectors[index] = S::load_blocks(from);
+                        }
+                        let turned = S::transpose_blocks(vectors);
+                        for index in 0..S::BLOCK {
+                            if start + index >= block * S::BLOCK {
+                                rows[start + index] = turned[index];
+                            }
+                        }
+                    },
+                );
+            } else if !PARTIAL && args.col.b == DEPTH as isize {
                 // Columns shorter than a block are best loaded all together, and then sorted.
-                if DEPTH < S::BLOCK && !PARTIAL && args.col.b == DEPTH as isize {
-                    let mut elements = [S::Lane::ZERO; 4 * MOST_LANES];
-                    for step in 0..DEPTH {
-                        let start = step * S::LANES;
-                        S::load(first.add(start)).store(elements.as_mut_ptr().add(start));
-                    }
-                    for step in 0..DEPTH {
+                for step in 0..DEPTH {
+                    rows[step] = S::load(b.add(step * S::LANES));
+                }
+                rows = S::deinterleave(rows);
+            } else {
+                unroll(
+                    DEPTH,
+                    #[inline(always)]
+                    |step| {
                         let mut lanes = [S::Lane::ZERO; MOST_LANES];
                         for lane in 0..S::LANES {
-                            lanes[lane] = elements[lane * DEPTH + step];
+                            lanes[lane] = *columns[lane].add(step);
                         }
-                        factors[step][vector] = S::load(lanes.as_ptr());
-                    }
-                    continue;
-                }
-                let mut columns = [first; MOST_LANES];
-                for lane in 0..S::LANES {
-                    let col = if PARTIAL { S::partial_column(lane, span.width) } else { lane };
-                    columns[lane] = advance(first, args.col.b, col);
-                }
-                for step in 0..if DEPTH < S::BLOCK { DEPTH } else { 0 } {
-                    let mut lanes = [S::Lane::ZERO; MOST_LANES];
-                    for lane in 0..S::LANES {
-                        lanes[lane] = *columns[lane].add(step);
-                    }
-                    factors[step][vector] = S::load(lanes.as_ptr());
-                }
-                for block in 0..if DEPTH < S::BLOCK { 0 } else { DEPTH.div_ceil(S::BLOCK) } {
-                    // The last steps overlap those before them.
-                    let start = (block * S::BLOCK).min(DEPTH.saturating_sub(S::BLOCK));
-                    let mut vectors = [S::zero(); 4];
-                    for index in 0..S::BLOCK {
-                        let mut from = [first; 4];
-                        for part in 0..S::LANES / S::BLOCK {
-                            from[part] = columns[part * S::BLOCK + index].add(start);
-                        }
-                        vectors[index] = S::load_blocks(from);
-                    }
-                    let rows = S::transpose_blocks(vectors);
-                    for index in block * S::BLOCK - start..S::BLOCK {
-                        factors[start + index][vector] = rows[index];
-                    }
-                }
+                        rows[step] = S::load(lanes.as_ptr());
+                    },
+                );
             }
-            factors
+            rows
         }
     }
 

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     number::Stored,
     problem::{Pointers, advance},
-    simd::{CACHE_LINE, Simd, convert, opaque, prefetch},
+    simd::{CACHE_LINE, Simd, convert, end_of_step, opaque, prefetch},
 };
 
 /// How a tile's row ends: the values of its parameter `EDGE`.
@@ -176,9 +176,10 @@ impl<
                 if Self::UNROLLS && step.a == 1 && steps >= 4 {
                     let mut b_last = b.offset(last);
                     while steps >= 4 {
-                        for index in 1..=4 {
+                        for index in 1..5 {
                             let row = [advance(b, step.b, index), advance(b_last, step.b, index)];
                             Self::step(false, &mut sums, args, a.add(index), row, width);
+                            end_of_step();
                         }
                         (a, b) = (opaque(a.add(4)), opaque(advance(b, step.b, 4)));
                         b_last = opaque(advance(b_last, step.b, 4));

@@ -17,7 +17,7 @@ const MOST_PIECES: usize = 64;
 /// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
 const SPAN: usize = 4096;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
-const ROW_BLOCK: usize = 96;
+pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 const FEW_ROWS: usize = 128;
 /// An output with no longer side is too small for many threads to share.
@@ -101,7 +101,9 @@ impl<F: Family> Facts<'_, F> {
         // Rows that straddle cache lines cost more to fetch, for each strip of A anew.
         let straddles =
             m > ROW_BLOCK / 2 && !step.b.unsigned_abs().is_multiple_of(CACHE_LINE / Self::SIZE);
-        let most = (tuning.l2 * 7 / 32 / size_of::<F::B>()) >> usize::from(straddles);
+        // A narrow tile uses only a part of the cache lines that it touches.
+        let room = (tuning.l2 * 7 / 32).min(1792 * (fitting.width() * Self::SIZE).max(CACHE_LINE));
+        let most = (room / size_of::<F::B>()) >> usize::from(straddles);
         let b_is_small = k.saturating_mul(n) <= most;
         // Read down its columns, A would use a sliver of each cache line, many times over.
         let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE && n >= 6 * fitting.width();

@@ -50,8 +50,13 @@ impl<F: Family> Facts<'_, F> {
 
         let copy_of_a =
             if self.problem.depth.strides.a == 1 { 0.0 } else { rows * steps * 5.0 * slot };
-        // With more rows than one tile has, A's vectors come from L2.
-        let step = product + if m <= 6 { 0.1 } else { 0.25 };
+        // With more rows than one tile has, A's vectors come from L2. Narrow vectors have low tiles.
+        let step = product
+            + match widest.lanes * Self::SIZE {
+                ..=16 => 0.8,
+                _ if m <= 6 => 0.1,
+                _ => 0.25,
+            };
         let dots = rows * cols * slot * (steps * step + 3.0 * product) + copy_of_a;
 
         let has_quads = widest.few_rows().quad_dots.is_some() && size_of::<F::A>() == Self::SIZE;

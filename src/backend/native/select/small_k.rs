@@ -1,7 +1,7 @@
 //! The choice among the kernels that have no loop over k. They give the bits of tiles, so it may
 //! depend on the batch.
 
-use super::{Facts, SMALL_SIDE};
+use super::{Facts, SMALL_SIDE, blocks::ROW_BLOCK};
 use crate::{
     backend::native::{
         family::{Factor, Family, Kernels},
@@ -42,7 +42,13 @@ impl<F: Family> Facts<'_, F> {
             && !self.must_pack_a(MicroKernel::SmallK)
             && (self.is_small() || (problem.summed.len == 1 && !problem.epilogue.relu));
         let kernels = self.fitting;
-        if !(is_plain && kernels.small_k([n, k], false).is_some() && self.suits_strips(kernels)) {
+        // Without blocks of rows, each further strip would be a pass over all of A and C.
+        let needs_no_blocks = kernels.vectors(n) <= 2 || m <= ROW_BLOCK;
+        if !(is_plain
+            && needs_no_blocks
+            && kernels.small_k([n, k], false).is_some()
+            && self.suits_strips(kernels))
+        {
             return false;
         }
         strategy.kernel = match self.square(kernels, &args) {
