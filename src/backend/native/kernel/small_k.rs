@@ -63,21 +63,15 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ) {
         let Pointers { mut a, mut b, mut c, .. } = at.advanced(&args.row, area.top);
         let (rows, cols) = (area.rows(), area.cols());
-        // The commonest case has a loop without a single test.
-        let is_plain = args.linear.is_identity() && args.col.b == 1 && !args.packed;
-        if is_plain && cols <= VECTORS * S::LANES {
-            let span = Contiguous { width: cols };
-            for _ in 0..items {
-                // SAFETY: the area is this one strip.
-                unsafe {
-                    let factors = Self::rows_of_b(args, b, span);
-                    Self::strip::<true>(args, at, &factors, [a, c], rows, span);
+        if args.linear.is_identity() && !args.packed && cols <= VECTORS * S::LANES {
+            let (first, span) = ([a, b, c], Contiguous { width: cols });
+            // SAFETY: the area is this one strip, and B lies as `TRANSPOSED` says.
+            return unsafe {
+                match args.col.b {
+                    1 => Self::plain_items::<false>(args, at, first, [items, rows], span),
+                    _ => Self::plain_items::<true>(args, at, first, [items, rows], span),
                 }
-                a = opaque(a.wrapping_offset(args.item.a));
-                b = opaque(b.wrapping_offset(args.item.b));
-                c = opaque(c.wrapping_offset(args.item.c));
-            }
-            return;
+            };
         }
         loop {
             let mut col = 0;
@@ -97,10 +91,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
                         true => Self::rows_of_b(args, b, span),
                         false => Self::columns_of_b(args, b, span),
                     };
-                    match args.linear.is_identity() {
-                        true => Self::strip::<true>(args, at, &factors, strip, rows, span),
-                        false => Self::strip::<false>(args, at, &factors, strip, rows, span),
-                    }
+                    Self::strip::<false>(args, at, &factors, strip, rows, span);
                 }
                 col += width;
                 if VECTORS == 1 || col == cols {
@@ -121,6 +112,33 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
 impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, const PANEL: usize>
     SmallK<S, DEPTH, VECTORS, PARTIAL, PANEL>
 {
+    /// The commonest case, in a loop without a single test.
+    ///
+    /// # Safety
+    /// As [`Body::compute`], for one strip with no epilogue, and a B that is not packed.
+    #[inline(always)]
+    unsafe fn plain_items<const TRANSPOSED: bool>(
+        args: &KernelArgs<S::Lane>,
+        at: &Operands<S::Lane>,
+        [mut a, mut b, mut c]: [*const S::Lane; 3],
+        [items, rows]: [usize; 2],
+        span: Contiguous<VECTORS, PARTIAL>,
+    ) {
+        for _ in 0..items {
+            // SAFETY: this is one of the items.
+            unsafe {
+                let factors = match TRANSPOSED {
+                    true => Self::columns_of_b(args, b, span),
+                    false => Self::rows_of_b(args, b, span),
+                };
+                Self::strip::<true>(args, at, &factors, [a, c], rows, span);
+            }
+            a = opaque(a.wrapping_offset(args.item.a));
+            b = opaque(b.wrapping_offset(args.item.b));
+            c = opaque(c.wrapping_offset(args.item.c));
+        }
+    }
+
     /// # Safety
     /// The processor must have `S`, and the span of B at `b` must be readable.
     #[inline(always)]

@@ -124,9 +124,13 @@ impl<F: Family> Facts<'_, F> {
             // One strip of A reads B once: there is nothing to keep in a cache.
             summation.kc = LONGEST_BLOCK;
         } else {
-            // A B that is packed already has no copy to keep small, and longer blocks save passes
-            // over C.
-            let bytes = tuning.l1 / 32 * if *b == AccessToB::Prepacked { 3 } else { 2 };
+            // Longer blocks save passes over C. A wide tile is slow enough to take A from L2, and a
+            // B that is packed already has no copy to keep small.
+            let bytes = match *b {
+                _ if fitting.width() * Self::SIZE >= 256 => tuning.l2.min(1 << 20) / 256,
+                AccessToB::Prepacked => tuning.l1 * 3 / 32,
+                _ => tuning.l1 / 16,
+            };
             summation.kc = even_block(k, bytes / Self::SIZE, 16);
             let cols = tuning.l2 / 2 / Self::SIZE / summation.kc;
             blocks.nc = even_block(n, cols.max(1), strategy.col_grain);

@@ -39,10 +39,13 @@ impl<F: Family> Facts<'_, F> {
         // A complex product is two FMAs, beside which all else counts for less.
         let product = if F::Sum::IS_COMPLEX { 2.0 } else { 1.0 };
 
+        // Such vectors come with 32 registers, and take more shuffles to transpose.
+        let is_wide = widest.lanes * Self::SIZE == 64;
         // Packing is the one phase in which nothing hides the wait for B.
         let transposition = match k.saturating_mul(n).saturating_mul(size_of::<F::B>()) {
-            bytes if bytes <= tuning.l2 / 2 => 5.0,
-            _ => 10.0,
+            bytes if bytes > tuning.l2 / 2 => 10.0,
+            _ if is_wide => 5.0,
+            _ => 3.5,
         };
         // A tile of one vector has a load for each FMA.
         let vectors = (fitting.vectors(n) as f32).max(1.3);
@@ -63,8 +66,8 @@ impl<F: Family> Facts<'_, F> {
         let quads = if has_quads && m <= MOST_QUAD_ROWS && m >= 4 {
             let copy_of_a =
                 rows * depth * if self.problem.depth.strides.a == 1 { 0.35 } else { 1.5 };
-            let step = if widest.lanes * Self::SIZE == 64 { 1.03 } else { 1.1 };
-            m.next_multiple_of(group) as f32 * cols * slot * (steps * step + 1.0)
+            let (step, result) = if is_wide { (1.03, 1.3) } else { (1.25, 2.5) };
+            m.next_multiple_of(group) as f32 * cols * slot * (steps * step + result)
                 + copy_of_a
                 + 150.0
         } else {

@@ -118,6 +118,9 @@ fn select_as_it_lies<F: Family>(
     } else if !facts.take_small_k_in_place(&mut strategy) {
         (strategy.kernel, strategy.b) = facts.kernel();
         strategy.pack_a = facts.must_pack_a(strategy.kernel);
+        if strategy.kernel == MicroKernel::Tile {
+            facts.pack_what_aliases(&mut strategy);
+        }
         if !facts.is_small() {
             facts.cut_into_blocks(&mut strategy);
         }
@@ -177,6 +180,27 @@ impl<F: Family> Facts<'_, F> {
                 if has_rows && in_place { AccessToB::InPlace } else { AccessToB::Packed },
             )
         }
+    }
+
+    /// Lines that lie a multiple of a page apart share one set of L1. An operand that tiles read
+    /// again and again down such a stride is copied, if it would otherwise have stayed there.
+    #[inline(always)]
+    fn pack_what_aliases(&self, strategy: &mut Strategy) {
+        const PAGE: usize = 4 << 10;
+        const WAYS: usize = 8;
+        let (&Self { m, n, k, tuning, .. }, step) = (self, self.problem.depth.strides);
+        let aliases = |stride: isize, size: usize| {
+            k > 2 * WAYS && stride != 0 && stride.unsigned_abs().is_multiple_of(PAGE / size)
+        };
+        let b_fits = k.saturating_mul(n) <= tuning.l1 / Self::SIZE;
+        if aliases(step.b, size_of::<F::B>())
+            && strategy.b == AccessToB::InPlace
+            && m > 12
+            && b_fits
+        {
+            strategy.b = AccessToB::Packed;
+        }
+        strategy.pack_a |= aliases(step.a, size_of::<F::A>()) && n > self.fitting.width();
     }
 
     /// One row that is too wide for a tile, or for which there is none.
