@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 
 use super::{Compiled, Route, Schedule, Settings, split, threads};
 use crate::{
-    backend::native::{self, Native, SingleCall},
+    backend::native::{Native, SingleCall},
     error::{Error, Operand},
     problem::{Panels, Pointers, Problem, Right, Source, ViewProduct},
     view::{TensorMut, geometry::Geometry, validate},
@@ -113,18 +113,8 @@ impl<T: Compiled> Prepared<T> {
     /// # Safety
     /// `source` must be valid for the problem.
     pub(super) unsafe fn run_scheduled(&self, source: &Source<T>) {
-        let problem = &self.problem;
-        // SAFETY: the caller's promise; the schedule was made for this problem, and names an
-        // instruction set that the processor has.
-        unsafe {
-            if let (Some(strategy), Source::Strided(at)) = (self.schedule.engine.native(), source)
-                && problem.batch.items == 1
-                && native::run_small(problem, *at, strategy.isa)
-            {
-                return;
-            }
-            self.schedule.run(problem, source);
-        }
+        // SAFETY: the schedule was made for this problem.
+        unsafe { self.schedule.run(&self.problem, source) }
     }
 }
 

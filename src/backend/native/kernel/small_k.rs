@@ -66,12 +66,13 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         if args.linear.is_identity() && !args.packed && cols <= VECTORS * S::LANES {
             let (first, span) = ([a, b, c], Contiguous { width: cols });
             // SAFETY: the area is this one strip, and B lies as `TRANSPOSED` says.
-            return unsafe {
-                match args.col.b {
-                    1 => Self::plain_items::<false>(args, at, first, [items, rows], span),
-                    _ => Self::plain_items::<true>(args, at, first, [items, rows], span),
+            unsafe {
+                if Self::HAS_PLAIN_LOOP[0] && args.col.b == 1 {
+                    return Self::plain_items::<false>(args, at, first, [items, rows], span);
+                } else if Self::HAS_PLAIN_LOOP[1] && args.col.b != 1 {
+                    return Self::plain_items::<true>(args, at, first, [items, rows], span);
                 }
-            };
+            }
         }
         loop {
             let mut col = 0;
@@ -112,6 +113,11 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
 impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, const PANEL: usize>
     SmallK<S, DEPTH, VECTORS, PARTIAL, PANEL>
 {
+    /// Whether [`Self::plain_items`] is worth its code, for a B in rows and in columns. Long rows hide
+    /// the tests, and dense batches of partial ones mostly spill into whole vectors.
+    const HAS_PLAIN_LOOP: [bool; 2] =
+        [DEPTH * VECTORS <= 12 && (!PARTIAL || size_of::<S>() == 64), VECTORS == 1 && !PARTIAL];
+
     /// The commonest case, in a loop without a single test.
     ///
     /// # Safety
