@@ -125,7 +125,8 @@ impl<W: Number> Problem<W> {
         }
     }
 
-    /// [`Self::repeat_along`] for the one axis of a single product, in code that stays in registers.
+    /// [`Self::repeat_along`] for the one axis of a single product, in code that stays in
+    /// registers.
     #[inline(always)]
     pub fn repeat_once(&mut self, axis: Axis) {
         if axis.len == 0 || (axis.len > 1 && !self.fold(axis)) {

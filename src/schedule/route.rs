@@ -13,7 +13,7 @@ use crate::options::{Backend, Isa};
 /// let mut out = Tensor::zeros(&[4, 4])?;
 /// let route = Product::new(a, a).backend(Backend::Native).route(&out.view_mut())?;
 /// assert_eq!(route.backend(), Backend::Native);
-/// println!("{route}"); // native (avx2): B in registers
+/// println!("{route}"); // native (avx2): small squares
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -63,13 +63,11 @@ mod x86 {
 
     /// `$permute` takes the sources of `evens`, `odds` and `swap_neighbours`.
     macro_rules! alternate {
-        ($($type:ty, $register:ty: $unpack:ident, $permute:ident $sources:tt, $xor:ident($bits:ty);)+) => {$(
-            alternate!(@one $type, $register, $unpack, $permute, $sources, $xor, $bits);
-        )+};
-        (
-            @one $type:ty, $register:ty, $unpack:ident, $permute:ident,
-            [$evens:literal $odds:literal $swapped:literal], $xor:ident, $bits:ty
-        ) => {
+        ($(
+            $type:ty, $register:ty:
+                $unpack:ident, $permute:ident [$evens:literal $odds:literal $swapped:literal],
+                $xor:ident($bits:ty);
+        )+) => {$(
             impl Alternate for $type {
                 #[inline(always)]
                 unsafe fn alternating(even: Self::Lane, odd: Self::Lane) -> Self {
@@ -98,11 +96,12 @@ mod x86 {
                     Self(transmute::<$bits, $register>(bits))
                 }
             }
-        };
+        )+};
     }
 
     alternate! {
-        avx2::F32x4, __m128: _mm_unpacklo_ps, _mm_permute_ps [0xA0 0xF5 0xB1], _mm_xor_si128(__m128i);
+        avx2::F32x4, __m128:
+            _mm_unpacklo_ps, _mm_permute_ps [0xA0 0xF5 0xB1], _mm_xor_si128(__m128i);
         avx2::F32x8, __m256:
             _mm256_unpacklo_ps, _mm256_permute_ps [0xA0 0xF5 0xB1], _mm256_xor_si256(__m256i);
         avx2::F64x4, __m256d:

@@ -12,6 +12,10 @@ use super::{
 #[cfg(feature = "half")]
 use crate::number::{Format, Stored};
 
+/// Half of a register, which rounds as the whole one does.
+pub(crate) type HalfF32 = F32x8;
+pub(crate) type HalfF64 = F64x4;
+
 /// A mask of the first `count` lanes, at most 16.
 #[inline(always)]
 fn first_lanes(count: usize) -> __mmask16 {

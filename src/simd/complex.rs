@@ -19,7 +19,8 @@ impl<S: Alternate> Pairs<S> {
     }
 
     /// Times `other` with its parts swapped, this is what the imaginary parts add to a product. The
-    /// compiler forms it once for each row of a tile, and sees that the parts of a splat are splats.
+    /// compiler forms it once for each row of a tile, and sees that the parts of a splat are
+    /// splats.
     #[inline(always)]
     unsafe fn cross_factor(self) -> S {
         self.0.odds().negate_evens()

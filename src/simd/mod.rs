@@ -31,6 +31,8 @@ pub(crate) mod target;
 pub(crate) mod avx512 {
     pub(crate) type F32x16 = super::Array<f32, 16>;
     pub(crate) type F64x8 = super::Array<f64, 8>;
+    pub(crate) type HalfF32 = super::Array<f32, 8>;
+    pub(crate) type HalfF64 = super::Array<f64, 4>;
 }
 
 pub(crate) use array::Array;
@@ -219,7 +221,8 @@ pub(crate) fn opaque<T>(#[allow(unused_mut)] mut pointer: *const T) -> *const T 
     pointer
 }
 
-/// Keeps the optimiser from mixing the loads of two steps, which takes more registers than there are.
+/// Keeps the optimiser from mixing the loads of two steps, which takes more registers than there
+/// are.
 #[inline(always)]
 pub(crate) fn end_of_step() {
     #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]

@@ -26,8 +26,8 @@ macro_rules! compile_for {
 #[cfg(x86_simd)]
 pub(crate) use compile_for;
 
-/// Whether a processor with AVX-512 has its instructions for narrower vectors too, as all do but the
-/// Xeon Phi.
+/// Whether a processor with AVX-512 has its instructions for narrower vectors too, as all do but
+/// the Xeon Phi.
 #[cfg(x86_simd)]
 #[inline(always)]
 pub(crate) fn has_avx512vl() -> bool {

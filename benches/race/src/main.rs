@@ -17,8 +17,8 @@
 //! library a second time, for its launcher.
 //!
 //! Four crates make up the benchmark. `peers` adapts the other libraries, `harness` has the timer,
-//! the data and the reports, `shim` wraps another commit for `--against`, and this one has the suites.
-//! To add a suite, write a file under `suites/` and enter it in [`suites::ALL`].
+//! the data and the reports, `shim` wraps another commit for `--against`, and this one has the
+//! suites. To add a suite, write a file under `suites/` and enter it in [`suites::ALL`].
 
 mod ours;
 mod per_call;

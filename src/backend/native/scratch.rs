@@ -74,8 +74,8 @@ impl Drop for Scratch {
     }
 }
 
-/// The distance between rows of `len` elements in scratch memory. Short rows leave no gap. Long ones
-/// take an odd number of cache lines, so that they fall into different sets of the cache.
+/// The distance between rows of `len` elements in scratch memory. Short rows leave no gap. Long
+/// ones take an odd number of cache lines, so that they fall into different sets of the cache.
 #[inline]
 pub(super) fn pitch<T>(len: usize) -> usize {
     let line = CACHE_LINE / size_of::<T>();

@@ -70,8 +70,9 @@ impl<T: Copy> Source<T> {
     }
 }
 
-/// A kernel's operands. It is valid if `rows` rows of `len` elements, at least one, can be read from
-/// each source and written to `out`, and each source either lies as `out` does or apart from it.
+/// A kernel's operands. It is valid if `rows` rows of `len` elements, at least one, can be read
+/// from each source and written to `out`, and each source either lies as `out` does or apart from
+/// it.
 pub(crate) struct Run<T> {
     pub x: Source<T>,
     pub y: Source<T>,

@@ -15,7 +15,8 @@ use crate::{
 
 /// Runs shorter than this are not worth a call of their own, and are staged together.
 const SHORT_RUN: usize = 16;
-/// The rows of a strided operand that are staged together: a transposed one has them in a cache line.
+/// The rows of a strided operand that are staged together: a transposed one has them in a cache
+/// line.
 const TILE_ROWS: usize = 16;
 
 /// Where the values of an operand come from.

@@ -37,7 +37,8 @@ pub(super) struct Job {
     task: *const (dyn Fn(usize) + Sync),
     shares: Box<[Share]>,
     unfinished: AtomicUsize,
-    /// Whether the caller has stopped spinning. Parking would take a wake-up meant for its own code.
+    /// Whether the caller has stopped spinning. Parking would take a wake-up meant for its own
+    /// code.
     sleeps: Mutex<bool>,
     ended: Condvar,
 }

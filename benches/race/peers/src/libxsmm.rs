@@ -113,7 +113,8 @@ impl Libxsmm {
         routes.serial("transpose A and C, kernel", move |items| {
             with_scratch(a_len + m * n, |a_copy: *mut T| {
                 let c_copy = a_copy.wrapping_add(a_len);
-                // SAFETY: `Items` vouches for the item, and the scratch holds dense copies of A and C.
+                // SAFETY: `Items` vouches for the item, and the scratch holds dense copies of A and
+                // C.
                 items.for_each(|a, b, c| unsafe {
                     if !transpose_a {
                         a_in.run(a, a_copy);

@@ -1,4 +1,5 @@
-//! oneDNN's matmul primitive in f32: made once for the whole batch, and run on oneDNN's own threads.
+//! oneDNN's matmul primitive in f32: made once for the whole batch, and run on oneDNN's own
+//! threads.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};

@@ -17,7 +17,8 @@ impl OpenBlas {
     pub fn environment(threads: usize) -> Vec<(&'static str, String)> {
         let mut settings = vec![
             ("OPENBLAS_NUM_THREADS", threads.to_string()),
-            // Idle threads spin for 2^21 cycles: from one call to the next, not into another's turn.
+            // Idle threads spin for 2^21 cycles: from one call to the next, not into another's
+            // turn.
             ("OPENBLAS_THREAD_TIMEOUT", "21".to_owned()),
         ];
         settings.extend(core_type().map(|core| ("OPENBLAS_CORETYPE", core.to_owned())));

@@ -47,7 +47,8 @@ pub(super) unsafe fn run<B: Factor<Wide: Factor<Wide = B::Wide>>>(
         let mut done = 0;
         if let Some(kernel) = spilling.filter(|_| items > 1) {
             done = items - 1;
-            // SAFETY: B and C have no gaps, so a whole vector ends in the next item of the run at the latest.
+            // SAFETY: B and C have no gaps, so a whole vector ends in the next item of the run at
+            // the latest.
             unsafe { kernel(args, &at, &Area::whole(rows, strategy.lanes), done) };
         }
         for items in blocks(done..items, chunk, 0) {

@@ -39,7 +39,8 @@ impl PanelLayout {
         [self.width as isize, self.depth as isize]
     }
 
-    /// The copy of `items` matrices that have the strides `from`: along k, along n and between items.
+    /// The copy of `items` matrices that have the strides `from`: along k, along n and between
+    /// items.
     #[inline(always)]
     pub fn pack_args(&self, from: [isize; 3], items: usize, prefetch: bool) -> PackArgs {
         let [step, col] = self.strides();

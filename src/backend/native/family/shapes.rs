@@ -96,9 +96,12 @@ macro_rules! kernels {
     (@optional $kernel:expr) => { Some($kernel) };
 }
 
-/// For rows of at most one vector.
+/// For rows of at most one vector. Only the small-k kernel has the `deeper` sizes.
 macro_rules! one_vector {
-    ($target:ident, $simd:ty, $b:ty, [$($size:literal)+], $($deeper:literal,)* narrower: $narrower:expr) => {
+    (
+        $target:ident, $simd:ty, $b:ty, [$($size:literal)+], $($deeper:literal,)*
+        narrower: $narrower:expr
+    ) => {
         kernels!(
             $target, $simd, $b, panel: 1,
             tiles: { 1: [$($size)+] }, partial: [$($size)+],
@@ -124,7 +127,10 @@ macro_rules! compact {
 /// few rows, or a complex one, which takes two registers for each vector.
 #[cfg(all(any(x86_simd, neon_simd), any(feature = "half", feature = "complex")))]
 macro_rules! low_for_32_registers {
-    ($target:ident, $simd:ty, $b:ty, $(small_k: $small_k:tt, interleaved: $side:literal,)? narrower: $narrower:expr) => {
+    (
+        $target:ident, $simd:ty, $b:ty, $(small_k: $small_k:tt, interleaved: $side:literal,)?
+        narrower: $narrower:expr
+    ) => {
         kernels!(
             $target, $simd, $b, panel: 4,
             tiles: { 1: [1 2 3 4] 2: [1 2 3 4] 3: [1 2 3 4] 4: [1 2 3 4 5] 5: [1 2 3 4] },

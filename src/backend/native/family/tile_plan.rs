@@ -20,8 +20,8 @@ impl<B: Stored> TilePlan<B> {
         Self { regions: [Some((kernel, Area::whole(rows, cols))), None, None, None] }
     }
 
-    /// Tiles for `rows` by `cols` by `depth`. `kernels` must have tiles, and fit `cols` or a width of
-    /// which `cols` is a piece of at least two vectors.
+    /// Tiles for `rows` by `cols` by `depth`. `kernels` must have tiles, and fit `cols` or a width
+    /// of which `cols` is a piece of at least two vectors.
     #[inline(always)]
     pub fn tiled(kernels: &Kernels<B>, [rows, cols]: [usize; 2], depth: usize) -> Self {
         let mut plan = Self { regions: [None; 4] };

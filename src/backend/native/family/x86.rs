@@ -13,7 +13,7 @@ use crate::{
     simd::{
         Array,
         avx2::{F32x4, F32x8, F64x2, F64x4},
-        avx512::{F32x16, F64x8},
+        avx512::{F32x16, F64x8, HalfF32, HalfF64},
     },
 };
 
@@ -79,17 +79,20 @@ macro_rules! for_16_registers {
     };
 }
 
-pub(super) static AVX512_F32: Kernels<f32> = for_32_registers!(F32x16, F32x8, f32, &VL_F32X8);
+pub(super) static AVX512_F32: Kernels<f32> = for_32_registers!(F32x16, HalfF32, f32, &VL_F32X8);
 static VL_F32X8: Kernels<f32> = with_broadcasts!(AVX2_F32, F32x8, f32, panel: 2, Some(&VL_F32X4));
 static VL_F32X4: Kernels<f32> = with_broadcasts!(SSE_F32, F32x4, f32, panel: 1, SSE_F32.narrower);
 pub(super) static AVX2_F32: Kernels<f32> =
     for_16_registers!(F32x8, f32, quad_dots: 3, narrower: Some(&SSE_F32));
 static SSE_F32: Kernels<f32> = Kernels {
     squares: Some([avx2::kernel::<f32, Square2<F32x8>>, avx2::kernel::<f32, Square4<F32x8>>]),
-    ..one_vector!(avx2, F32x4, f32, [1 2 3 4 5 6 7 8], 9, 10, 11, 12, narrower: Some(&portable::SINGLE_F32))
+    ..one_vector!(
+        avx2, F32x4, f32, [1 2 3 4 5 6 7 8], 9, 10, 11, 12,
+        narrower: Some(&portable::SINGLE_F32)
+    )
 };
 
-pub(super) static AVX512_F64: Kernels<f64> = for_32_registers!(F64x8, F64x4, f64, &VL_F64X4);
+pub(super) static AVX512_F64: Kernels<f64> = for_32_registers!(F64x8, HalfF64, f64, &VL_F64X4);
 static VL_F64X4: Kernels<f64> = with_broadcasts!(AVX2_F64, F64x4, f64, panel: 2, Some(&VL_F64X2));
 static VL_F64X2: Kernels<f64> = with_broadcasts!(SSE_F64, F64x2, f64, panel: 1, None);
 pub(super) static AVX2_F64: Kernels<f64> = for_16_registers!(F64x4, f64, narrower: Some(&SSE_F64));

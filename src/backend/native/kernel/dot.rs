@@ -18,15 +18,16 @@ pub(crate) const DOT_COLS: usize = 4;
 /// The most vectors of A in a tile, and the most rows in a vector.
 const MOST: [usize; 2] = [6, 4];
 
-/// Covers any area with tiles of up to `TALLEST` vectors of A by four columns, or by eight where the
-/// area is low enough to leave registers for them.
+/// Covers any area with tiles of up to `TALLEST` vectors of A by four columns, or by eight where
+/// the area is low enough to leave registers for them.
 ///
-/// A vector holds one row, so each result ends in a sum across all lanes. With `QUADS` it holds four
-/// elements of each of several rows, and four of B are broadcast to meet them: B is then read in
-/// pieces too small to straddle cache lines, and a result is a sum of only four lanes.
+/// A vector holds one row, so each result ends in a sum across all lanes. With `QUADS` it holds
+/// four elements of each of several rows, and four of B are broadcast to meet them: B is then read
+/// in pieces too small to straddle cache lines, and a result is a sum of only four lanes.
 ///
 /// Conditions: B is contiguous along k. So is A, or with `QUADS` it was copied by
-/// [`PackQuads`](super::PackQuads) and the area starts at its first row. The other strides are free.
+/// [`PackQuads`](super::PackQuads) and the area starts at its first row. The other strides are
+/// free.
 pub(crate) struct Dots<S, const TALLEST: usize, const QUADS: bool>(PhantomData<S>);
 
 impl<S: Reduce, B: Stored<Wide = S::Lane>, const TALLEST: usize, const QUADS: bool> Body<B>
@@ -89,7 +90,7 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
             return;
         }
         let Pointers { a, mut b, mut c, .. } = corner.of(at, args);
-        let offsets = [0, 1, 2, 3].map(|index| args.col.b * index);
+        let offsets = [0, 1, 2, 3].map(|index| args.col.b.wrapping_mul(index));
         let is_final = !QUADS && args.linear.is_identity();
         while corner.col + 2 * DOT_COLS <= area.right {
             let tile = Tile::<S, B, QUADS> { args, a, b, offsets };
@@ -267,7 +268,8 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
         }
     }
 
-    /// Adds the products of the next step along k, or of a `ragged` count of elements, and moves on.
+    /// Adds the products of the next step along k, or of a `ragged` count of elements, and moves
+    /// on.
     ///
     /// # Safety
     /// The processor must have `S`, and those elements must be readable.
@@ -279,7 +281,8 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
         b: &mut [*const B; FOURS],
         ragged: Option<usize>,
     ) {
-        // SAFETY: no load passes the count, except in a copy of A, which is padded to whole vectors.
+        // SAFETY: no load passes the count, except in a copy of A, which is padded to whole
+        // vectors.
         unsafe {
             let mut rows = [S::zero(); VECTORS];
             for vector in 0..VECTORS {

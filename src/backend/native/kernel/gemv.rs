@@ -100,8 +100,8 @@ impl<S: Simd> Gemv<S> {
         sums: &mut [MaybeUninit<S>],
         last: usize,
     ) {
-        // SAFETY: `STEPS` rows are left, no vector starts after `last`, and the sums are initialised
-        // unless this is the first step.
+        // SAFETY: `STEPS` rows are left, no vector starts after `last`, and the sums are
+        // initialised unless this is the first step.
         unsafe {
             let mut elements = [S::zero(); STEPS];
             for step in 0..STEPS {

@@ -21,8 +21,8 @@ const VECTORS_IN_L1: usize = 384;
 
 /// Covers any area with tiles of up to `SIDE` by `SIDE` vectors.
 ///
-/// Conditions: the items [are interleaved](KernelArgs::has_interleaved_items). The other strides are
-/// free.
+/// Conditions: the items [are interleaved](KernelArgs::has_interleaved_items). The other strides
+/// are free.
 pub(crate) struct Interleaved<S, const SIDE: usize>(PhantomData<S>);
 
 impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {

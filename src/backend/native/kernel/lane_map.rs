@@ -43,8 +43,8 @@ pub(super) struct Masks {
 }
 
 impl LaneMap {
-    /// A row of C fits a vector, one of A is contiguous and fits a window, and B has contiguous rows
-    /// or columns.
+    /// A row of C fits a vector, one of A is contiguous and fits a window, and B has contiguous
+    /// rows or columns.
     #[inline(always)]
     pub fn exists<L: Number>(args: &KernelArgs<L>, cols: usize, lanes: usize) -> bool {
         (cols <= lanes && args.col.c == 1 && !args.packed)

@@ -119,7 +119,8 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Pac
                 }
                 return;
             }
-            // Whole panels go a row at a time, which reads the source in the order of its addresses.
+            // Whole panels go a row at a time, which reads the source in the order of its
+            // addresses.
             let whole = if stride == 1 { cols / width * width } else { 0 };
             for (from, to) in (0..if whole > 0 { args.rows } else { 0 }).map(row) {
                 for col in (0..whole).step_by(width) {

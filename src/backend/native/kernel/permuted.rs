@@ -1,6 +1,6 @@
-//! The kernel for tiny items. A vector of C holds several rows, or several whole items, and permutes
-//! bring each lane its elements of A and B. The indices follow from the strides, so a transposed
-//! operand costs nothing.
+//! The kernel for tiny items. A vector of C holds several rows, or several whole items, and
+//! permutes bring each lane its elements of A and B. The indices follow from the strides, so a
+//! transposed operand costs nothing.
 //!
 //! For rows of two, eight lanes and step `p` along k:
 //!
@@ -68,8 +68,8 @@ impl<S: Permute, const DEPTH: usize> Body<S::Lane> for Permuted<S, DEPTH> {
 
 impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
     /// # Safety
-    /// As [`Body::compute`], for `rounds` times the items of `map`. With `ONE_WINDOW` that must be all
-    /// of B, and with `ONE_ROW` all that a vector holds.
+    /// As [`Body::compute`], for `rounds` times the items of `map`. With `ONE_WINDOW` that must be
+    /// all of B, and with `ONE_ROW` all that a vector holds.
     #[inline(always)]
     unsafe fn rounds<const ONE_WINDOW: bool, const ONE_ROW: bool>(
         args: &KernelArgs<S::Lane>,

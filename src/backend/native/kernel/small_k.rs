@@ -113,8 +113,8 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
 impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, const PANEL: usize>
     SmallK<S, DEPTH, VECTORS, PARTIAL, PANEL>
 {
-    /// Whether [`Self::plain_items`] is worth its code, for a B in rows and in columns. Long rows hide
-    /// the tests, and dense batches of partial ones mostly spill into whole vectors.
+    /// Whether [`Self::plain_items`] is worth its code, for a B in rows and in columns. Long rows
+    /// hide the tests, and dense batches of partial ones mostly spill into whole vectors.
     const HAS_PLAIN_LOOP: [bool; 2] =
         [DEPTH * VECTORS <= 12 && (!PARTIAL || size_of::<S>() == 64), VECTORS == 1 && !PARTIAL];
 

@@ -90,7 +90,7 @@ impl<F: Family> Facts<'_, F> {
         }
     }
 
-    /// A block of B stays in L2 while strips of A, each in L1, cross it.
+    /// A block of B stays in L2 while strips of A cross it.
     #[inline(always)]
     fn blocks_for_tiles(&self, strategy: &mut Strategy) {
         let (&Self { m, n, k, fitting, tuning, .. }, step) = (self, self.problem.depth.strides);

@@ -1,5 +1,5 @@
-//! Estimated cycles, for the choices that no single threshold makes. The weights count each kernel's
-//! loads, shuffles and FMAs, rounded to what the kernels measure.
+//! Estimated cycles, for the choices that no single threshold makes. The weights count each
+//! kernel's loads, shuffles and FMAs, rounded to what the kernels measure.
 
 use super::Facts;
 use crate::backend::native::{
@@ -53,7 +53,8 @@ impl<F: Family> Facts<'_, F> {
 
         let copy_of_a =
             if self.problem.depth.strides.a == 1 { 0.0 } else { rows * steps * 5.0 * slot };
-        // With more rows than one tile has, A's vectors come from L2. Narrow vectors have low tiles.
+        // With more rows than one tile has, A's vectors come from L2. Narrow vectors have low
+        // tiles.
         let step = product
             + match widest.lanes * Self::SIZE {
                 ..=16 => 0.8,
@@ -63,7 +64,7 @@ impl<F: Family> Facts<'_, F> {
         let dots = rows * cols * slot * (steps * step + 3.0 * product) + copy_of_a;
 
         let has_quads = widest.few_rows().quad_dots.is_some() && size_of::<F::A>() == Self::SIZE;
-        let quads = if has_quads && m <= MOST_QUAD_ROWS && m >= 4 {
+        let quads = if has_quads && (4..=MOST_QUAD_ROWS).contains(&m) {
             let copy_of_a =
                 rows * depth * if self.problem.depth.strides.a == 1 { 0.35 } else { 1.5 };
             let (step, result) = if is_wide { (1.03, 1.3) } else { (1.25, 2.5) };

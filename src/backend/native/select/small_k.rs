@@ -100,7 +100,8 @@ impl<F: Family> Facts<'_, F> {
             && [args.item.b, args.row.c, args.item.c] == [k * n, n, m * n]
     }
 
-    /// Replaces tiles that work on copies or in blocks with the small-k kernel, where it takes them.
+    /// Replaces tiles that work on copies or in blocks with the small-k kernel, where it takes
+    /// them.
     #[inline(always)]
     pub(super) fn drop_loop_over_k(&self, strategy: &mut Strategy) {
         let (kernels, args) = (F::Sum::kernels(strategy.isa).fitting(strategy.lanes), self.args());

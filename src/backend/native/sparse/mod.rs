@@ -138,8 +138,8 @@ impl<T: Vectorised> Strategy<T> {
     /// Computes `rows` by `cols` of the output.
     ///
     /// # Safety
-    /// This strategy must have been chosen for `problem`, with an instruction set that the processor
-    /// has. The rectangle must lie in the output, and be touched by no other thread.
+    /// This strategy must have been chosen for `problem`, with an instruction set that the
+    /// processor has. The rectangle must lie in the output, and be touched by no other thread.
     pub unsafe fn run(
         &self,
         problem: &SparseProblem<'_, T>,
