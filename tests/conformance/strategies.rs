@@ -11,7 +11,7 @@ const T: Form = Form::Transposed;
 const I: Form = Form::Interleaved;
 
 /// The size, and the forms of A, B and the output.
-const SHAPES: [(Size, [Form; 3]); 33] = [
+const SHAPES: [(Size, [Form; 3]); 34] = [
     ([35, 2, 2, 2], [N, N, N]),
     ([35, 7, 4, 4], [N, N, N]),
     ([35, 5, 7, 6], [N, N, N]),
@@ -40,6 +40,7 @@ const SHAPES: [(Size, [Form; 3]); 33] = [
     ([1, 5, 303, 2801], [T, T, N]),
     ([2, 24, 227, 101], [N, T, N]),
     ([1, 46, 201, 1187], [T, T, N]),
+    ([1, 12, 251, 803], [N, T, N]),
     ([1, 110, 3, 403], [N, T, N]),
     ([2, 41, 2, 300], [N, N, N]),
     ([1, 7, 19, 17_000], [N, N, N]),

@@ -1,5 +1,7 @@
 //! Applies a function to each element, or each pair of elements.
 
+use core::mem::MaybeUninit;
+
 use super::{
     Origin, TASK,
     cursor::{BLOCK, Cursor, Stage, Walk},
@@ -18,6 +20,8 @@ const SHORT_RUN: usize = 16;
 /// The rows of a strided operand that are staged together: a transposed one has them in a cache
 /// line.
 const TILE_ROWS: usize = 16;
+/// The elements of such a tile.
+const TILE: usize = 4 * BLOCK;
 
 /// Where the values of an operand come from.
 #[derive(Clone, Copy, Debug)]
@@ -97,11 +101,11 @@ unsafe fn map_rows<T: Real + Vendor>(
         });
         let is_strided = planes.iter().any(|plane| !matches!(plane.col, 0 | 1));
         let height = if is_strided { rows.min(TILE_ROWS) } else { rows };
-        let width = if is_strided { BLOCK / height / LANES * LANES } else { len };
+        let width = if is_strided { TILE / height / LANES * LANES } else { len };
         for top in (0..rows).step_by(height) {
             for left in (0..len).step_by(width) {
                 let tile = [height.min(rows - top), width.min(len - left)];
-                // SAFETY: the tile is some of the positions, and at most a block if it is strided.
+                // SAFETY: the tile is some of the positions, and fits a stage if it is strided.
                 unsafe {
                     map_tile(kernels, function, planes.map(|plane| plane.at(top, left)), tile)
                 };
@@ -139,8 +143,7 @@ impl<T> Plane<T> {
             for col in 0..cols {
                 // The hardware does not follow a stride from page to page.
                 for plane in [self, to] {
-                    prefetch(plane.at(0, col + cols).first);
-                    prefetch(plane.at(TILE_ROWS - 1, col + cols).first);
+                    prefetch(plane.at(TILE_ROWS - 1, col + 16).first);
                 }
                 (0..TILE_ROWS).for_each(|row| copy(row, col));
             }
@@ -152,17 +155,17 @@ impl<T> Plane<T> {
 
 /// # Safety
 /// As [`map_rows`], for `rows` by `len` elements. Unless every stride along the rows is zero or
-/// one, they must be at most a block.
+/// one, they must be at most [`TILE`].
 unsafe fn map_tile<T: Real + Vendor>(
     kernels: Kernels,
     function: Function<T>,
     planes: [Plane<T>; 3],
     tile @ [rows, len]: [usize; 2],
 ) {
-    let mut stages = [Stage::new(), Stage::new(), Stage::new()];
+    let mut stages = [const { MaybeUninit::<[T; TILE]>::uninit() }; 3];
     let [x, y, out] = [0, 1, 2].map(|operand| match planes[operand] {
         plane @ Plane { col: 0 | 1, .. } => plane,
-        _ => Plane { first: stages[operand].as_mut_ptr(), row: len as isize, col: 1 },
+        _ => Plane { first: stages[operand].as_mut_ptr().cast(), row: len as isize, col: 1 },
     });
     // SAFETY: a stage holds the tile, and is filled before it is read.
     unsafe {
@@ -223,9 +226,10 @@ unsafe fn source<T: Real>(
 ) -> Source<T> {
     match cursor.take(len, 0) {
         Some(offset) => Source { first: origin.wrapping_offset(offset), repeats: true, row: 0 },
-        // SAFETY: the conditions are the same.
         None => {
-            Source { first: unsafe { cursor.read(origin, len, stage) }, repeats: false, row: 0 }
+            // SAFETY: the conditions are the same.
+            let first = unsafe { cursor.read(origin, len, stage) };
+            Source { first, repeats: false, row: 0 }
         }
     }
 }

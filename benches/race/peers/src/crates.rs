@@ -174,7 +174,8 @@ pub(crate) fn nalgebra<T: Float>(routes: &mut Routes<num_complex::Complex<T>>) {
                 (from_raw_parts(a, m * k), from_raw_parts(b, k * n), from_raw_parts_mut(c, m * n))
             };
             // Its matrices lie in columns, so it computes the transpose.
-            let (a, mut c) = (DMatrixView::from_slice(a, k, m), DMatrixViewMut::from_slice(c, n, m));
+            let (a, mut c) =
+                (DMatrixView::from_slice(a, k, m), DMatrixViewMut::from_slice(c, n, m));
             match transpose_b {
                 true => DMatrixView::from_slice(b, k, n).tr_mul_to(&a, &mut c),
                 false => DMatrixView::from_slice(b, n, k).mul_to(&a, &mut c),

@@ -18,7 +18,14 @@ type Matrixmultiply<T> = unsafe fn(
 );
 
 pub(crate) trait Float:
-    Copy + Default + nalgebra::RealField + Send + Sync + gemmkit::GemmScalar + faer::traits::ComplexField + 'static
+    Copy
+    + Default
+    + nalgebra::RealField
+    + Send
+    + Sync
+    + gemmkit::GemmScalar
+    + faer::traits::ComplexField
+    + 'static
 {
     /// BLAS's letter for the type.
     const LETTER: char;

@@ -27,7 +27,11 @@ impl Mkl {
         unsafe {
             let format: unsafe extern "C" fn() -> c_int =
                 self.library.function("mkl_get_format_compact");
-            CompactCall { gemm: self.library.function("mkl_sgemm_compact"), format: format(), shape }
+            CompactCall {
+                gemm: self.library.function("mkl_sgemm_compact"),
+                format: format(),
+                shape,
+            }
         }
     }
 }
@@ -42,7 +46,8 @@ impl CompactCall {
     /// If a buffer does not hold whole groups of all items.
     pub fn run(&self, a: &[f32], b: &[f32], c: &mut [f32]) {
         let batch = self.shape.batch.next_multiple_of(self.lanes());
-        let lens = Shape { batch, shared_b: false, ..self.shape }.storage().map(|operand| operand.len);
+        let lens =
+            Shape { batch, shared_b: false, ..self.shape }.storage().map(|operand| operand.len);
         assert!(a.len() >= lens[0] && b.len() >= lens[1] && c.len() >= lens[2]);
         let Cblas { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = Cblas::new(&self.shape);
         let (a, b, c, items) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), int(self.shape.batch));

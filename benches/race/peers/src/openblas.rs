@@ -70,7 +70,8 @@ impl OpenBlas {
         let name = if T::LETTER == 's' { "cblas_cgemm" } else { "cblas_zgemm" };
         // SAFETY: this is CBLAS's signature with 32-bit integers.
         let gemm: Gemm<Complex<T>> = unsafe { self.library.function(name) };
-        let Cblas { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = Cblas::new(&routes.shape);
+        let Cblas { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } =
+            Cblas::new(&routes.shape);
         let [alpha, beta] = [alpha, beta].map(|real| Complex::new(real, T::default()));
         routes.whole("loop", move |items| {
             // SAFETY: `Items` vouches for one item of this shape at each pointer.

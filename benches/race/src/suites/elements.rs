@@ -109,7 +109,14 @@ fn complex<T: ours::Benched + peers::Contested, Real: ours::Benched>(
         let outcome = bench.timer.race(subject(), Operands::peers(&operands, &bench.peers))?;
         report(table, name, shape, 4.0 * shape.gigaflop(), &outcome, 1.0);
         let real = vec![ours::strided("real", ours::native(bench), &real)];
-        report(table, name, shape, 4.0 * shape.gigaflop(), &bench.timer.race(subject(), real)?, 0.25);
+        report(
+            table,
+            name,
+            shape,
+            4.0 * shape.gigaflop(),
+            &bench.timer.race(subject(), real)?,
+            0.25,
+        );
     }
     Ok(())
 }

@@ -4,9 +4,9 @@
 
 use std::cell::RefCell;
 use std::hint::black_box;
+use std::io::{BufRead, BufReader, Lines, Write};
 use std::iter::Sum;
 use std::ops::Mul;
-use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
@@ -57,7 +57,8 @@ fn operations<T: Float + From<f32>>() -> [(&'static str, &'static [usize], Call<
 pub fn run(bench: &Bench) -> Result<()> {
     let mut numpy = NumPy::start().inspect_err(|why| println!("ABSENT: NumPy ({why:#}).")).ok();
     println!("10^6 elements. Bold: under {BAR} of NumPy, which has one thread.\n");
-    let table = Table::new(&["operation               ", "ns/element", "   NumPy", "plain loop", "MKL"]);
+    let table =
+        Table::new(&["operation               ", "ns/element", "   NumPy", "plain loop", "MKL"]);
     for element in bench.selection_or(&["f32", "f64"]) {
         match element {
             "f32" => rows::<f32>(bench, &table, element, &mut numpy)?,

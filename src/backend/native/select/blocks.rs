@@ -78,8 +78,13 @@ impl<F: Family> Facts<'_, F> {
     #[inline(always)]
     fn blocks_for_dots(&self, strategy: &mut Strategy) {
         let &Self { m, n, k, tuning, .. } = self;
-        // One tile of rows reads B only once, so that only A has to stay.
-        let bytes = if m <= 3 { tuning.l1 / 2 / m } else { tuning.l1 / 8 };
+        let bytes = match m {
+            // One tile of rows reads B only once, so that only A has to stay.
+            ..=3 => tuning.l1 / 2 / m,
+            // With so few rows in all, each is a stream from memory, and is slow to start.
+            _ if m + n <= 48 => tuning.l2 / 4 / m,
+            _ => tuning.l1 / 8,
+        };
         let kc = even_block(k, (bytes / Self::SIZE).min(LONGEST_BLOCK), self.widest.lanes);
         strategy.summation.kc = kc;
         if strategy.kernel == MicroKernel::Dots {

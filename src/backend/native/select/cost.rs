@@ -27,7 +27,7 @@ impl<F: Family> Facts<'_, F> {
             (1, 1) => (k >= lanes).then_some(MicroKernel::Dot),
             (1, _) => (k >= lanes).then_some(MicroKernel::Dots),
             // The sums across lanes would cost more than the products, or the estimate would.
-            _ if k < (2 * lanes).max(16) || self.is_small() => None,
+            _ if k < 16 || self.is_small() => None,
             _ => self.cheapest_for_columns(),
         }
     }
@@ -67,7 +67,8 @@ impl<F: Family> Facts<'_, F> {
         let quads = if has_quads && (4..=MOST_QUAD_ROWS).contains(&m) {
             let copy_of_a =
                 rows * depth * if self.problem.depth.strides.a == 1 { 0.35 } else { 1.5 };
-            let (step, result) = if is_wide { (1.03, 1.3) } else { (1.25, 2.5) };
+            let (step, result) = if is_wide { (1.03, 1.3) } else { (1.15, 3.5) };
+            let steps = k.div_ceil(4) as f32 / group as f32;
             m.next_multiple_of(group) as f32 * cols * slot * (steps * step + result)
                 + copy_of_a
                 + 150.0

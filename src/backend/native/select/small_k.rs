@@ -27,9 +27,9 @@ impl<F: Family> Facts<'_, F> {
             && kernels.lanes * Self::SIZE > tuning.datapath)
             && (kernels.vectors(n) == 2 && k > 4)
             && (problem.cols.strides.b == 1 || m > 12);
-        !wastes_a_pass
-            && (kernels.vectors(n) <= (if kernels.panel == 2 { 8 } else { 2 })
-                || m <= MOST_STRIP_ROWS)
+        // The longer k is, the less a tile's stores weigh against its better use of loads.
+        let (most_vectors, most_rows) = if k <= 8 { (8, MOST_STRIP_ROWS) } else { (2, 12) };
+        !wastes_a_pass && (kernels.vectors(n) <= most_vectors || m <= most_rows)
     }
 
     /// Takes a kernel that keeps B in registers and needs no copy of anything, if there is one.
