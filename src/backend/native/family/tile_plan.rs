@@ -96,7 +96,9 @@ fn columns<B: Stored>(
     if has_half && let Some(tiles) = kernels.half_ended.get(vectors - 2) {
         return (tiles, cols);
     }
-    if vectors <= kernels.panel + 1 || tiles(vectors).len() >= rows {
+    // Two strips of whole rows read B in order, where two widths would each read a part of it.
+    let strips = if vectors & (kernels.panel - 1) == 0 { 1 } else { 2 };
+    if vectors <= kernels.panel + 1 || strips * tiles(vectors).len() >= rows {
         return (tiles(vectors), cols);
     }
     // Few rows take wider tiles, to have enough independent sums.

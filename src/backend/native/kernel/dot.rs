@@ -126,9 +126,12 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
         [tiles, height, taller]: [usize; 3],
         totals: *mut S::Lane,
     ) {
-        // One round for the whole tiles, and one for a narrow last one, which repeats its last
-        // column and drops the repeats at the end.
+        // One round for the whole tiles, and one for a narrow last one. That moves back if it can,
+        // and otherwise repeats its last column and drops the repeats at the end.
         while corner.col < area.right {
+            if area.cols() >= DOT_COLS && !args.linear.reads_input() {
+                corner.col = corner.col.min(area.right - DOT_COLS);
+            }
             let cols = (area.right - corner.col).min(DOT_COLS);
             let offsets = [0, 1, 2, 3].map(|index| args.col.b * index.min(cols as isize - 1));
             let is_whole = args.has_contiguous_output() && cols == DOT_COLS;

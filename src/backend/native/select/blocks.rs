@@ -81,8 +81,8 @@ impl<F: Family> Facts<'_, F> {
         let bytes = match m {
             // One tile of rows reads B only once, so that only A has to stay.
             ..=3 => tuning.l1 / 2 / m,
-            // With so few rows in all, each is a stream from memory, and is slow to start.
-            _ if m + n <= 48 => tuning.l2 / 4 / m,
+            // Each row and column is then a stream from memory, and is slow to start.
+            _ if m + n <= 48 || (m <= 6 && self.b_is_far()) => tuning.l2 / 4 / m,
             _ => tuning.l1 / 8,
         };
         let kc = even_block(k, (bytes / Self::SIZE).min(LONGEST_BLOCK), self.widest.lanes);

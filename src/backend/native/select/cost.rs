@@ -44,11 +44,12 @@ impl<F: Family> Facts<'_, F> {
         // Packing is the one phase in which nothing hides the wait for B.
         let transposition = match k.saturating_mul(n).saturating_mul(size_of::<F::B>()) {
             bytes if bytes > tuning.l2 / 2 => 10.0,
-            _ if is_wide => 5.0,
+            _ if is_wide => 4.2,
             _ => 3.5,
         };
         // A tile of one vector has a load for each FMA.
-        let vectors = (fitting.vectors(n) as f32).max(1.3);
+        let half = if fitting.ends_in_half(n) && slot == 1.0 { 0.4 } else { 0.0 };
+        let vectors = (fitting.vectors(n) as f32 - half).max(1.3);
         let tiles = depth * vectors * self.slot(fitting) * (rows * product + transposition) + 40.0;
 
         let copy_of_a =

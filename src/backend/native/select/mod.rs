@@ -78,7 +78,9 @@ pub(super) fn select_lone<F: Family>(
 #[inline(always)]
 fn is_better_swapped<W>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
-    (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && m >= 2 * n)
+    // With one or two rows, a tile would wait on its own sums, and a copy of B is cheap.
+    let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && problem.cols.strides.b == 1);
+    (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays)
         && (problem.depth.strides.a == 1 && problem.packed_for.is_none())
         // A copy of the problem then allocates nothing.
         && problem.batch.outer.is_empty()

@@ -11,7 +11,9 @@ use crate::{
     number::{Number, Stored},
 };
 
-/// Down a strip, each row of C is a stream of stores, and the hardware keeps up with only so many.
+/// Down a strip, each row of C is a stream of stores. The hardware keeps up with this many from
+/// memory, and from L3.
+const FEW_STRIP_ROWS: usize = 12;
 const MOST_STRIP_ROWS: usize = 48;
 /// With fewer rows than this in a run of items, permutes cannot earn their indices.
 const FEWEST_PERMUTED_ROWS: usize = SMALL_SIDE + 1;
@@ -21,15 +23,18 @@ impl<F: Family> Facts<'_, F> {
     #[inline(always)]
     fn suits_strips<B: Stored>(&self, kernels: &Kernels<B>) -> bool {
         let &Self { m, n, k, problem, tuning, .. } = self;
-        // It has no half vector, which saves a tile a quarter of its time where a whole one takes
-        // two passes. Only a tile needs a copy of a transposed B, though.
-        let wastes_a_pass = (kernels.ends_in_half(n)
-            && kernels.lanes * Self::SIZE > tuning.datapath)
-            && (kernels.vectors(n) == 2 && k > 4)
-            && (problem.cols.strides.b == 1 || m > 12);
+        let vectors = kernels.vectors(n);
+        // Strips take two whole vectors, where a tile could take one or a half. Only a tile needs a
+        // copy of a transposed B, though.
+        let has_half = kernels.ends_in_half(n) && kernels.lanes * Self::SIZE > tuning.datapath;
+        let is_wasteful = matches!(vectors, 3 | 5 | 7) || (vectors == 2 && has_half && k > 4);
+        if is_wasteful && (problem.cols.strides.b == 1 || m > FEW_STRIP_ROWS) {
+            return false;
+        }
         // The longer k is, the less a tile's stores weigh against its better use of loads.
-        let (most_vectors, most_rows) = if k <= 8 { (8, MOST_STRIP_ROWS) } else { (2, 12) };
-        !wastes_a_pass && (kernels.vectors(n) <= most_vectors || m <= most_rows)
+        let c_is_near = m.saturating_mul(n) <= tuning.l3 / 6 / Self::SIZE;
+        (vectors <= 2 || m <= FEW_STRIP_ROWS)
+            || (k <= 8 && (vectors <= 8 || (m <= MOST_STRIP_ROWS && c_is_near)))
     }
 
     /// Takes a kernel that keeps B in registers and needs no copy of anything, if there is one.
@@ -42,14 +47,12 @@ impl<F: Family> Facts<'_, F> {
             && !self.must_pack_a(MicroKernel::SmallK)
             && (self.is_small() || (problem.summed.len == 1 && !problem.epilogue.relu));
         let kernels = self.fitting;
-        // Without blocks of rows, each further strip would be a pass over all of A and C.
-        let needs_no_blocks = kernels.vectors(n) <= 2 || m <= ROW_BLOCK;
-        if !(is_plain
-            && needs_no_blocks
-            && kernels.small_k([n, k], false).is_some()
-            && self.suits_strips(kernels))
-        {
+        if !(is_plain && kernels.small_k([n, k], false).is_some() && self.suits_strips(kernels)) {
             return false;
+        }
+        // Without blocks of rows, each further strip would be a pass over all of A and C.
+        if !self.is_small() && kernels.vectors(n) > 2 {
+            strategy.blocks.mc = m.min(ROW_BLOCK);
         }
         strategy.kernel = match self.square(kernels, &args) {
             Some(square)
