@@ -56,9 +56,10 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const TALLEST: usize, const QUADS: bo
             // SAFETY: each stretch lies in the area, and `totals` has room for any tile.
             unsafe {
                 match vectors {
-                    1 if Self::WIDE >= 1 => Self::wide::<B, 1>(args, at, &mut corner, area, totals),
-                    2 if Self::WIDE >= 2 => Self::wide::<B, 2>(args, at, &mut corner, area, totals),
-                    3 if Self::WIDE >= 3 => Self::wide::<B, 3>(args, at, &mut corner, area, totals),
+                    _ if S::Lane::IS_COMPLEX || !args.has_contiguous_output() => {}
+                    1 => Self::low::<B, 1>(args, at, &mut corner, area, totals),
+                    2 if TALLEST >= 2 => Self::low::<B, 2>(args, at, &mut corner, area, totals),
+                    3 if TALLEST >= 3 => Self::low::<B, 3>(args, at, &mut corner, area, totals),
                     _ => {}
                 }
                 Self::narrow(args, at, corner, area, [tiles, height, taller], totals);
@@ -71,28 +72,27 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
     /// How far along k one vector reaches, and how many rows it holds.
     const STEP: usize = if QUADS { 4 } else { S::LANES };
     const GROUP: usize = S::LANES / Self::STEP;
-    /// The tallest tile of eight columns.
-    const WIDE: usize = if S::Lane::IS_COMPLEX { 0 } else { TALLEST.div_ceil(2) };
 
-    /// Takes eight columns at a time from `corner` on, and moves it past them.
+    /// Takes whole tiles from `corner` on, and moves it past them. With one tile for all rows, a short
+    /// k leaves no time for more than this.
     ///
     /// # Safety
-    /// As [`Body::compute`], for an area of `VECTORS` vectors, and `totals` must have room.
+    /// As [`Body::compute`], for an area of `VECTORS` vectors whose rows are contiguous, and `totals`
+    /// must have room.
     #[inline(always)]
-    unsafe fn wide<B: Stored<Wide = S::Lane>, const VECTORS: usize>(
+    unsafe fn low<B: Stored<Wide = S::Lane>, const VECTORS: usize>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<B>,
         corner: &mut Corner,
         area: &Area,
         totals: *mut S::Lane,
     ) {
-        if 8 * VECTORS + VECTORS >= S::REGISTERS || !args.has_contiguous_output() {
-            return;
-        }
+        let fours = if 9 * VECTORS < S::REGISTERS { 2 } else { 1 };
+        let width = fours * DOT_COLS;
         let Pointers { a, mut b, mut c, .. } = corner.of(at, args);
         let offsets = [0, 1, 2, 3].map(|index| args.col.b.wrapping_mul(index));
         let is_final = !QUADS && args.linear.is_identity();
-        while corner.col + 2 * DOT_COLS <= area.right {
+        while corner.col + width <= area.right {
             let tile = Tile::<S, B, QUADS> { args, a, b, offsets };
             let to = match is_final {
                 true => (c.cast_mut(), [args.row.c, DOT_COLS as isize]),
@@ -100,15 +100,18 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
             };
             // SAFETY: the tile lies in the area, but for rows that pad a copy of A.
             unsafe {
-                tile.sum::<VECTORS, 2>(to);
-                for half in 0..if is_final { 0 } else { 2 } {
+                match fours {
+                    2 => tile.sum::<VECTORS, 2>(to),
+                    _ => tile.sum::<VECTORS, 1>(to),
+                }
+                for half in 0..if is_final { 0 } else { fours } {
                     let corner = Corner { col: corner.col + half * DOT_COLS, ..*corner };
                     let (from, c) = (advance(totals, to.1[1], half), c.add(half * DOT_COLS));
                     Self::finish(args, at, corner, [from, c], area.rows(), WHOLE);
                 }
             }
-            (b, c) = (opaque(advance(b, args.col.b, 2 * DOT_COLS)), c.wrapping_add(2 * DOT_COLS));
-            corner.col += 2 * DOT_COLS;
+            (b, c) = (opaque(advance(b, args.col.b, width)), c.wrapping_add(width));
+            corner.col += width;
         }
     }
 
@@ -133,7 +136,8 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
                 corner.col = corner.col.min(area.right - DOT_COLS);
             }
             let cols = (area.right - corner.col).min(DOT_COLS);
-            let offsets = [0, 1, 2, 3].map(|index| args.col.b * index.min(cols as isize - 1));
+            let offsets =
+                [0, 1, 2, 3].map(|index: usize| args.col.b * index.min(cols - 1) as isize);
             let is_whole = args.has_contiguous_output() && cols == DOT_COLS;
             let is_final = !QUADS && is_whole && args.linear.is_identity();
             let Pointers { a: top_a, mut b, c: mut top_c, .. } = corner.of(at, args);

@@ -72,14 +72,18 @@ impl<
         let rewind = |item: isize, row: isize| item.wrapping_sub(row.wrapping_mul(rows as isize));
         let (next_a, next_c) = (rewind(args.item.a, args.row.a), rewind(args.item.c, args.row.c));
 
+        let last_col = if Self::REPEATS { (cols - 1) / width * width } else { 0 };
+        let whole_tile = (width, Self::last_slot(args, width));
+        let last_tile = (cols - last_col, Self::last_slot(args, cols - last_col));
+
         let mut corner = Corner { item: 0, row: area.top, col: area.left };
         loop {
             let (mut b, mut col) = (left_b, 0);
             loop {
-                let cols_here = if Self::REPEATS { (cols - col).min(width) } else { cols };
+                let extent = if !Self::REPEATS || col == last_col { last_tile } else { whole_tile };
                 corner.col = area.left + col;
                 // SAFETY: the tile lies in the area, by the conditions on its size.
-                unsafe { Self::tile(args, at, corner, (a, b, c.wrapping_add(col)), cols_here) };
+                unsafe { Self::tile(args, at, corner, (a, b, c.wrapping_add(col)), extent) };
                 col += width;
                 if !Self::REPEATS || col >= cols {
                     break;
@@ -143,19 +147,19 @@ impl<
 
     /// # Safety
     /// As [`Body::compute`], for the one tile at `corner`, which starts at `a`, `b` and `c` and has
-    /// `width` columns.
+    /// `width` columns. In a row of B its last vector lies at `last`.
     #[inline(always)]
     unsafe fn tile(
         args: &KernelArgs<S::Lane>,
         at: &Operands<B>,
         corner: Corner,
         (mut a, mut b, c): (*const S::Lane, *const B, *const S::Lane),
-        width: usize,
+        (width, last): (usize, isize),
     ) {
         if args.prefetch.rows {
             Self::prefetch_a_and_c(args, corner, a, c);
         }
-        let (step, last) = (&args.step, Self::last_slot(args, width));
+        let step = &args.step;
         // SAFETY: `a` and `b` take `depth` steps along the tile's rows of A and columns of B, and
         // no vector passes the tile's width.
         unsafe {

@@ -1,6 +1,6 @@
 //! The size of each block, from the cache that it has to stay in.
 
-use super::Facts;
+use super::{Facts, PAGE};
 use crate::{
     backend::native::{
         family::Family,
@@ -20,6 +20,8 @@ const SPAN: usize = 4096;
 pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 const FEW_ROWS: usize = 128;
+/// The rows of B that the hardware can follow side by side.
+pub(super) const STREAMS: usize = 16;
 /// An output with no longer side is too small for many threads to share.
 const SMALL_OUTPUT: usize = 128;
 /// The least that a piece of such an output's sums reads, in bytes, and the most that all write.
@@ -113,14 +115,28 @@ impl<F: Family> Facts<'_, F> {
         // Read down its columns, A would use a sliver of each cache line, many times over.
         let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE && n >= 6 * fitting.width();
 
+        // A narrow tile fetches each line of a B that is not packed twice, if it straddles two. Rows
+        // that lie whole pages apart also crowd into few sets of L2.
+        let is_wide = fitting.width() * Self::SIZE >= 256;
+        let b_aliases = in_place && step.b.unsigned_abs().is_multiple_of(PAGE / size_of::<F::B>());
+        let few_rows = match (is_wide, b_aliases) {
+            (true, _) => FEW_ROWS,
+            (false, false) => 24,
+            (false, true) => 8,
+        };
+
         if has_rows && b_is_small && m <= 2 * ROW_BLOCK && !a_is_scattered {
             summation.kc = even_block(k, LONGEST_BLOCK, 16);
-        } else if has_rows && n > 2 * fitting.width() && m <= FEW_ROWS && !a_is_scattered {
+        } else if in_place && m <= 2 && n > 2 * fitting.width() && self.b_is_far() {
+            // Memory sets the pace, so B is read along its rows, which the hardware follows.
+            (*b, blocks.nc, summation.kc) =
+                (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
+        } else if has_rows && n > 2 * fitting.width() && m <= few_rows && !a_is_scattered {
             // Each step along k may be on a page of its own, and from far away they take long.
             let most = if in_place && self.b_is_far() { 128 } else { tuning.l2 / 2048 };
             summation.kc = even_block(k, most, 16);
             // One strip of rows crosses a block while it is in L1 or, with a short k, in L2.
-            let bytes = if k < 128 { tuning.l2 / 8 } else { tuning.l1 / 2 };
+            let bytes = if k < 128 && (is_wide || m > 8) { tuning.l2 / 8 } else { tuning.l1 / 2 };
             blocks.nc = (bytes / size_of::<F::B>() / summation.kc).max(1);
             if in_place {
                 *b = AccessToB::Streamed;
@@ -132,7 +148,7 @@ impl<F: Family> Facts<'_, F> {
             // Longer blocks save passes over C. A wide tile is slow enough to take A from L2, and a
             // B that is packed already has no copy to keep small.
             let bytes = match *b {
-                _ if fitting.width() * Self::SIZE >= 256 => tuning.l2.min(1 << 20) / 256,
+                _ if is_wide => tuning.l2.min(1 << 20) / 256,
                 AccessToB::Prepacked => tuning.l1 * 3 / 32,
                 _ => tuning.l1 / 16,
             };
@@ -141,7 +157,7 @@ impl<F: Family> Facts<'_, F> {
             blocks.nc = even_block(n, cols.max(1), strategy.col_grain);
             blocks.mc = ROW_BLOCK;
             *pack_a |= a_is_scattered;
-            if in_place && !b_is_small && n > fitting.lanes && (m > FEW_ROWS || a_is_scattered) {
+            if in_place && !b_is_small && n > fitting.lanes && (m > few_rows || a_is_scattered) {
                 *b = AccessToB::Packed;
             }
         }

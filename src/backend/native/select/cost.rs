@@ -59,10 +59,13 @@ impl<F: Family> Facts<'_, F> {
         let step = product
             + match widest.lanes * Self::SIZE {
                 ..=16 => 0.8,
-                _ if m <= 6 => 0.1,
+                _ if m <= 6 || (!is_wide && m.saturating_mul(k) <= tuning.l1 / 2 / Self::SIZE) => {
+                    0.1
+                }
                 _ => 0.25,
             };
-        let dots = rows * cols * slot * (steps * step + 3.0 * product) + copy_of_a;
+        let reduction = product * widest.lanes.ilog2().clamp(1, 3) as f32;
+        let dots = rows * cols * slot * (steps * step + reduction) + copy_of_a;
 
         let has_quads = widest.few_rows().quad_dots.is_some() && size_of::<F::A>() == Self::SIZE;
         let quads = if has_quads && (4..=MOST_QUAD_ROWS).contains(&m) {

@@ -20,6 +20,8 @@ use crate::{
     problem::Problem,
 };
 
+/// In bytes.
+const PAGE: usize = 4 << 10;
 /// An item with no longer side is always one block.
 const SMALL_SIDE: usize = 32;
 
@@ -188,7 +190,6 @@ impl<F: Family> Facts<'_, F> {
     /// again and again down such a stride is copied, if it would otherwise have stayed there.
     #[inline(always)]
     fn pack_what_aliases(&self, strategy: &mut Strategy) {
-        const PAGE: usize = 4 << 10;
         const WAYS: usize = 8;
         let (&Self { m, n, k, tuning, .. }, step) = (self, self.problem.depth.strides);
         let aliases = |stride: isize, size: usize| {

@@ -1,6 +1,6 @@
 //! What the kernels ask for ahead of its use, where the processor would not do so in time.
 
-use super::Facts;
+use super::{Facts, blocks::STREAMS};
 use crate::{
     backend::native::{
         family::Family,
@@ -31,7 +31,11 @@ impl<F: Family> Facts<'_, F> {
             let helps = (m > 8 && k >= 128)
                 || (self.b_is_far() && (m > 6 || strategy.b == AccessToB::Streamed));
             let b = problem.cols.strides.b.wrapping_mul(nc as isize);
-            return Prefetch { b, period: if helps { m } else { 0 }, ..Prefetch::default() };
+            return Prefetch {
+                b,
+                period: if helps && strategy.summation.kc > STREAMS { m } else { 0 },
+                ..Prefetch::default()
+            };
         }
         let item_bytes = (m + n).saturating_mul(k).saturating_add(m * n).saturating_mul(Self::SIZE);
         let a_lines = || {
