@@ -126,7 +126,10 @@ fn long_batches_of_tiny_items() {
                     dice.pick(&[N, N, N, Form::Padded]),
                 ];
                 let (alpha, beta) = dice.pick(&[(1.0, 0.0), (1.0, 0.0), (2.0, -1.0)]);
-                let case = dice.pick(&[Case::batch, Case::batch, Case::layer])(size, forms);
+                let case = match dice.below(3) {
+                    2 => Case::layer(size, forms),
+                    _ => Case::batch(size, forms),
+                };
                 let case = case.scaled(alpha, beta).exact().fenced();
                 check_calls(&case, &[&F32, &F64], &calls(&[Entry::WriteTo]));
                 let has_permutes = Isa::Avx512.is_available();
