@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use batchgemm::{Backend, BatchRule, Isa, Options, Product, TensorMut, TensorRef};
 
-use crate::harness::{Case, Dice, Entry, F32, F64, Form, Size, calls, check_calls, check_in_turn};
+use crate::harness::{Case, Dice, Entry, F32, F64, Form, KINDS, Size, calls, check_calls, check_in_turn};
 
 const N: Form = Form::Dense;
 const T: Form = Form::Transposed;
@@ -145,7 +145,8 @@ fn interleaved_items_of_every_tile_and_count() {
     let mut dice = Dice::new(0);
     for m in 1..=9 {
         for n in 1..=9 {
-            let size @ [items, ..] = [8 + dice.below(60), m, n, 1 + dice.below(6)];
+            let items = dice.pick(&[8, 8, 128]) + dice.below(60);
+            let size = [items, m, n, 1 + dice.below(6)];
             let plain = Case::batch(size, [I; 3]);
             let case = match dice.below(4) {
                 0 => plain.scaled(2.0, -1.0),
@@ -159,6 +160,15 @@ fn interleaved_items_of_every_tile_and_count() {
             assert_eq!(kernel(&case, Isa::Portable), "interleaved items");
             check_in_turn(&case.exact().fenced(), dice.below(1 << 16));
         }
+    }
+}
+
+/// Few rows take a packed B a panel at a time, and a long k in several blocks.
+#[test]
+fn few_rows_times_long_panels() {
+    for size in [[1, 1, 203, 4200], [1, 3, 321, 700], [1, 8, 193, 4200], [1, 29, 270, 1100]] {
+        let case = Case::layer(size, [N; 3]).scaled(2.0, -1.0).exact().fenced();
+        check_calls(&case, KINDS, &calls(&[Entry::Packed]));
     }
 }
 

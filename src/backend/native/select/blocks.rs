@@ -44,7 +44,9 @@ impl<F: Family> Facts<'_, F> {
             blocks.mc = blocks.mc.min(most.max(1));
         }
         if blocks.nc < self.n {
-            blocks.nc = blocks.nc.next_multiple_of(strategy.col_grain);
+            let is_in_panels = strategy.b == AccessToB::Prepacked;
+            let grain = if is_in_panels { self.fitting.width() } else { strategy.col_grain };
+            blocks.nc = blocks.nc.next_multiple_of(grain);
             blocks.span = blocks.nc.max(SPAN / blocks.nc * blocks.nc);
         } else if self.n > SPAN && summation.kc < self.k {
             blocks.span = SPAN;
@@ -131,16 +133,24 @@ impl<F: Family> Facts<'_, F> {
             // Memory sets the pace, so B is read along its rows, which the hardware follows.
             (*b, blocks.nc, summation.kc) =
                 (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
-        } else if has_rows && n > 2 * fitting.width() && m <= few_rows && !a_is_scattered {
+        } else if *b == AccessToB::Prepacked
+            && (n > 2 * fitting.width() && m <= FEW_ROWS && !a_is_scattered)
+        {
+            // Whole panels, so that B is read in the order of its addresses.
+            let row = fitting.width() * size_of::<F::B>();
+            summation.kc = even_block(k, (tuning.l2 / row).min(LONGEST_BLOCK), 16);
+            // The lowest tiles are two panels wide, and two streams come faster from memory.
+            let fewest = if m <= 3 { 2 } else { 1 };
+            let panels = (tuning.l2 / 8 / row / summation.kc).next_multiple_of(fewest);
+            blocks.nc = panels.max(fewest) * fitting.width();
+        } else if in_place && n > 2 * fitting.width() && m <= few_rows && !a_is_scattered {
             // Each step along k may be on a page of its own, and from far away they take long.
-            let most = if in_place && self.b_is_far() { 128 } else { tuning.l2 / 2048 };
+            let most = if self.b_is_far() { 128 } else { tuning.l2 / 2048 };
             summation.kc = even_block(k, most, 16);
             // One strip of rows crosses a block while it is in L1 or, with a short k, in L2.
             let bytes = if k < 128 && (is_wide || m > 8) { tuning.l2 / 8 } else { tuning.l1 / 2 };
             blocks.nc = (bytes / size_of::<F::B>() / summation.kc).max(1);
-            if in_place {
-                *b = AccessToB::Streamed;
-            }
+            *b = AccessToB::Streamed;
         } else if has_rows && m <= 6 {
             // One strip of A reads B once: there is nothing to keep in a cache.
             summation.kc = LONGEST_BLOCK;

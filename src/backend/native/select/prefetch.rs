@@ -30,6 +30,9 @@ impl<F: Family> Facts<'_, F> {
             // The next block of B. From a near cache, one strip of rows is better off without.
             let helps = (m > 8 && k >= 128)
                 || (self.b_is_far() && (m > 6 || strategy.b == AccessToB::Streamed));
+            // The hardware follows a wide panel by itself, and two would not stay in L2.
+            let helps = helps
+                && (strategy.b == AccessToB::Streamed || self.fitting.width() * Self::SIZE < 256);
             let b = problem.cols.strides.b.wrapping_mul(nc as isize);
             return Prefetch {
                 b,
