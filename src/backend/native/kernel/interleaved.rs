@@ -44,11 +44,21 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
         let args = &args;
 
         let factors = (area.rows() + area.cols()).saturating_mul(args.depth);
-        let (whole, together) = (items / S::LANES, (VECTORS_IN_L1 / factors).max(1));
+        let together = (VECTORS_IN_L1 / factors).max(1);
+        // Where C is only written, vectors may overlap: the last one moves back to end with the
+        // items, and the second one to start a cache line.
+        let may_overlap = items >= S::LANES && !args.linear.reads_input();
+        let lead = match may_overlap && items >= 8 * S::LANES {
+            true => at.a.addr().wrapping_neg() % size_of::<S>() / size_of::<S::Lane>(),
+            false => 0,
+        };
+        let end = if may_overlap { items } else { items - items % S::LANES };
         let mut done = 0;
-        while done < whole {
-            let vectors = together.min(whole - done);
-            let mut corner = Corner { item: area.left, row: area.top, col: done * S::LANES };
+        while done < end {
+            done = done.min(end - S::LANES);
+            let is_lead = done == 0 && lead > 0;
+            let vectors = if is_lead { 1 } else { together.min((end - done) / S::LANES) };
+            let mut corner = Corner { item: area.left, row: area.top, col: done };
             while corner.row < area.bottom {
                 let rows = Self::side(area.bottom - corner.row);
                 corner.item = area.left;
@@ -67,9 +77,9 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
                 }
                 corner.row += rows;
             }
-            done += vectors;
+            done += if is_lead { lead } else { vectors * S::LANES };
         }
-        let (col, count) = (whole * S::LANES, items % S::LANES);
+        let (col, count) = (end, items - end);
         for row in area.top..if count > 0 { area.bottom } else { 0 } {
             for item in area.left..area.right {
                 // SAFETY: those are the last items.
