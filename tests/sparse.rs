@@ -133,6 +133,23 @@ fn a_column_past_u32_against_a_broadcast_matrix() -> Result<(), Error> {
     Ok(())
 }
 
+/// A pass over D for the empty rows of S, or over those rows for each of D's, would never end.
+#[cfg(target_pointer_width = "64")]
+#[test]
+#[cfg_attr(miri, ignore = "too large")]
+fn dense_times_a_nearly_empty_matrix_takes_no_pass_over_its_rows() -> Result<(), Error> {
+    let (m, k) = (1 << 19, 1 << 23);
+    let offsets = Vec::from_iter((0..=k).map(|row| u32::from(row > 1000)));
+    let s = Csr::new([k, 1], &offsets, &[0], &[3.0])?;
+    let values = Vec::from_iter((0..2 * m + k).map(|index| (index % 5) as f32));
+    for step in [1, 2] {
+        let d = TensorRef::with_strides(&values, 0, &[m, k], &[step as isize, 1])?;
+        let expected = Vec::from_iter((0..m).map(|row| 3.0 * values[row * step + 1000]));
+        assert_gives(Product::dense_sparse(d, s), f32::NAN, &[m, 1], &expected);
+    }
+    Ok(())
+}
+
 /// A Gaussian integer. The real element types ignore its imaginary part.
 type Exact = [i64; 2];
 
@@ -229,8 +246,9 @@ impl Structure {
     fn random(random: &mut Rng, [rows, cols, n, per_row]: [usize; 4], transposed: bool) -> Self {
         let (mut offsets, mut columns) = (vec![0], Vec::new());
         for _ in 0..rows {
-            let len =
-                if cols == 0 || random.u8(..5) == 0 { 0 } else { random.usize(..=2 * per_row) };
+            // With none asked for, a rare row has some.
+            let is_empty = if per_row == 0 { random.u8(..30) > 0 } else { random.u8(..5) == 0 };
+            let len = if cols == 0 || is_empty { 0 } else { random.usize(..=2 * per_row.max(2)) };
             columns.extend((0..len).map(|_| random.usize(..cols)));
             offsets.push(columns.len());
         }
@@ -290,14 +308,18 @@ impl Structure {
 }
 
 /// Rows and columns of S, columns of D, and entries in a row. Past the sizes from which a product
-/// takes a compact copy, several panels, several windows of rows, and no panel at all.
-const LARGE: [[usize; 4]; 6] = [
+/// takes a compact copy, several panels, several windows of rows, and no panel at all; and mostly empty.
+const LARGE: [[usize; 4]; 10] = [
     [70, 9, 600, 8],
     [3, 1100, 70, 12_000],
     [150, 140, 131, 40],
     [2, 70_000, 33, 9],
     [2, 70_000, 2, 60_000],
     [4000, 3, 1, 20],
+    [900, 1, 33, 0],
+    [900, 40, 1, 0],
+    [500, 9, 70, 0],
+    [300, 20, 19, 0],
 ];
 
 /// The numbers are small and whole, so every sum is exact whatever its order.
@@ -356,8 +378,13 @@ fn compare_with_dense<T: Sample>() {
 fn any_number_of_threads_gives_the_same_bits() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(7).build().unwrap();
     let mut random = Rng::with_seed(2);
-    let sizes =
-        [[900, 300, 45, 30], [3, 1100, 200, 12_000], [9000, 40_000, 20, 3], [9000, 50, 1, 20]];
+    let sizes = [
+        [900, 300, 45, 30],
+        [3, 1100, 200, 12_000],
+        [9000, 40_000, 20, 3],
+        [9000, 50, 1, 20],
+        [20_000, 900, 100, 0],
+    ];
     for (case, size) in sizes.into_iter().flat_map(|size| [size; 8]).enumerate() {
         let product = Structure::random(&mut random, size, case % 2 == 0);
         let [values, dense, before] = [product.columns.len(), product.dense.len, product.out.len]

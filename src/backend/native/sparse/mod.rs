@@ -37,6 +37,10 @@ const STREAMED_ROWS: usize = 64;
 /// From this many entries in a column of `S`, on average, a compact copy of the row that they name
 /// pays for itself.
 const REUSE: usize = 16;
+/// With this many rows of `S` for each entry, most of a scatter's copy of `D` would go unused.
+const MOSTLY_EMPTY: usize = 4;
+/// The columns that such a scatter takes at a time if each is a stream: as many as L1 has ways.
+const STREAMS: usize = 8;
 
 /// One call of a kernel: some rows of `S`, applied to the first `width` columns of `D` and `out`.
 /// Both are indexed by the row numbers of the whole problem.
@@ -58,6 +62,19 @@ pub(crate) struct Tile<'a, T: Stored> {
 }
 
 impl<T: Stored> Tile<'_, T> {
+    /// The next of `lines` that does any work, which an empty one does only in a gather.
+    ///
+    /// # Safety
+    /// They must be rows of `S`.
+    #[inline(always)]
+    unsafe fn next_line(&self, lines: &mut Range<usize>) -> Option<usize> {
+        if self.scatters {
+            // SAFETY: the conditions are the same.
+            lines.start = unsafe { self.sparse.first_occupied(lines.clone()) };
+        }
+        lines.next()
+    }
+
     /// What a gather scales the sum of these entries by. Without entries there is no term, and an
     /// infinite `alpha` must not make one.
     #[inline(always)]
@@ -107,9 +124,13 @@ impl<T: Vectorised> Strategy<T> {
         let suits_vectors = must_copy || usable(visited_at_random) || (fits && reuse > 0);
         let is_column_major = !must_copy
             && visited_at_random.col.unsigned_abs() > visited_at_random.row.unsigned_abs();
+        let skips_most = scatters && sparse.entries() < sparse.shape()[0] / MOSTLY_EMPTY;
         let loops = match T::kernel(isa) {
             _ if cols == 1 => Loops::PlainByColumns,
-            Some(kernel) if suits_vectors => Loops::Vector(kernel),
+            Some(kernel) if suits_vectors && (usable(dense) || !skips_most) => {
+                Loops::Vector(kernel)
+            }
+            _ if skips_most => Loops::PlainByRows,
             _ if is_column_major => Loops::PlainByColumns,
             _ => Loops::PlainByRows,
         };
@@ -121,7 +142,12 @@ impl<T: Vectorised> Strategy<T> {
             _ => (false, !T::IS_LANE),
         };
 
-        let width = if packs || stages { width.min(cols) } else { cols };
+        let width = match loops {
+            Loops::PlainByRows if skips_most && (dense.col != 1 || is_column_major) => STREAMS,
+            _ if packs || stages => width,
+            _ => cols,
+        }
+        .min(cols);
         let rows = match (stages, scatters) {
             (false, _) => usize::MAX,
             (true, false) => STREAMED_ROWS,
