@@ -10,43 +10,74 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!(r#"cargo::rustc-check-cfg=cfg(vendor, values(none(), "mkl", "openblas"))"#);
     name_instruction_sets();
+    name_system();
 
     // Both libraries define `cblas_sgemm`, so only one can be called.
     #[cfg(feature = "mkl-custom")]
     link("mkl", mkl::find);
     #[cfg(all(feature = "openblas", not(feature = "mkl-custom")))]
     link("openblas", openblas::find);
+    // Where it comes from is the application's choice, which is not visible from here.
+    #[cfg(all(
+        feature = "openblas-custom",
+        not(any(feature = "openblas", feature = "mkl-custom"))
+    ))]
+    link("openblas", || Ok(()));
 }
 
 /// Sets `x86_simd` and `neon_simd` where the target may run those kernels.
 fn name_instruction_sets() {
     println!("cargo::rustc-check-cfg=cfg(x86_simd, neon_simd)");
-    let features = env::var("CARGO_CFG_TARGET_FEATURE").unwrap_or_default();
+    let features = target("FEATURE");
     let has = |wanted| features.split(',').any(|feature| feature == wanted);
-    match env::var("CARGO_CFG_TARGET_ARCH").as_deref() {
+    match target("ARCH").as_str() {
         // Only `std` can ask the processor at run time.
-        Ok("x86_64") if cfg!(feature = "std") || has("avx2") => {
+        "x86_64" if cfg!(feature = "std") || has("avx2") => {
             println!("cargo::rustc-cfg=x86_simd")
         }
-        Ok("aarch64") if has("neon") => println!("cargo::rustc-cfg=neon_simd"),
+        "aarch64" if has("neon") => println!("cargo::rustc-cfg=neon_simd"),
         _ => {}
     }
 }
 
-#[cfg_attr(not(any(feature = "mkl-custom", feature = "openblas")), expect(dead_code))]
-fn link(library: &str, find: fn() -> Result<(), &'static str>) {
+/// Sets `posix` where the system has `fork` and `mmap`, as not every member of the Unix family does.
+fn name_system() {
+    println!("cargo::rustc-check-cfg=cfg(posix)");
+    if target("FAMILY") == "unix" && target("ENV") != "newlib" {
+        println!("cargo::rustc-cfg=posix");
+    }
+}
+
+fn target(key: &str) -> String {
+    env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default()
+}
+
+#[allow(dead_code, reason = "each set of features has its own findings")]
+enum Finding {
+    /// The build cannot succeed.
+    Fault(&'static str),
+    /// It may, or may take another library than the one that was meant.
+    Doubt(&'static str),
+}
+
+#[cfg_attr(not(any(feature = "mkl-custom", feature = "openblas-custom")), expect(dead_code))]
+fn link(library: &str, find: fn() -> Result<(), Finding>) {
     println!("cargo::rustc-cfg=vendor");
     println!(r#"cargo::rustc-cfg=vendor="{library}""#);
 
     const SKIP: &str = "BATCHGEMM_SKIP_LIBRARY_CHECK";
     if watched("DOCS_RS").is_none()
         && watched(SKIP).is_none()
-        && let Err(advice) = find()
+        && let Err(finding) = find()
     {
+        let (level, advice) = match finding {
+            Finding::Fault(advice) => ("error", advice),
+            Finding::Doubt(advice) => ("warning", advice),
+        };
         for line in advice.lines() {
-            println!("cargo::error={line}");
+            println!("cargo::{level}={line}");
         }
-        println!("cargo::error=If you link the library in some other way, set {SKIP}=1.");
+        println!("cargo::{level}=To skip this check, set {SKIP}=1.");
     }
 }
 
@@ -63,54 +94,79 @@ mod mkl {
         path::{Path, PathBuf},
     };
 
-    use intel_mkl_tool::{Config, Library};
+    use intel_mkl_tool::{Config, Library, LinkType, Threading, mkl_file_name};
 
-    use super::watched;
+    use super::{Finding, target, watched};
 
     const WRONG_TARGET: &str = "\
-MKL exists only for x86-64 Linux, Windows and macOS.
+MKL exists only for x86-64 Linux and Windows, and up to 2023.2 for x86-64 macOS.
 For this target, turn off batchgemm's features `mkl` and `mkl-custom`: it needs no library.";
 
     const MISSING: &str = "\
-MKL was not found through pkg-config, under MKLROOT or in /opt/intel, and was not downloaded.
-Install it, and make intel-mkl-src forget its failed search:
-    python3 -m pip install --no-deps --prefix \"$HOME/mkl\" mkl-static mkl-include
+MKL was not found through pkg-config, under MKLROOT or in Intel's folder, and was not downloaded.
+Install it (on macOS, 2023.2.2), and make intel-mkl-src forget its failed search:
+    python3 -m pip install --no-deps --prefix \"$HOME/mkl\" mkl-{static,include}==2025.3.1
     export MKLROOT=\"$HOME/mkl\"
     cargo clean -p intel-mkl-src    # with --release, if that is what you build";
 
-    pub fn find() -> Result<(), &'static str> {
-        let target = |key| env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default();
-        if target("ARCH") != "x86_64" || !matches!(&*target("OS"), "linux" | "windows" | "macos") {
-            return Err(WRONG_TARGET);
+    const DOWNLOADED: &str = "\
+No installed MKL was found, so intel-mkl-src links its download: 2020.1, or 2022.0 on Windows.
+For a tested version, install it, export MKLROOT and run `cargo clean -p intel-mkl-src`.";
+
+    const NO_OPENMP: &str = "\
+MKL was found without Intel's OpenMP runtime. For an `iomp` configuration, intel-mkl-src passes it
+over and tries to download an old MKL. If you chose one, install `intel-openmp` beside MKL and run
+`cargo clean -p intel-mkl-src`.";
+
+    const OTHER_SYSTEM: &str = "\
+MKL was not checked: intel-mkl-src looks for the libraries of this system, not of the target's.";
+
+    pub fn find() -> Result<(), Finding> {
+        let system = target("OS");
+        if target("ARCH") != "x86_64" || !matches!(&*system, "linux" | "windows" | "macos") {
+            return Err(Finding::Fault(WRONG_TARGET));
+        }
+        if system != env::consts::OS {
+            return Err(Finding::Doubt(OTHER_SYSTEM));
         }
         watched("MKLROOT");
         // The application's choice of configuration is not visible from here.
         let wanted =
             |config: &Config| !cfg!(feature = "mkl") || config.to_string() == "mkl-static-lp64-seq";
-        let mut configs = Config::possibles().into_iter().filter(wanted);
-        let installed = configs.any(|config| Library::new(config).is_ok());
-        if installed || may_be_downloaded() { Ok(()) } else { Err(MISSING) }
+        let has = |threading| {
+            let mut configs = Config::possibles().into_iter().filter(wanted);
+            configs.any(|config| config.parallel == threading && Library::new(config).is_ok())
+        };
+        match (has(Threading::Sequential), has(Threading::OpenMP)) {
+            (true, false) if !cfg!(feature = "mkl") => Err(Finding::Doubt(NO_OPENMP)),
+            (true, _) | (_, true) => Ok(()),
+            _ if is_downloaded() => Err(Finding::Doubt(DOWNLOADED)),
+            // The linker there may yet find it through `LIB`.
+            _ if cfg!(windows) => Err(Finding::Doubt(MISSING)),
+            _ => Err(Finding::Fault(MISSING)),
+        }
     }
 
     /// `intel-mkl-src` falls back on a download into `ocipkg`'s store, and has run by now.
-    fn may_be_downloaded() -> bool {
-        let data = watched("XDG_DATA_HOME")
+    fn is_downloaded() -> bool {
+        let data = watched(if cfg!(windows) { "APPDATA" } else { "XDG_DATA_HOME" })
             .map(PathBuf::from)
             .or_else(|| Some(env::home_dir()?.join(".local/share")));
-        cfg!(windows) || data.is_some_and(|data| holds_mkl(&data.join("ocipkg")))
+        data.is_some_and(|data| holds_mkl(&data.join("ocipkg")))
     }
 
     fn holds_mkl(folder: &Path) -> bool {
+        let core = mkl_file_name(LinkType::Static, "mkl_core");
         let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.any(|entry| entry.file_name() == "libmkl_core.a" || holds_mkl(&entry.path()))
+        entries.any(|entry| entry.file_name() == *core || holds_mkl(&entry.path()))
     }
 }
 
 #[cfg(all(feature = "openblas", not(feature = "mkl-custom")))]
 mod openblas {
-    use std::{env, path::Path, process::Command};
+    use std::{env, ffi::OsString, path::Path, process::Command};
 
-    use super::watched;
+    use super::{Finding, target, watched};
 
     const WRONG_TARGET: &str = "\
 There is no system OpenBLAS for this target.
@@ -122,26 +178,39 @@ OpenBLAS was found neither by pkg-config nor by the linker. Install it:
     dnf install openblas-devel      # Fedora
 or set PKG_CONFIG_PATH to the folder that holds its openblas.pc.";
 
-    pub fn find() -> Result<(), &'static str> {
-        let variable = |name| env::var(name).unwrap_or_default();
-        if variable("CARGO_CFG_TARGET_FAMILY") == "wasm" {
-            return Err(WRONG_TARGET);
+    const UNCHECKED: &str = "\
+OpenBLAS was not found by pkg-config, and the target's linker could not be asked.
+If linking fails on `cblas_sgemm` or `-lopenblas`, install OpenBLAS for the target.";
+
+    pub fn find() -> Result<(), Finding> {
+        if target("FAMILY") == "wasm" {
+            return Err(Finding::Fault(WRONG_TARGET));
         }
-        // Elsewhere `openblas-src` asks Homebrew or vcpkg, and the linker may be any.
-        let can_tell = cfg!(target_os = "linux")
-            && variable("HOST") == variable("TARGET")
-            && !variable("CARGO_ENCODED_RUSTFLAGS").contains("-L");
-        let listed = || pkg_config::Config::new().cargo_metadata(false).probe("openblas").is_ok();
-        if can_tell && !listed() && linker_misses_it() { Err(MISSING) } else { Ok(()) }
+        if pkg_config::Config::new().cargo_metadata(false).probe("openblas").is_ok() {
+            return Ok(());
+        }
+        let variable = |name| env::var(name).unwrap_or_default();
+        let is_native = variable("HOST") == variable("TARGET");
+        let linker = env::var_os("RUSTC_LINKER").or_else(|| is_native.then(|| "cc".into()));
+        // Elsewhere `openblas-src` asks Homebrew or vcpkg; and flags may name another folder.
+        let can_tell =
+            cfg!(target_os = "linux") && !variable("CARGO_ENCODED_RUSTFLAGS").contains("-L");
+        match linker.filter(|_| can_tell).and_then(links_it) {
+            Some(true) => Ok(()),
+            Some(false) if is_native => Err(Finding::Fault(MISSING)),
+            // A cross build often gets its folders from a build script, which cannot be seen.
+            Some(false) => Err(Finding::Doubt(MISSING)),
+            None => Err(Finding::Doubt(UNCHECKED)),
+        }
     }
 
-    fn linker_misses_it() -> bool {
+    /// `None` if `linker` fails for some other reason.
+    fn links_it(linker: OsString) -> Option<bool> {
         watched("LIBRARY_PATH");
-        let probe = Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("probe.so");
-        Command::new(env::var_os("RUSTC_LINKER").unwrap_or_else(|| "cc".into()))
-            .args(["-shared", "-lopenblas", "-o"])
-            .arg(probe)
-            .output()
-            .is_ok_and(|output| String::from_utf8_lossy(&output.stderr).contains("-lopenblas"))
+        let probe = Path::new(&env::var_os("OUT_DIR")?).join("probe.so");
+        let output =
+            Command::new(linker).args(["-shared", "-lopenblas", "-o"]).arg(probe).output().ok()?;
+        let is_missing = String::from_utf8_lossy(&output.stderr).contains("-lopenblas");
+        (output.status.success() || is_missing).then_some(!is_missing)
     }
 }

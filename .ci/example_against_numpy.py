@@ -4,6 +4,7 @@ Usage: example_against_numpy.py PATH_OF_THE_EXAMPLE
 """
 
 import io
+import resource
 import subprocess
 import sys
 import tempfile
@@ -65,6 +66,13 @@ def bad_files() -> Iterator[tuple[bytes, str]]:
     for other in (b"", b"1.0,2.0\n3.0,4.0\n", archive.getvalue()):
         yield other, "is not an array from numpy.save"
     yield header_only((2**62, 0, 2)), "overflows"
+    yield b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "header claims 4294967295 bytes"
+    yield b"\x93NUMPY\x01\x00\xff\xff{'", "header claims 65535 bytes"
+
+
+def cap_memory() -> None:
+    """Without a cap, the system grants any allocation that is never touched."""
+    resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
 
 
 def main(example: str, folder: Path) -> None:
@@ -75,7 +83,9 @@ def main(example: str, folder: Path) -> None:
         b_path.write_bytes(b)
         out.unlink(missing_ok=True)
         command = [example, str(a_path), str(b_path), str(out)]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+        return subprocess.run(
+            command, capture_output=True, text=True, check=False, preexec_fn=cap_memory
+        )
 
     pairs, faults = list(good_pairs()), list(bad_files())
     for a, b in pairs:

@@ -11,7 +11,7 @@ use std::{
     ffi::OsString,
     fs::File,
     hint::black_box,
-    io::{self, BufReader, BufWriter, ErrorKind, Write},
+    io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write},
     path::Path,
     process::ExitCode,
     time::{Duration, Instant},
@@ -136,7 +136,7 @@ impl<'a> ArrayFile<'a> {
     fn open(path: &'a Path) -> Outcome<Self> {
         let name = path.display();
         let file = File::open(path).map_err(|error| format!("cannot open {name}: {error}"))?;
-        let file = NpyFile::new(BufReader::new(file)).map_err(|error| {
+        let file = read_header(BufReader::new(file)).map_err(|error| {
             format!("{name} is not an array from numpy.save: {}", cause(&error))
         })?;
         match file.dtype() {
@@ -167,6 +167,21 @@ impl<'a> ArrayFile<'a> {
         let view = TensorRef::new(elements, &shape).and_then(|view| view.permuted(&axes));
         Ok(view.map_err(|error| format!("{name}: {error}"))?)
     }
+}
+
+/// The parser would allocate whatever length the header claims. NumPy has the same limit.
+fn read_header(mut reader: BufReader<File>) -> io::Result<NpyFile<BufReader<File>>> {
+    const LONGEST: u32 = 10_000;
+    let len = match *reader.fill_buf()? {
+        [0x93, b'N', b'U', b'M', b'P', b'Y', version, _, a, b, c, d, ..] => {
+            u32::from_le_bytes(if version == 1 { [a, b, 0, 0] } else { [a, b, c, d] })
+        }
+        _ => 0,
+    };
+    if len > LONGEST {
+        return Err(io::Error::other(format!("its header claims {len} bytes, over {LONGEST}")));
+    }
+    NpyFile::new(reader)
 }
 
 fn cause(error: &io::Error) -> String {

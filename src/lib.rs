@@ -48,6 +48,8 @@ mod options;
 
 mod error;
 mod number;
+#[cfg(feature = "std")]
+mod shelf;
 mod view;
 
 mod problem;

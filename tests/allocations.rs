@@ -1,18 +1,22 @@
-//! What the native backend asks of the allocator.
+//! What the native backend asks of the allocator. All threads share its scratch memory, so each
+//! test has a process of its own.
 
-// Without `std` there is no thread-local scratch to keep between calls.
-#![cfg(feature = "std")]
+// Without `std` no scratch is kept between calls.
+#![cfg(all(feature = "std", unix))]
+
+#[path = "process/child.rs"]
+mod child;
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
-    thread,
 };
 
 use batchgemm::{
     Backend, BatchRule, Element, Group, Isa, Layout::RowMajor, Options, Packed, Plan, PlanInputs,
     Product, RightOperand, TensorMut, TensorRef, Transpose, gemm_batch_with,
 };
+use child::{in_child, in_new_process};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Tally {
@@ -21,7 +25,7 @@ struct Tally {
 }
 
 thread_local! {
-    /// By thread, so that tests can run side by side.
+    /// By thread, so that a pool's own allocations do not count.
     static TALLY: Cell<Tally> = const { Cell::new(Tally { calls: 0, bytes: 0 }) };
 }
 
@@ -52,15 +56,8 @@ fn tally(work: &mut dyn FnMut()) -> Tally {
     TALLY.take()
 }
 
-/// What `work` allocates on a thread that has no scratch yet.
-fn cold_tally(work: &mut (dyn FnMut() + Send)) -> Tally {
-    thread::scope(|scope| scope.spawn(|| tally(work)).join().unwrap())
-}
-
-/// One thread on each instruction set, with the environment already read.
+/// One thread on each instruction set.
 fn engines() -> Vec<Options> {
-    let one = TensorRef::new(&[1], &[1]).unwrap();
-    batchgemm::dot(one, one).unwrap();
     let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon].into_iter();
     let serial = Options::new().backend(Backend::Native).threads(1);
     isas.filter(|isa| isa.is_available()).map(|isa| serial.isa(isa)).collect()
@@ -145,7 +142,7 @@ fn each_case(mut body: impl FnMut(Options, [usize; 4], Variant)) {
 
 #[test]
 fn the_allocator_counts() {
-    let counted = cold_tally(&mut || drop(std::hint::black_box(vec![1_u8; 100])));
+    let counted = tally(&mut || drop(std::hint::black_box(vec![1_u8; 100])));
     assert_eq!(counted, Tally { calls: 1, bytes: 100 });
 }
 
@@ -163,8 +160,10 @@ fn warm_plans<T: Element>() {
 /// `i16` stands for the types that are widened before they are multiplied.
 #[test]
 fn a_warm_plan_on_one_thread_allocates_nothing() {
-    warm_plans::<f32>();
-    warm_plans::<i16>();
+    in_new_process("a_warm_plan_on_one_thread_allocates_nothing", || {
+        warm_plans::<f32>();
+        warm_plans::<i16>();
+    });
 }
 
 fn growing_batches<T: Element>() {
@@ -172,63 +171,72 @@ fn growing_batches<T: Element>() {
         // A batch that shares B may become more rows, which fill their block only from some size.
         let folds = matches!(variant, Variant::SharedB | Variant::PackedB);
         let items = if folds { items.max(400 / m) } else { items.max(3) };
-        let [few, many] = [items, 10 * items].map(|items| {
-            let mut counted = Tally::default();
-            with_product::<T>([items, m, n, k], variant, &mut |product, out, view, _| {
-                counted = cold_tally(&mut || product.options(options).write_to(view(out)).unwrap());
+        // In a process that has no scratch yet, the first run takes what few items need.
+        in_child(|| {
+            let [_, few, many] = [items, items, 10 * items].map(|items| {
+                let mut counted = Tally::default();
+                with_product::<T>([items, m, n, k], variant, &mut |product, out, view, _| {
+                    counted = tally(&mut || product.options(options).write_to(view(out)).unwrap());
+                });
+                counted
             });
-            counted
+            assert!(
+                many.calls <= few.calls && many.bytes <= few.bytes,
+                "{items} of {m}x{n}x{k}, {variant:?}, {options:?}: {few:?}, then {many:?}"
+            );
         });
-        assert!(
-            many.calls <= few.calls && many.bytes <= few.bytes,
-            "{items} of {m}x{n}x{k}, {variant:?}, {options:?}: {few:?}, then {many:?}"
-        );
     });
 }
 
 #[test]
 fn ten_times_the_batch_needs_no_more_allocations_and_no_more_scratch() {
-    growing_batches::<f32>();
-    growing_batches::<i16>();
+    in_new_process("ten_times_the_batch_needs_no_more_allocations_and_no_more_scratch", || {
+        growing_batches::<f32>();
+        growing_batches::<i16>();
+    });
 }
 
 #[test]
 fn a_warm_grouped_call_allocates_nothing_for_its_items_or_groups() {
-    let (ones, mut outputs) = ([1.0_f32; 400], vec![0.0; 1000 * 400]);
-    let mut outputs: Vec<&mut [f32]> = outputs.chunks_mut(400).collect();
-    let inputs = [&ones[..]; 50];
-    let group = |(index, c)| {
-        let (len, transb) = (index + 1, [Transpose::No, Transpose::Yes][index % 2]);
-        #[rustfmt::skip]
+    in_new_process("a_warm_grouped_call_allocates_nothing_for_its_items_or_groups", || {
+        let (ones, mut outputs) = ([1.0_f32; 400], vec![0.0; 1000 * 400]);
+        let mut outputs: Vec<&mut [f32]> = outputs.chunks_mut(400).collect();
+        let inputs = [&ones[..]; 50];
+        let group = |(index, c)| {
+            let (len, transb) = (index + 1, [Transpose::No, Transpose::Yes][index % 2]);
+            #[rustfmt::skip]
         let group = Group {
             layout: RowMajor, transa: Transpose::No, transb, m: len, n: len, k: len, alpha: 1.0,
             a: &inputs, lda: len, b: &inputs, ldb: len, beta: 0.0, c, ldc: len,
         };
-        group
-    };
-    let mut groups: Vec<_> = outputs.chunks_mut(50).enumerate().map(group).collect();
-    for options in engines() {
-        gemm_batch_with(options, &mut groups).unwrap();
-        let counted = tally(&mut || gemm_batch_with(options, &mut groups).unwrap());
-        assert_eq!(counted, Tally::default(), "{options:?}");
-    }
-    assert_eq!(outputs[999], [20.0; 400]);
+            group
+        };
+        let mut groups: Vec<_> = outputs.chunks_mut(50).enumerate().map(group).collect();
+        for options in engines() {
+            gemm_batch_with(options, &mut groups).unwrap();
+            let counted = tally(&mut || gemm_batch_with(options, &mut groups).unwrap());
+            assert_eq!(counted, Tally::default(), "{options:?}");
+        }
+        assert_eq!(outputs[999], [20.0; 400]);
+    });
 }
 
 /// The calling thread takes its share of the items, so an allocation for each would show here.
 #[cfg(feature = "rayon")]
 #[test]
 fn a_threaded_call_allocates_for_its_threads_and_not_for_its_items() {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-    pool.install(|| {
-        with_product::<f32>(
-            [50_000, 6, 6, 6],
-            Variant::TransposedB,
-            &mut |product, out, view, _| {
-                let product = product.backend(Backend::Native).threads(4);
-                let counted = tally(&mut || product.write_to(view(out)).unwrap());
-                assert!(counted.calls < 50, "{counted:?}");
-            },
-        );
+    in_new_process("a_threaded_call_allocates_for_its_threads_and_not_for_its_items", || {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+        pool.install(|| {
+            with_product::<f32>(
+                [50_000, 6, 6, 6],
+                Variant::TransposedB,
+                &mut |product, out, view, _| {
+                    let product = product.backend(Backend::Native).threads(4);
+                    let counted = tally(&mut || product.write_to(view(out)).unwrap());
+                    assert!(counted.calls < 50, "{counted:?}");
+                },
+            );
+        });
     });
 }

@@ -14,8 +14,8 @@ impl Tuning {
     pub fn host() -> &'static Self {
         #[cfg(all(feature = "std", target_arch = "x86_64", not(any(miri, target_env = "sgx"))))]
         {
-            static HOST: std::sync::OnceLock<Tuning> = std::sync::OnceLock::new();
-            HOST.get_or_init(detect::tuning)
+            static HOST: once_cell::race::OnceBox<Tuning> = once_cell::race::OnceBox::new();
+            HOST.get_or_init(|| detect::tuning().into())
         }
         #[cfg(not(all(
             feature = "std",

@@ -1,13 +1,12 @@
 //! Constant right operands, packed once.
 
-use alloc::sync::Arc;
 use core::fmt;
 
 use crate::{
     element::Element,
     error::Error,
     options::Options,
-    problem::{Panels, Right},
+    problem::{Panels, Right, Shared},
     schedule::Settings,
     view::TensorRef,
 };
@@ -31,7 +30,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Packed<T> {
-    panels: Arc<Panels<T>>,
+    panels: Shared<Panels<T>>,
 }
 
 impl<T: Element> Packed<T> {
@@ -49,7 +48,7 @@ impl<T: Element> Packed<T> {
     /// # Errors
     /// As [`Self::new`], and if `options` asks for something that is not available.
     pub fn new_with(options: Options, b: TensorRef<'_, T>) -> Result<Self, Error> {
-        Ok(Self { panels: Arc::new((T::entry().prepack)(b, Settings::new(options)?)?) })
+        Ok(Self { panels: Shared::new((T::entry().prepack)(b, Settings::new(options)?)?) })
     }
 
     /// `[k, n]`.

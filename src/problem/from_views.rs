@@ -1,9 +1,9 @@
 //! From views to a checked problem: NumPy's shape rules, and the other ways to pair two batches.
 
-use alloc::{sync::Arc, vec};
+use alloc::vec;
 use core::fmt;
 
-use super::{Axis, Batch, Checked, Epilogue, Panels, Pointers, Problem, Source, Strides};
+use super::{Axis, Batch, Checked, Epilogue, Panels, Pointers, Problem, Shared, Source, Strides};
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
@@ -43,7 +43,7 @@ pub enum BatchRule {
 #[derive(Clone, Copy)]
 pub(crate) enum Right<'a, T> {
     View(TensorRef<'a, T>),
-    Packed(&'a Arc<Panels<T>>),
+    Packed(&'a Shared<Panels<T>>),
 }
 
 impl<T> Right<'_, T> {

@@ -14,7 +14,7 @@ pub(crate) use axis::{Axis, Pointers, Strides, advance};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
 pub use from_views::BatchRule;
 pub(crate) use from_views::{Right, ViewProduct};
-pub(crate) use panels::Panels;
+pub(crate) use panels::{Panels, Shared};
 pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 

@@ -1,5 +1,11 @@
 //! A right operand that was rearranged ahead of its products.
 
+/// How panels are shared. Where the processor has no atomics, they stay on one thread.
+#[cfg(not(target_has_atomic = "ptr"))]
+pub(crate) use alloc::rc::Rc as Shared;
+/// How panels are shared.
+#[cfg(target_has_atomic = "ptr")]
+pub(crate) use alloc::sync::Arc as Shared;
 use alloc::vec::Vec;
 
 use crate::options::Isa;

@@ -1,12 +1,10 @@
 //! A scheduled problem that is kept, to be run on buffers that come later.
 
-use alloc::sync::Arc;
-
 use super::{Compiled, Route, Schedule, Settings, split, threads};
 use crate::{
     backend::native::{Native, SingleCall},
     error::{Error, Operand},
-    problem::{Panels, Pointers, Problem, Right, Source, ViewProduct},
+    problem::{Panels, Pointers, Problem, Right, Shared, Source, ViewProduct},
     view::{TensorMut, geometry::Geometry, validate},
 };
 
@@ -50,7 +48,7 @@ pub(crate) struct Prepared<T: Native> {
     b: Option<Footprint>,
     input: Option<Footprint>,
     bias: Option<Footprint>,
-    panels: Option<Arc<Panels<T>>>,
+    panels: Option<Shared<Panels<T>>>,
 }
 
 impl<T: Compiled> Prepared<T> {
@@ -65,7 +63,7 @@ impl<T: Compiled> Prepared<T> {
         let native = schedule.engine.native().filter(|_| serial);
         let (b, panels) = match product.b {
             Right::View(view) => (Some(Footprint::of(view.geometry())), None),
-            Right::Packed(panels) => (None, Some(Arc::clone(panels))),
+            Right::Packed(panels) => (None, Some(Shared::clone(panels))),
         };
         Ok(Self {
             shortcut: native.and_then(|strategy| SingleCall::new(strategy, &problem)),

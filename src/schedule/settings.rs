@@ -127,8 +127,8 @@ fn defaults() -> Defaults {
 #[cfg(feature = "std")]
 #[inline]
 fn defaults() -> &'static Defaults {
-    static DEFAULTS: std::sync::OnceLock<Defaults> = std::sync::OnceLock::new();
-    DEFAULTS.get_or_init(read_environment)
+    static DEFAULTS: once_cell::race::OnceBox<Defaults> = once_cell::race::OnceBox::new();
+    DEFAULTS.get_or_init(|| read_environment().into())
 }
 
 #[cfg(feature = "std")]

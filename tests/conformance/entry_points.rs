@@ -13,7 +13,7 @@ use batchgemm::{
 use crate::harness::{
     Array, Blas, Case, DENSE, Dice, Entry, Expected, F32, F64, Form, ISAS, Kind, SIZES, Sample,
     Value, Values, calls, check, check_at_every_size, check_calls, elements, engines, entries_for,
-    kinds_in_turn, values,
+    kinds_in_turn, native_engines, values,
 };
 
 const P: [f32; 4] = [1.0, 2.0, 3.0, 4.0];
@@ -240,6 +240,33 @@ fn packed_weights_serve_every_size_and_output() {
         let case = Case::layer(size, [Form::Dense, b, out]).with_bias(&size[2..3], Form::Dense);
         check_calls(&case.exact(), &kinds_in_turn(turn), &calls(&[Entry::PackedPlan]));
     }
+}
+
+#[test]
+fn packed_weights_of_any_type_keep_their_instruction_set() {
+    fn check<T: Sample>() {
+        let values =
+            Vec::from_iter((0..70 * 70).map(|index| T::from_value(f64::from(index % 3).into())));
+        let a = TensorRef::new(&values, &[70, 70]).unwrap();
+        for packing in native_engines() {
+            let (plain, packed) =
+                (Product::new(a, a).options(packing), Packed::new_with(packing, a));
+            let (mut expected, packed) = (plain.eval().unwrap(), packed.unwrap());
+            let isa = plain.route(&expected.view_mut()).unwrap().isa();
+            for options in engines() {
+                let product = Product::new(a, &packed).options(options);
+                let route = product.route(&expected.view_mut()).unwrap();
+                assert_eq!((route.backend(), route.isa()), (Backend::Native, isa), "{options:?}");
+                assert!(product.eval().unwrap().as_slice() == expected.as_slice(), "{options:?}");
+            }
+        }
+    }
+    check::<f32>();
+    check::<i8>();
+    #[cfg(feature = "half")]
+    check::<half::f16>();
+    #[cfg(feature = "complex")]
+    check::<num_complex::Complex32>();
 }
 
 #[test]

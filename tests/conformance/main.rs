@@ -15,10 +15,14 @@ mod environment;
 mod extremes;
 #[cfg(all(unix, target_pointer_width = "64"))]
 mod far_offsets;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod float_mode;
 mod known_faults;
 mod properties;
 mod refusals;
+mod rounding;
 mod rules;
+mod small_stack;
 mod strategies;
 mod threads;
 mod views;

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use batchgemm::{Backend, BatchRule, Isa, Options, Product, TensorMut, TensorRef};
 
-use crate::harness::{Case, Dice, Entry, F32, F64, Form, KINDS, Size, calls, check_calls, check_in_turn};
+use crate::harness::{
+    Case, Dice, Entry, F32, F64, Form, KINDS, Size, calls, check_calls, check_in_turn,
+};
 
 const N: Form = Form::Dense;
 const T: Form = Form::Transposed;
 const I: Form = Form::Interleaved;
 
 /// The size, and the forms of A, B and the output.
-const SHAPES: [(Size, [Form; 3]); 34] = [
+pub const SHAPES: [(Size, [Form; 3]); 34] = [
     ([35, 2, 2, 2], [N, N, N]),
     ([35, 7, 4, 4], [N, N, N]),
     ([35, 5, 7, 6], [N, N, N]),

@@ -4,6 +4,7 @@
  * A complex number is a pair of float (c) or of double (z), the real part first.
  *
  * - With beta zero, C is not read. With alpha or k zero, A and B are not read and may be null.
+ * - A leading dimension is at least the length of a stored row or column, even if that is zero.
  * - No C may overlap another C, or any A or B, of the same call.
  * - A bad argument goes to the program's cblas_xerbla, or else to standard error, and the call
  *   returns without having written anything. The handler must have Netlib's signature,
@@ -11,10 +12,18 @@
  *   MKL's own takes the routine first; it is recognised, and not called.
  * - Any number of threads may call at once. BATCHGEMM_NUM_THREADS caps the threads of each call.
  *
- * A program that uses a cblas.h too includes that one first.
+ * A program that also uses mkl.h, or the cblas.h of Netlib, OpenBLAS or BLIS, includes that first.
+ * Its integers must have 32 bits.
  */
 #ifndef BATCHGEMM_CBLAS_H
 #define BATCHGEMM_CBLAS_H
+
+#if defined(__MKL_CBLAS_H__) && defined(MKL_ILP64)
+#error "batchgemm_cblas takes 32-bit integers, and MKL_ILP64 declares its routines with 64-bit ones"
+#endif
+
+/* MKL's header declares all of it. */
+#ifndef __MKL_CBLAS_H__
 
 #ifdef __cplusplus
 extern "C" {
@@ -22,6 +31,8 @@ extern "C" {
 
 #ifndef CBLAS_H
 typedef enum CBLAS_LAYOUT { CblasRowMajor = 101, CblasColMajor = 102 } CBLAS_LAYOUT;
+/* Its older name, and the only one that every cblas.h has. */
+#define CBLAS_ORDER CBLAS_LAYOUT
 typedef enum CBLAS_TRANSPOSE {
     CblasNoTrans = 111,
     CblasTrans = 112,
@@ -30,19 +41,22 @@ typedef enum CBLAS_TRANSPOSE {
 } CBLAS_TRANSPOSE;
 
 /* One product. */
-void cblas_sgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
-    int k, float alpha, const float *a, int lda, const float *b, int ldb, float beta, float *c,
-    int ldc);
-void cblas_dgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
-    int k, double alpha, const double *a, int lda, const double *b, int ldb, double beta, double *c,
-    int ldc);
-void cblas_cgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
-    int k, const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta,
-    void *c, int ldc);
-void cblas_zgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
-    int k, const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta,
-    void *c, int ldc);
+void cblas_sgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
+    int m, int n, int k, float alpha, const float *a, int lda, const float *b, int ldb, float beta,
+    float *c, int ldc);
+void cblas_dgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
+    int m, int n, int k, double alpha, const double *a, int lda, const double *b, int ldb,
+    double beta, double *c, int ldc);
+void cblas_cgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
+    int m, int n, int k, const void *alpha, const void *a, int lda, const void *b, int ldb,
+    const void *beta, void *c, int ldc);
+void cblas_zgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
+    int m, int n, int k, const void *alpha, const void *a, int lda, const void *b, int ldb,
+    const void *beta, void *c, int ldc);
 #endif
+
+/* BLIS declares these itself, with fewer const. */
+#ifndef BLIS_CONFIG_H
 
 /* Groups of products, in no particular order. The arrays a, b and c have an entry for each product,
  * group after group. Every other array has an entry for each group.
@@ -52,41 +66,47 @@ void cblas_zgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE tr
  * - the arrays a, b and c, if every group has zero for its size, m or n;
  * - a group's entries in a, b and c, if its m or n is zero;
  * - a group's entries in a and b (but not the arrays), if its alpha or k is zero. */
-void cblas_sgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
-    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const float *alpha,
-    const float **a, const int *lda, const float **b, const int *ldb, const float *beta, float **c,
-    const int *ldc, int group_count, const int *group_size);
-void cblas_dgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
-    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const double *alpha,
-    const double **a, const int *lda, const double **b, const int *ldb, const double *beta,
-    double **c, const int *ldc, int group_count, const int *group_size);
-void cblas_cgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
-    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
+void cblas_sgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
+    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k,
+    const float *alpha, const float **a, const int *lda, const float **b, const int *ldb,
+    const float *beta, float **c, const int *ldc, int group_count, const int *group_size);
+void cblas_dgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
+    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k,
+    const double *alpha, const double **a, const int *lda, const double **b, const int *ldb,
+    const double *beta, double **c, const int *ldc, int group_count, const int *group_size);
+void cblas_cgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
+    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
     const void **a, const int *lda, const void **b, const int *ldb, const void *beta, void **c,
     const int *ldc, int group_count, const int *group_size);
-void cblas_zgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
-    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
+void cblas_zgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
+    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
     const void **a, const int *lda, const void **b, const int *ldb, const void *beta, void **c,
     const int *ldc, int group_count, const int *group_size);
+#endif
 
 /* batch_size products; the i-th has its matrices at a + i * stridea, and so on. A stride may be
  * negative, and zero shares A or B. The outputs either follow each other, or lie side by side
  * within ldc. */
-void cblas_sgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
-    int m, int n, int k, float alpha, const float *a, int lda, int stridea, const float *b, int ldb,
-    int strideb, float beta, float *c, int ldc, int stridec, int batch_size);
-void cblas_dgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
-    int m, int n, int k, double alpha, const double *a, int lda, int stridea, const double *b,
-    int ldb, int strideb, double beta, double *c, int ldc, int stridec, int batch_size);
-void cblas_cgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
-    int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
-    int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
-void cblas_zgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
-    int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
-    int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
+void cblas_sgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
+    enum CBLAS_TRANSPOSE transb, int m, int n, int k, float alpha, const float *a, int lda,
+    int stridea, const float *b, int ldb, int strideb, float beta, float *c, int ldc, int stridec,
+    int batch_size);
+void cblas_dgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
+    enum CBLAS_TRANSPOSE transb, int m, int n, int k, double alpha, const double *a, int lda,
+    int stridea, const double *b, int ldb, int strideb, double beta, double *c, int ldc,
+    int stridec, int batch_size);
+void cblas_cgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
+    enum CBLAS_TRANSPOSE transb, int m, int n, int k, const void *alpha, const void *a, int lda,
+    int stridea, const void *b, int ldb, int strideb, const void *beta, void *c, int ldc,
+    int stridec, int batch_size);
+void cblas_zgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
+    enum CBLAS_TRANSPOSE transb, int m, int n, int k, const void *alpha, const void *a, int lda,
+    int stridea, const void *b, int ldb, int strideb, const void *beta, void *c, int ldc,
+    int stridec, int batch_size);
 
 #ifdef __cplusplus
 }
 #endif
 
+#endif
 #endif

@@ -138,6 +138,7 @@ fn stored(
         true => (rows, cols, [leading as isize, 1]),
         false => (cols, rows, [1, leading as isize]),
     };
-    let leading = at_least(name, leading, len.max(1) as c_int)?;
+    // The reference asks for at least one, but OpenBLAS takes zero for lines without elements.
+    let leading = at_least(name, leading, len as c_int)?;
     Ok((strides, Lines { count, len, leading }))
 }

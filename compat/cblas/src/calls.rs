@@ -2,12 +2,11 @@
 
 use std::{ffi::c_int, slice};
 
-use batchgemm::{Element, raw};
+use batchgemm::{Element, Options, raw};
 
 use crate::{
     arguments::{Arguments, is_row_major},
     fault::{Fault, at_least, not_null},
-    fork,
 };
 
 /// # Safety
@@ -23,7 +22,7 @@ pub(crate) unsafe fn single<T: Element<Scalar = T>>(
     unsafe {
         let checked = arguments.check()?;
         checked.check_matrices(a, b, c)?;
-        checked.product.run(fork::options(), a, b, c);
+        checked.product.run(Options::new(), a, b, c);
     }
     Ok(())
 }
@@ -45,7 +44,7 @@ pub(crate) unsafe fn strided<T: Element<Scalar = T>>(
         checked.check_outputs_apart(stridec, items)?;
         let (a, b, c) = ((a, stridea as isize), (b, strideb as isize), (c, stridec as isize));
         // SAFETY: the caller's promise.
-        unsafe { checked.product.run_strided(fork::options(), a, b, c, items) };
+        unsafe { checked.product.run_strided(Options::new(), a, b, c, items) };
     }
     Ok(())
 }
@@ -93,7 +92,7 @@ pub(crate) unsafe fn grouped<T: Element<Scalar = T>>(
         }
     }
     // SAFETY: the caller's promise.
-    unsafe { raw::gemm_batch(fork::options(), &groups) };
+    unsafe { raw::gemm_batch(Options::new(), &groups) };
     Ok(())
 }
 

@@ -6,7 +6,6 @@
 mod arguments;
 mod calls;
 mod fault;
-mod fork;
 mod report;
 
 use std::ffi::c_int;

@@ -106,6 +106,16 @@ int main(void) {
     CHECK(scaled == 6);
     REFUSED(one_group(1, 1, 0, NULL, output), 8, GROUPED "a of group 0 is null");
 
+    /* OpenBLAS takes zero as the leading dimension of lines without elements. */
+    cblas_sgemm(CblasRowMajor, NO, NO, 1, 1, 0, 1, x, 0, x, 1, 2, &scaled, 1);
+    cblas_sgemm(CblasColMajor, NO, NO, 1, 1, 0, 1, x, 1, x, 0, 2, &scaled, 1);
+    cblas_sgemm_batch_strided(CblasRowMajor, NO, CblasTrans, 1, 1, 0, 1, x, 0, 0, x, 0, 0, 2,
+                              &scaled, 1, 1, 1);
+    cblas_sgemm(CblasRowMajor, NO, NO, 1, 0, 1, 1, x, 1, x, 0, 2, &scaled, 0);
+    CHECK(scaled == 48);
+    REFUSED(cblas_sgemm(CblasRowMajor, NO, NO, 1, 1, 0, 1, x, -1, x, 1, 0, c, 1), 9,
+            "cblas_sgemm: lda is -1, but must be at least 0");
+
     /* Without the fault, the same calls compute. */
     grouped(2, 1, NO, 2, c + 4);
     CHECK(c[0] == 7 && c[7] == 22);

@@ -21,7 +21,7 @@ impl Parallelism {
             #[cfg(feature = "rayon")]
             Self::Rayon(0) => Options::new(),
             #[cfg(feature = "rayon")]
-            Self::Rayon(threads) => Options::new().threads(threads.min(*USERS_CAP)),
+            Self::Rayon(threads) => Options::new().threads(threads.min(users_cap())),
         }
     }
 }
@@ -29,10 +29,14 @@ impl Parallelism {
 /// A count in the options would override the variable. But here the count comes from a library,
 /// which usually passes the number of cores, and the variable from the person who runs it.
 #[cfg(feature = "rayon")]
-static USERS_CAP: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-    let value = std::env::var("BATCHGEMM_NUM_THREADS").unwrap_or_default();
-    value.trim().parse().ok().filter(|&cap| cap > 0).unwrap_or(usize::MAX)
-});
+fn users_cap() -> usize {
+    // Not a `LazyLock`, which a `fork` could catch locked.
+    static CAP: once_cell::race::OnceBox<usize> = once_cell::race::OnceBox::new();
+    *CAP.get_or_init(|| {
+        let value = std::env::var("BATCHGEMM_NUM_THREADS").unwrap_or_default();
+        value.trim().parse().ok().filter(|&cap| cap > 0).unwrap_or(usize::MAX).into()
+    })
+}
 
 #[cfg(all(test, feature = "rayon"))]
 mod tests {

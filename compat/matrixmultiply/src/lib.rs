@@ -108,11 +108,12 @@ fn options() -> Options {
 
 #[cfg(feature = "threading")]
 fn options() -> Options {
-    static OPTIONS: std::sync::LazyLock<Options> = std::sync::LazyLock::new(|| {
+    // Not a `LazyLock`, which a `fork` could catch locked.
+    static OPTIONS: once_cell::race::OnceBox<Options> = once_cell::race::OnceBox::new();
+    *OPTIONS.get_or_init(|| {
         let number = |name| std::env::var(name).ok()?.trim().parse().ok();
-        capped(number("MATMUL_NUM_THREADS"), number("BATCHGEMM_NUM_THREADS"))
-    });
-    *OPTIONS
+        capped(number("MATMUL_NUM_THREADS"), number("BATCHGEMM_NUM_THREADS")).into()
+    })
 }
 
 /// The lower of two caps. Zero means one thread to the original, and no cap to batchgemm.

@@ -9,7 +9,7 @@ mod driver;
 mod family;
 mod kernel;
 mod prepack;
-mod scratch;
+pub(crate) mod scratch;
 mod select;
 pub(crate) mod sparse;
 mod strategy;

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 
 use super::map::{Function, Run};
 use crate::{
-    backend::vendor::within_cap,
+    backend::vendor::{Domain, within_cap},
     cpu::{Microarchitecture, Tuning},
     options::Backend,
     problem::advance,
@@ -91,7 +91,7 @@ pub(super) unsafe fn map<T: Vendor>(backend: Backend, function: Function<T>, run
     // The threads are this crate's.
     // SAFETY: an available MKL takes 32-bit integers. What is passed as an array does not repeat,
     // so it has `n` elements, and MKL allows the output to be an input.
-    within_cap(1, || unsafe {
+    within_cap(Domain::VectorMath, 1, || unsafe {
         for row in 0..rows {
             let [x, y] = [x, y].map(|source| advance(source.first, source.row, row));
             let out = advance(out, out_row, row).cast_mut();

@@ -1,12 +1,11 @@
 //! Applies a function to each element, or each pair of elements.
 
-use core::mem::MaybeUninit;
-
 use super::{
     Origin, TASK,
     cursor::{BLOCK, Cursor, Stage, Walk},
 };
 use crate::{
+    backend::native::scratch::{Purpose, Scratch},
     error::{Error, Operand},
     math::kernel::{Function, Kernels, LANES, Run, Source, Vendor},
     problem::advance,
@@ -99,16 +98,17 @@ unsafe fn map_rows<T: Real + Vendor>(
             let first = track.origin.0.wrapping_offset(cursor.offset());
             Plane { first, row, col: track.walk.stride() }
         });
-        let is_strided = planes.iter().any(|plane| !matches!(plane.col, 0 | 1));
+        let is_strided = planes.iter().any(Plane::is_strided);
         let height = if is_strided { rows.min(TILE_ROWS) } else { rows };
         let width = if is_strided { TILE / height / LANES * LANES } else { len };
+        let lens = planes.map(|plane| if plane.is_strided() { TILE } else { 0 });
+        let (_scratch, stages) = Scratch::take(Purpose::Staging, lens);
         for top in (0..rows).step_by(height) {
             for left in (0..len).step_by(width) {
                 let tile = [height.min(rows - top), width.min(len - left)];
+                let planes = planes.map(|plane| plane.at(top, left));
                 // SAFETY: the tile is some of the positions, and fits a stage if it is strided.
-                unsafe {
-                    map_tile(kernels, function, planes.map(|plane| plane.at(top, left)), tile)
-                };
+                unsafe { map_tile(kernels, function, planes, stages, tile) };
             }
         }
         start += rows * len;
@@ -124,6 +124,11 @@ struct Plane<T> {
 }
 
 impl<T> Plane<T> {
+    #[inline(always)]
+    fn is_strided(&self) -> bool {
+        !matches!(self.col, 0 | 1)
+    }
+
     #[inline(always)]
     fn at(&self, row: usize, col: usize) -> Self {
         Self {
@@ -154,18 +159,18 @@ impl<T> Plane<T> {
 }
 
 /// # Safety
-/// As [`map_rows`], for `rows` by `len` elements. Unless every stride along the rows is zero or
-/// one, they must be at most [`TILE`].
+/// As [`map_rows`], for `rows` by `len` elements. Each plane that is strided must have a stage
+/// with room for them.
 unsafe fn map_tile<T: Real + Vendor>(
     kernels: Kernels,
     function: Function<T>,
     planes: [Plane<T>; 3],
+    stages: [*mut T; 3],
     tile @ [rows, len]: [usize; 2],
 ) {
-    let mut stages = [const { MaybeUninit::<[T; TILE]>::uninit() }; 3];
-    let [x, y, out] = [0, 1, 2].map(|operand| match planes[operand] {
-        plane @ Plane { col: 0 | 1, .. } => plane,
-        _ => Plane { first: stages[operand].as_mut_ptr().cast(), row: len as isize, col: 1 },
+    let [x, y, out] = [0, 1, 2].map(|operand| match planes[operand].is_strided() {
+        true => Plane { first: stages[operand], row: len as isize, col: 1 },
+        false => planes[operand],
     });
     // SAFETY: a stage holds the tile, and is filled before it is read.
     unsafe {

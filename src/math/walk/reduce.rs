@@ -141,14 +141,14 @@ impl<T: Real> Job<T> {
     /// `lines` must be some of the lines, and nothing else may use their results meanwhile.
     unsafe fn reduce<const WIDTH: usize>(&self, lines: Range<usize>, threads: usize) {
         let mut tile = Tile { starts: self.starts.cursor(lines.start), width: 0 };
-        let mut results = self.results.cursor(lines.start);
+        let (mut results, mut values) = (self.results.cursor(lines.start), [0.0; WIDTH]);
         for first in lines.clone().step_by(WIDTH) {
             tile.width = WIDTH.min(lines.end - first);
-            let values = self.statistic.evaluate::<WIDTH>(
-                tile.width,
+            self.statistic.evaluate::<WIDTH>(
                 self.len,
-                |fold, scales| self.fold(fold, &tile, scales, threads),
-                || self.multiply(&tile),
+                &mut values[..tile.width],
+                |fold, scales, sums| self.fold::<WIDTH>(fold, &tile, scales, threads, sums),
+                |products| self.multiply::<WIDTH>(&tile, products),
             );
             // SAFETY: the caller's promise.
             unsafe { results.write(self.out.0, tile.width, |line| T::narrow(values[line])) };
@@ -157,7 +157,8 @@ impl<T: Real> Job<T> {
     }
 
     /// The product of each line of a tile.
-    fn multiply<const WIDTH: usize>(&self, tile: &Tile<'_>) -> [f64; WIDTH] {
+    #[inline(never)]
+    fn multiply<const WIDTH: usize>(&self, tile: &Tile<'_>, results: &mut [f64]) {
         let (x, mut products) = (self.x.0, [RunningProduct::ONE; WIDTH]);
         let (mut line, mut stage) = (self.line.cursor(0), Stage::new());
         if WIDTH == 1 {
@@ -176,7 +177,7 @@ impl<T: Real> Job<T> {
                 }
             }
         }
-        products.map(RunningProduct::rounded)
+        results.iter_mut().zip(&products).for_each(|(result, product)| *result = product.rounded());
     }
 
     /// Folds the lines of a tile from end to end.
@@ -185,44 +186,45 @@ impl<T: Real> Job<T> {
         &self,
         fold: Fold,
         tile: &Tile<'_>,
-        scales: &[f64; WIDTH],
+        scales: &[f64],
         threads: usize,
-    ) -> [f64; WIDTH] {
+        sums: &mut [f64],
+    ) {
         if self.len == 0 {
-            return [fold.identity(); WIDTH];
+            return sums.fill(fold.identity());
         }
         if WIDTH > 1 && self.has_short_rows() {
-            return self.fold_rows(fold, tile, scales);
+            return self.fold_rows(fold, tile, scales, sums);
         }
         if threads == 1 {
-            return self.fold_part(fold, tile, scales, 0..self.len);
+            return self.fold_part::<WIDTH>(fold, tile, scales, 0..self.len, sums);
         }
         // A piece is a power of two of leaves, and so a whole branch of the line's one tree.
         let piece = self.len.div_ceil(PIECES).next_power_of_two().max(self.leaf_len(fold, WIDTH));
-        let sums: Vec<OnceLock<[f64; WIDTH]>> = vec![OnceLock::new(); self.len.div_ceil(piece)];
-        let sum = |index: usize| {
-            let part = index * piece..self.len.min((index + 1) * piece);
-            *sums[index].get_or_init(|| self.fold_part(fold, tile, scales, part))
+        let pieces: Vec<OnceLock<Vec<f64>>> = vec![OnceLock::new(); self.len.div_ceil(piece)];
+        let sums_of = |index: usize| {
+            pieces[index].get_or_init(|| {
+                let part = index * piece..self.len.min((index + 1) * piece);
+                let mut sums = vec![0.0; tile.width];
+                self.fold_part::<WIDTH>(fold, tile, scales, part, &mut sums);
+                sums
+            })
         };
-        threads::spread(threads, sums.len(), &|index| _ = sum(index));
-        pairwise(fold, tile.width, 0..sums.len(), &mut |index| sum(index))
+        threads::spread(threads, pieces.len(), &|index| _ = sums_of(index));
+        pairwise(fold, pieces.len(), sums, |index, sums| sums.copy_from_slice(sums_of(index)));
     }
 
     /// Folds the lines of a tile, which [are short rows](Self::has_short_rows).
-    fn fold_rows<const WIDTH: usize>(
-        &self,
-        fold: Fold,
-        tile: &Tile<'_>,
-        scales: &[f64; WIDTH],
-    ) -> [f64; WIDTH] {
-        let (mut rows, mut sums) = ([&[][..]; WIDTH], [fold.identity(); WIDTH]);
+    #[inline(never)]
+    fn fold_rows(&self, fold: Fold, tile: &Tile<'_>, scales: &[f64], sums: &mut [f64]) {
+        let mut rows = [&[][..]; ABREAST];
         let first = self.x.0.wrapping_offset(self.line.cursor(0).offset());
         tile.starts.clone().visit(tile.width, |line, start| {
             // SAFETY: this is a line of `x`, which is contiguous.
             rows[line] = unsafe { slice::from_raw_parts(first.wrapping_offset(start), self.len) };
         });
-        self.kernels.fold(fold, Runs::Along(&rows[..tile.width]), scales, &mut sums);
-        sums
+        sums.fill(fold.identity());
+        self.kernels.fold(fold, Runs::Along(&rows[..tile.width]), scales, sums);
     }
 
     /// Folds `part`, which is not empty, of each line of a tile.
@@ -231,19 +233,19 @@ impl<T: Real> Job<T> {
         &self,
         fold: Fold,
         tile: &Tile<'_>,
-        scales: &[f64; WIDTH],
+        scales: &[f64],
         part: Range<usize>,
-    ) -> [f64; WIDTH] {
+        sums: &mut [f64],
+    ) {
         let (x, leaf_len) = (self.x.0, self.leaf_len(fold, WIDTH));
         let (mut line, mut stage) = (self.line.cursor(part.start), Stage::new());
-        pairwise(fold, tile.width, 0..part.len().div_ceil(leaf_len), &mut |leaf| {
+        pairwise(fold, part.len().div_ceil(leaf_len), sums, |leaf, sums| {
             let len = leaf_len.min(part.len() - leaf * leaf_len);
-            let mut sums = [fold.identity(); WIDTH];
+            sums.fill(fold.identity());
             if WIDTH == 1 {
                 // SAFETY: these are elements of the tile's line: contiguous, or at most a block.
                 let values = unsafe { line.slice(x.offset(tile.starts.offset()), len, &mut stage) };
-                self.kernels.fold(fold, Runs::Along(&[values]), scales, &mut sums);
-                return sums;
+                return self.kernels.fold(fold, Runs::Along(&[values]), scales, sums);
             }
             if let Some(start) = tile.starts.clone().take(tile.width, 1) {
                 let mut rows = [&[][..]; BLOCK / LANES];
@@ -252,21 +254,14 @@ impl<T: Real> Job<T> {
                     rows[row] =
                         unsafe { slice::from_raw_parts(x.offset(start + offset), tile.width) };
                 });
-                self.kernels.fold(
-                    fold,
-                    Runs::Across(&rows[..len]),
-                    scales,
-                    &mut sums[..tile.width],
-                );
-                return sums;
+                return self.kernels.fold(fold, Runs::Across(&rows[..len]), scales, sums);
             }
             for _ in 0..len {
                 // SAFETY: `line` has an element left.
                 let values = unsafe { self.next_across(tile, &mut line, &mut stage) };
-                self.kernels.fold(fold, Runs::Across(&[values]), scales, &mut sums[..tile.width]);
+                self.kernels.fold(fold, Runs::Across(&[values]), scales, sums);
             }
-            sums
-        })
+        });
     }
 
     /// The next element of each line of a tile.
@@ -287,22 +282,20 @@ impl<T: Real> Job<T> {
     }
 }
 
-/// Merges the first `width` values of some leaves, which it asks for in order, as a binary tree
-/// whose left branches are complete.
-fn pairwise<const WIDTH: usize>(
-    fold: Fold,
-    width: usize,
-    leaves: Range<usize>,
-    leaf: &mut impl FnMut(usize) -> [f64; WIDTH],
-) -> [f64; WIDTH] {
-    if leaves.len() == 1 {
-        return leaf(leaves.start);
+/// Merges some leaves into `sums`, as a binary tree whose left branches are complete. It asks for
+/// them in order, and does not recurse, which would keep a wide tile's branches on the stack.
+fn pairwise(fold: Fold, leaves: usize, sums: &mut [f64], mut leaf: impl FnMut(usize, &mut [f64])) {
+    // The complete branches so far: one for each bit that is set in `index`.
+    let mut branches = Vec::with_capacity(leaves.ilog2() as usize * sums.len());
+    for index in 0..leaves {
+        leaf(index, sums);
+        let is_last = index + 1 == leaves;
+        for _ in 0..if is_last { index.count_ones() } else { index.trailing_ones() } {
+            let left = branches.drain(branches.len() - sums.len()..);
+            sums.iter_mut().zip(left).for_each(|(sum, left)| *sum = fold.merge(left, *sum));
+        }
+        if !is_last {
+            branches.extend_from_slice(sums);
+        }
     }
-    let middle = leaves.start + leaves.len().next_power_of_two() / 2;
-    let mut sums = pairwise(fold, width, leaves.start..middle, leaf);
-    let others = pairwise(fold, width, middle..leaves.end, leaf);
-    for (sum, other) in sums.iter_mut().zip(&others).take(width) {
-        *sum = fold.merge(*sum, *other);
-    }
-    sums
 }

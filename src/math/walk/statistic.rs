@@ -32,46 +32,54 @@ impl Statistic {
         }
     }
 
-    /// Its value for `width` lines of `len` elements. `fold` folds them, given a scale for each,
-    /// and `multiply` gives their products.
+    /// Sets `values` to its value for as many lines, at most `WIDTH`, of `len` elements. `fold` folds
+    /// them, given a scale for each, and `multiply` finds their products.
     #[inline]
     pub(super) fn evaluate<const WIDTH: usize>(
         self,
-        width: usize,
         len: usize,
-        fold: impl Fn(Fold, &[f64; WIDTH]) -> [f64; WIDTH],
-        multiply: impl FnOnce() -> [f64; WIDTH],
-    ) -> [f64; WIDTH] {
-        let plain = |kind| fold(kind, &[1.0; WIDTH]);
+        values: &mut [f64],
+        fold: impl Fn(Fold, &[f64], &mut [f64]),
+        multiply: impl FnOnce(&mut [f64]),
+    ) {
+        let scales = &mut [1.0; WIDTH][..values.len()];
+        let first = match self {
+            Self::Product => return multiply(values),
+            Self::Sum | Self::Mean => Fold::Sum,
+            Self::Max => Fold::Max,
+            Self::Min => Fold::Min,
+            Self::Norm(0.0) => Fold::NonZeros,
+            Self::Norm(1.0) => Fold::Magnitudes,
+            Self::Norm(2.0) => Fold::Squares,
+            // A power below one cannot leave the range, but a scaled element could.
+            Self::Norm(p @ ..1.0) => Fold::ScaledPowers(p),
+            Self::Norm(_) => Fold::MaxMagnitude,
+        };
+        fold(first, scales, values);
+        let (powers, p) = match self {
+            Self::Mean => return values.iter_mut().for_each(|sum| *sum /= len as f64),
+            Self::Norm(0.0 | 1.0 | f64::INFINITY) => return,
+            Self::Norm(p @ ..1.0) => {
+                return values.iter_mut().for_each(|sum| *sum = sum.powf(p.recip()));
+            }
+            Self::Norm(2.0) if values.iter().all(|sum| SOUND_SQUARES.contains(sum)) => {
+                return values.iter_mut().for_each(|sum| *sum = sum.sqrt());
+            }
+            Self::Norm(2.0) => {
+                fold(Fold::MaxMagnitude, scales, values);
+                (Fold::ScaledSquares, 2.0)
+            }
+            Self::Norm(p) => (Fold::ScaledPowers(p), p),
+            _ => return,
+        };
         // With the largest element scaled to one, no power overflows or vanishes unless the norm
         // does. Zero, infinity and NaN give the right answer unscaled.
-        let scaled_norm = |powers, p: f64| {
-            let scales = plain(Fold::MaxMagnitude)
-                .map(|peak| if peak > 0.0 && peak.is_finite() { peak } else { 1.0 });
-            let mut norms = fold(powers, &scales);
-            for (norm, scale) in norms.iter_mut().zip(scales).take(width) {
-                *norm = norm.powf(p.recip()) * scale;
-            }
-            norms
-        };
-        match self {
-            Self::Sum => plain(Fold::Sum),
-            Self::Product => multiply(),
-            Self::Mean => plain(Fold::Sum).map(|sum| sum / len as f64),
-            Self::Max => plain(Fold::Max),
-            Self::Min => plain(Fold::Min),
-            Self::Norm(0.0) => plain(Fold::NonZeros),
-            Self::Norm(1.0) => plain(Fold::Magnitudes),
-            Self::Norm(f64::INFINITY) => plain(Fold::MaxMagnitude),
-            Self::Norm(2.0) => match plain(Fold::Squares) {
-                sums if sums[..width].iter().all(|sum| SOUND_SQUARES.contains(sum)) => {
-                    sums.map(f64::sqrt)
-                }
-                _ => scaled_norm(Fold::ScaledSquares, 2.0),
-            },
-            // A power below one cannot leave the range, but a scaled element could.
-            Self::Norm(p @ ..1.0) => plain(Fold::ScaledPowers(p)).map(|sum| sum.powf(p.recip())),
-            Self::Norm(p) => scaled_norm(Fold::ScaledPowers(p), p),
+        for (scale, &peak) in scales.iter_mut().zip(&*values) {
+            *scale = if peak > 0.0 && peak.is_finite() { peak } else { 1.0 };
+        }
+        fold(powers, scales, values);
+        for (norm, scale) in values.iter_mut().zip(scales) {
+            *norm = norm.powf(p.recip()) * *scale;
         }
     }
 }

@@ -1,19 +1,23 @@
 //! The helpers of a calling thread: rayon tasks that stay awake for a moment after a job, so that
 //! the next call finds them without waking anybody.
 
-use alloc::{sync::Arc, vec::Vec};
+use alloc::{boxed::Box, sync::Arc};
 use core::{
     cell::{Cell, RefCell},
-    hint,
+    hint, iter,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 use std::{
-    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Instant,
 };
 
-use super::job::Job;
+use super::{
+    job::{self, Job},
+    pool::Pool,
+};
+use crate::shelf::Shelf;
 
 /// How long a helper waits for the next job: about what it would take to wake it again.
 const LINGER: Duration = Duration::from_micros(50);
@@ -38,9 +42,15 @@ struct State {
     is_taken: bool,
 }
 
+type Seats = Option<Box<[Arc<Seat>]>>;
+
+/// Those of callers that belong to no pool, and so all use the global one.
+static GLOBAL_SEATS: Shelf<Arc<Seat>> = Shelf::new();
+
 std::thread_local! {
-    /// A thread never changes its pool, so these serve all of its calls.
-    static SEATS: RefCell<Vec<Arc<Seat>>> = const { RefCell::new(Vec::new()) };
+    static LAST_SEATS: Cell<usize> = const { Cell::new(0) };
+    /// Those of a pool's own worker.
+    static OWN_SEATS: RefCell<Seats> = const { RefCell::new(None) };
     /// Until when a call counts as following this thread's last one.
     static WARM_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
@@ -64,7 +74,7 @@ impl Seat {
                 (state.job.take(), is_last)
             };
             let (Some(job), is_last) = job else { return };
-            if job.work(home) && may_linger {
+            if job.help(home) && may_linger {
                 last_needed = Some(Instant::now());
             }
             let Some(since) = last_needed.filter(|_| !is_last) else { return };
@@ -76,27 +86,42 @@ impl Seat {
     }
 }
 
-/// Puts `job` before `threads - 1` helpers, and asks the pool for those that have left.
-pub(super) fn offer(job: &Arc<Job>, threads: usize) {
-    // A thread that is ending has no seats, and works alone.
-    let _ = SEATS.try_with(|seats| {
-        let mut seats = seats.borrow_mut();
-        let len = seats.len().max(threads - 1);
-        seats.resize_with(len, Arc::default);
-        for (home, seat) in (1..threads).zip(seats.iter()) {
-            let mut state = seat.state();
-            state.job = Some(Arc::clone(job));
-            let was_taken = core::mem::replace(&mut state.is_taken, true);
-            seat.has_job.store(true, Ordering::Relaxed);
-            drop(state);
-            if !was_taken {
-                let (seat, caller) = (Arc::clone(seat), rayon::current_thread_index());
-                // A caller in the pool may get its own helper, and must not wait for itself.
-                let may_linger = move || HAS_CLOCK && rayon::current_thread_index() != caller;
-                rayon::spawn(move || seat.serve(home, may_linger()));
-            }
+/// Works on `tasks` tasks with `threads - 1` helpers, or alone if there are none to be had.
+pub(super) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    let run_with = |seats: &mut Seats| {
+        let pool = Pool::of_caller()?;
+        if seats.as_ref().is_none_or(|seats| seats.len() < threads - 1) {
+            let old = seats.take().unwrap_or_default().into_iter();
+            *seats = Some(old.chain(iter::repeat_with(Arc::default)).take(threads - 1).collect());
         }
-    });
+        let seats = &seats.as_ref()?[..threads - 1];
+        job::run(threads, tasks, task, |job| offer(job, seats, pool));
+        Some(())
+    };
+    let outcome = match rayon::current_thread_index() {
+        Some(_) => OWN_SEATS.try_with(|seats| run_with(&mut *seats.try_borrow_mut().ok()?)).ok(),
+        None => GLOBAL_SEATS.borrow(&LAST_SEATS).map(|mut seats| run_with(&mut seats)),
+    };
+    if outcome.flatten().is_none() {
+        (0..tasks).for_each(task);
+    }
+}
+
+/// Puts `job` before each helper, and asks the pool for those that have left.
+fn offer(job: &Arc<Job>, seats: &[Arc<Seat>], pool: &Pool) {
+    for (home, seat) in (1..).zip(seats) {
+        let mut state = seat.state();
+        state.job = Some(Arc::clone(job));
+        let was_taken = core::mem::replace(&mut state.is_taken, true);
+        seat.has_job.store(true, Ordering::Relaxed);
+        drop(state);
+        if !was_taken {
+            let (seat, caller) = (Arc::clone(seat), rayon::current_thread_index());
+            // A caller in the pool may get its own helper, and must not wait for itself.
+            let may_linger = move || HAS_CLOCK && rayon::current_thread_index() != caller;
+            pool.spawn(move || seat.serve(home, may_linger()));
+        }
+    }
 }
 
 /// Notes that this thread starts on about `cycles` of work. Returns whether its last such work has
@@ -109,21 +134,4 @@ pub(super) fn follows_last_call(cycles: usize) -> bool {
     // A nanosecond for each cycle allows for a slow clock, and for an estimate that is too low.
     let until = now.checked_add(LINGER + Duration::from_nanos(cycles.min(1 << 20) as u64));
     WARM_UNTIL.replace(until).is_some_and(|until| now < until)
-}
-
-/// The threads of the current pool, or one if the global pool cannot start, where rayon panics.
-///
-/// `build_global` would say so without a panic, but it waits for the new threads, and they for the
-/// loader's lock if this is a library's constructor.
-pub(super) fn pool_size() -> usize {
-    static STARTS: LazyLock<bool> = LazyLock::new(|| {
-        // On WebAssembly a pool may come from elsewhere, and rayon copes without one.
-        let can_spawn =
-            cfg!(target_family = "wasm") || std::thread::Builder::new().spawn(|| ()).is_ok();
-        can_spawn && std::panic::catch_unwind(rayon::current_num_threads).is_ok()
-    });
-    match rayon::current_thread_index().is_some() || *STARTS {
-        true => rayon::current_num_threads(),
-        false => 1,
-    }
 }

@@ -12,6 +12,8 @@ use core::{
 };
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use super::float_mode::FloatMode;
+
 /// How often the caller looks for the last tasks to end before it sleeps: some 100 µs.
 const SPINS: usize = 5_000;
 
@@ -35,6 +37,7 @@ impl Share {
 pub(super) struct Job {
     /// Dangles once `unfinished` is zero, and is followed only for a claimed task.
     task: *const (dyn Fn(usize) + Sync),
+    float_mode: FloatMode,
     shares: Box<[Share]>,
     unfinished: AtomicUsize,
     /// Whether the caller has stopped spinning. Parking would take a wake-up meant for its own
@@ -49,9 +52,14 @@ unsafe impl Send for Job {}
 unsafe impl Sync for Job {}
 
 impl Job {
+    /// [`Self::work`], on another thread than the caller's.
+    pub fn help(&self, home: usize) -> bool {
+        self.float_mode.during(|| self.work(home))
+    }
+
     /// Does the tasks of share `home`, then whatever is left of the others. Returns whether there
     /// were any.
-    pub fn work(&self, home: usize) -> bool {
+    fn work(&self, home: usize) -> bool {
         let abort = AbortOnUnwind;
         let mut has_worked = false;
         for share in self.shares[home..].iter().chain(&self.shares[..home]) {
@@ -112,6 +120,7 @@ pub(super) fn run(
         task: unsafe {
             mem::transmute::<&(dyn Fn(usize) + Sync), &'static (dyn Fn(usize) + Sync)>(task)
         },
+        float_mode: FloatMode::current(),
         shares: (0..shares).map(|share| Share::new(start(share)..start(share + 1))).collect(),
         unfinished: AtomicUsize::new(tasks),
         sleeps: Mutex::new(false),

@@ -3,7 +3,13 @@
 #[cfg(feature = "rayon")]
 mod crew;
 #[cfg(feature = "rayon")]
+mod float_mode;
+#[cfg(all(feature = "rayon", posix))]
+mod fork;
+#[cfg(feature = "rayon")]
 mod job;
+#[cfg(feature = "rayon")]
+mod pool;
 
 /// The least work that is worth a thread of its own, in cycles: a few times what waking one costs.
 pub(super) const CYCLES_PER_THREAD: usize = 30_000;
@@ -26,7 +32,9 @@ pub(crate) fn worth(cycles: usize, cap: usize) -> usize {
             match cycles / if is_warm { CYCLES_PER_WARM_THREAD } else { CYCLES_PER_THREAD } {
                 // Little work must not even start the pool.
                 ..2 => 1,
-                threads => threads.min(cap).min(crew::pool_size()),
+                threads => {
+                    pool::Pool::of_caller().map_or(1, |pool| threads.min(cap).min(pool.size()))
+                }
             }
         }
         _ => 1,
@@ -38,7 +46,7 @@ pub(crate) fn worth(cycles: usize, cap: usize) -> usize {
 pub(crate) fn spread(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     match threads.min(tasks) {
         #[cfg(feature = "rayon")]
-        threads @ 2.. => job::run(threads, tasks, task, |job| crew::offer(job, threads)),
+        threads @ 2.. => crew::run(threads, tasks, task),
         _ => (0..tasks).for_each(task),
     }
 }

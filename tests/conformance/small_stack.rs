@@ -1,0 +1,75 @@
+//! Callers and helpers with 64 KB of stack. One that overflows it ends the process.
+
+use batchgemm::{Options, TensorRef, sparse};
+use rayon::ThreadPoolBuilder;
+
+use crate::{
+    harness::{Call, Case, Entry, Form, KINDS, check_calls, native_engines},
+    strategies::SHAPES,
+};
+
+fn on_small_stacks(test: impl Fn(Options) + Sync) {
+    let pool = ThreadPoolBuilder::new().num_threads(2).stack_size(64 << 10).build().unwrap();
+    pool.install(|| native_engines().into_iter().for_each(&test));
+}
+
+#[test]
+fn dense_products() {
+    let entries = [Entry::WriteTo, Entry::Plan, Entry::Packed, Entry::RawGrouped];
+    for (turn, (size, forms)) in SHAPES.into_iter().enumerate() {
+        let entry = entries[turn % entries.len()];
+        let case = if entry == Entry::Packed { Case::layer } else { Case::batch }(size, forms);
+        let case = case.scaled(2.0, 1.0).exact();
+        let entry = if entry.takes(&case) && !forms.contains(&Form::Interleaved) {
+            entry
+        } else {
+            Entry::WriteTo
+        };
+        let kinds = [KINDS[1], KINDS[KINDS.len() - 1 - turn % (KINDS.len() - 1)]];
+        on_small_stacks(|options| check_calls(&case, &kinds, &[Call { entry, options }]));
+    }
+}
+
+#[test]
+fn sparse_products() {
+    let offsets = Vec::from_iter((0..=300_u32).map(|row| 300 * row));
+    let columns = Vec::from_iter((0..90_000).map(|entry| entry % 300));
+    let ones = vec![1.0_f64; 90_000];
+    let s = sparse::Csr::new([300, 300], &offsets, &columns, &ones).unwrap();
+    let d = TensorRef::new(&ones, &[300, 300]).unwrap();
+    on_small_stacks(|options| {
+        for product in [sparse::Product::sparse_dense(s, d), sparse::Product::dense_sparse(d, s)] {
+            assert!(product.options(options).eval().unwrap().into_vec() == [300.0].repeat(90_000));
+        }
+    });
+}
+
+#[test]
+#[cfg(feature = "math")]
+fn math() {
+    use batchgemm::math;
+
+    let ones = vec![1.0_f64; 1200 * 300];
+    let row = TensorRef::new(&ones, &[300]).unwrap();
+    let (tall, square) = (row.broadcast(&[100_000, 300]), TensorRef::new(&ones, &[600, 600]));
+    let (tall, square) = (tall.unwrap(), square.unwrap());
+    let (gaps, short) = (square.stepped(1, 2).unwrap(), square.sliced(1, ..3).unwrap());
+    on_small_stacks(|options| {
+        for x in [tall, square, square.transposed(), gaps, short] {
+            for axis in 0..2 {
+                let len = x.shape()[axis] as f64;
+                let reductions = [(math::sum(x), len), (math::prod(x), 1.0)];
+                for (reduction, value) in reductions.into_iter().chain([(math::max(x), 1.0)]) {
+                    let result = reduction.along(axis).options(options).eval().unwrap();
+                    assert!(result.as_slice().iter().all(|&found| found == value));
+                }
+            }
+        }
+        for (x, y) in [(square, square.transposed()), (gaps, gaps), (short, short)] {
+            let norms = math::norm(x, 3.0).along(0).options(options).eval().unwrap();
+            assert!(norms.as_slice().iter().all(|norm| (norm.powi(3) - 600.0).abs() < 1e-9));
+            let sums = math::add(x, y).options(options).eval().unwrap();
+            assert!(sums.as_slice().iter().all(|&sum| sum == 2.0));
+        }
+    });
+}
