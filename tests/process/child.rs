@@ -9,11 +9,18 @@ const PATIENCE_SECONDS: u32 = 120;
 /// threads. Only there does it call `body`.
 #[track_caller]
 pub fn in_new_process(test: &str, body: impl FnOnce()) {
+    in_new_process_with(test, &[], body);
+}
+
+/// The same, with more variables in the environment.
+#[track_caller]
+pub fn in_new_process_with(test: &str, variables: &[(&str, &str)], body: impl FnOnce()) {
     const IS_NEW: &str = "TEST_IS_ALONE";
     if env::var_os(IS_NEW).is_some() {
         return body();
     }
     let mut command = Command::new(env::current_exe().unwrap());
+    command.envs(variables.iter().copied());
     let output = command.args(["--exact", "--nocapture", test]).env(IS_NEW, "1").output().unwrap();
     let [stdout, stderr] =
         [output.stdout, output.stderr].map(String::from_utf8).map(Result::unwrap);

@@ -15,8 +15,10 @@ use std::{
 };
 
 use batchgemm::{Backend, Product, TensorRef};
-use child::{in_child, in_new_process};
+use child::{in_child, in_new_process, in_new_process_with};
 use rayon::ThreadPoolBuilder;
+
+const POOL_SIZE: &str = "RAYON_NUM_THREADS";
 
 /// With B transposed, so that it takes scratch memory as well as threads.
 fn multiply(backend: Backend, n: usize) {
@@ -33,17 +35,12 @@ fn status(field: &str) -> u64 {
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-fn set_pool_size(threads: &str) {
-    // SAFETY: it is called at the start of a process, whose other thread only waits.
-    unsafe { std::env::set_var("RAYON_NUM_THREADS", threads) };
-}
-
 #[test]
 fn a_child_multiplies_whatever_its_parent_was_doing() {
-    in_new_process("a_child_multiplies_whatever_its_parent_was_doing", || {
+    let test = "a_child_multiplies_whatever_its_parent_was_doing";
+    in_new_process_with(test, &[(POOL_SIZE, "8")], || {
         for backend in [Backend::Native, Backend::Auto] {
             in_child(|| {
-                set_pool_size("8");
                 let (has_ended, has_begun) = (AtomicBool::new(false), Barrier::new(3));
                 thread::scope(|scope| {
                     // The smaller one leaves the pool time to fall asleep, which takes its locks.
@@ -94,37 +91,56 @@ fn a_child_gives_work_to_its_own_pools_alone() {
     });
 }
 
+/// Leaves this process `megabytes` more of address space.
+fn limit_address_space(megabytes: u64) {
+    let bytes = (status("VmSize:") << 10) + (megabytes << 20);
+    let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
+    // SAFETY: it only reads the limit.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+}
+
 #[test]
 fn products_run_on_the_threads_that_fit_the_address_space() {
-    in_new_process("products_run_on_the_threads_that_fit_the_address_space", || {
-        for megabytes in (4..=100).step_by(3) {
+    let test = "products_run_on_the_threads_that_fit_the_address_space";
+    in_new_process_with(test, &[(POOL_SIZE, "64")], || {
+        for (megabytes, threads) in [(4, 1), (30, 1), (67, 1), (100, 1), (480, 4), (8000, 64)] {
             in_child(|| {
-                set_pool_size("64");
-                let limit = (status("VmSize:") << 10) + (megabytes << 20);
-                let limit = libc::rlimit { rlim_cur: limit, rlim_max: limit };
-                // SAFETY: it only reads the limit.
-                assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+                limit_address_space(megabytes);
                 multiply(Backend::Native, 300);
-                // From 64 MB on, the allocator may take most of the room for one thread's heap.
-                if (40..64).contains(&megabytes) {
-                    assert!((3..64).contains(&status("Threads:")), "{megabytes} MB");
+                if threads > 1 {
+                    assert_eq!(rayon::current_num_threads(), threads);
+                } else {
+                    assert_eq!(status("Threads:"), 1);
                 }
             });
         }
     });
 }
 
+/// With stacks of 256 MB, the fourth thread or so is refused.
+#[test]
+fn products_run_where_only_some_threads_start() {
+    let variables = [(POOL_SIZE, "8"), ("RUST_MIN_STACK", "268435456")];
+    in_new_process_with("products_run_where_only_some_threads_start", &variables, || {
+        in_child(|| {
+            limit_address_space(1400);
+            multiply(Backend::Native, 300);
+            multiply(Backend::Native, 300);
+        });
+    });
+}
+
 /// Rust's own thread-local destructors have run by then, and one that is added never will.
 #[test]
 fn a_first_product_in_the_destructor_of_a_key_leaks_nothing() {
-    in_new_process("a_first_product_in_the_destructor_of_a_key_leaks_nothing", || {
+    let test = "a_first_product_in_the_destructor_of_a_key_leaks_nothing";
+    in_new_process_with(test, &[(POOL_SIZE, "2")], || {
         static PRODUCTS: AtomicUsize = AtomicUsize::new(0);
         extern "C" fn destructor(_: *mut c_void) {
             multiply(Backend::Native, 128);
             PRODUCTS.fetch_add(1, Ordering::Relaxed);
         }
 
-        set_pool_size("2");
         let mut key = 0;
         // SAFETY: the destructor ignores its value.
         assert_eq!(unsafe { libc::pthread_key_create(&mut key, Some(destructor)) }, 0);

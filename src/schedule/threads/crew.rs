@@ -4,7 +4,7 @@
 use alloc::{boxed::Box, sync::Arc};
 use core::{
     cell::{Cell, RefCell},
-    hint, iter,
+    hint,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
@@ -13,10 +13,7 @@ use std::{
     time::Instant,
 };
 
-use super::{
-    job::{self, Job},
-    pool::Pool,
-};
+use super::job::{self, Job};
 use crate::shelf::Shelf;
 
 /// How long a helper waits for the next job: about what it would take to wake it again.
@@ -86,29 +83,27 @@ impl Seat {
     }
 }
 
-/// Works on `tasks` tasks with `threads - 1` helpers, or alone if there are none to be had.
+/// Works on `tasks` tasks with `threads - 1` helpers, or alone if there are no seats to be had.
 pub(super) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     let run_with = |seats: &mut Seats| {
-        let pool = Pool::of_caller()?;
-        if seats.as_ref().is_none_or(|seats| seats.len() < threads - 1) {
-            let old = seats.take().unwrap_or_default().into_iter();
-            *seats = Some(old.chain(iter::repeat_with(Arc::default)).take(threads - 1).collect());
-        }
-        let seats = &seats.as_ref()?[..threads - 1];
-        job::run(threads, tasks, task, |job| offer(job, seats, pool));
-        Some(())
+        let mut all = seats.take().unwrap_or_default().into_vec();
+        all.resize_with(all.len().max(threads - 1), Arc::default);
+        let seats = &seats.insert(all.into())[..threads - 1];
+        job::run(threads, tasks, task, |job| offer(job, seats));
     };
     let outcome = match rayon::current_thread_index() {
-        Some(_) => OWN_SEATS.try_with(|seats| run_with(&mut *seats.try_borrow_mut().ok()?)).ok(),
+        Some(_) => OWN_SEATS
+            .try_with(|seats| seats.try_borrow_mut().ok().map(|mut seats| run_with(&mut seats)))
+            .unwrap_or(None),
         None => GLOBAL_SEATS.borrow(&LAST_SEATS).map(|mut seats| run_with(&mut seats)),
     };
-    if outcome.flatten().is_none() {
+    if outcome.is_none() {
         (0..tasks).for_each(task);
     }
 }
 
 /// Puts `job` before each helper, and asks the pool for those that have left.
-fn offer(job: &Arc<Job>, seats: &[Arc<Seat>], pool: &Pool) {
+fn offer(job: &Arc<Job>, seats: &[Arc<Seat>]) {
     for (home, seat) in (1..).zip(seats) {
         let mut state = seat.state();
         state.job = Some(Arc::clone(job));
@@ -119,7 +114,7 @@ fn offer(job: &Arc<Job>, seats: &[Arc<Seat>], pool: &Pool) {
             let (seat, caller) = (Arc::clone(seat), rayon::current_thread_index());
             // A caller in the pool may get its own helper, and must not wait for itself.
             let may_linger = move || HAS_CLOCK && rayon::current_thread_index() != caller;
-            pool.spawn(move || seat.serve(home, may_linger()));
+            rayon::spawn(move || seat.serve(home, may_linger()));
         }
     }
 }

@@ -32,9 +32,7 @@ pub(crate) fn worth(cycles: usize, cap: usize) -> usize {
             match cycles / if is_warm { CYCLES_PER_WARM_THREAD } else { CYCLES_PER_THREAD } {
                 // Little work must not even start the pool.
                 ..2 => 1,
-                threads => {
-                    pool::Pool::of_caller().map_or(1, |pool| threads.min(cap).min(pool.size()))
-                }
+                threads => threads.min(cap).min(pool::size()),
             }
         }
         _ => 1,
@@ -42,7 +40,7 @@ pub(crate) fn worth(cycles: usize, cap: usize) -> usize {
 }
 
 /// Calls `task` once for each number below `tasks`, on at most `threads` threads, and returns when
-/// all calls have.
+/// all calls have. `threads` must come from [`worth`].
 pub(crate) fn spread(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     match threads.min(tasks) {
         #[cfg(feature = "rayon")]
