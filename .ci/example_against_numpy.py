@@ -66,8 +66,8 @@ def bad_files() -> Iterator[tuple[bytes, str]]:
     for other in (b"", b"1.0,2.0\n3.0,4.0\n", archive.getvalue()):
         yield other, "is not an array from numpy.save"
     yield header_only((2**62, 0, 2)), "overflows"
-    yield b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "header claims 4294967295 bytes"
-    yield b"\x93NUMPY\x01\x00\xff\xff{'", "header claims 65535 bytes"
+    yield b"\x93NUMPY\x02\x00\xff\xff\xff\xff{", "4294967295 bytes is too long"
+    yield b"\x93NUMPY\x01\x00\x40\x00" + b"[" * 64, "too long or deep"
 
 
 def cap_memory() -> None:

@@ -169,17 +169,17 @@ impl<'a> ArrayFile<'a> {
     }
 }
 
-/// The parser would allocate whatever length the header claims. NumPy has the same limit.
+/// The parser would allocate whatever length the header claims, and takes twice as long for each
+/// bracket that is left open. An array of floats needs 128 bytes or so, and two brackets.
 fn read_header(mut reader: BufReader<File>) -> io::Result<NpyFile<BufReader<File>>> {
-    const LONGEST: u32 = 10_000;
-    let len = match *reader.fill_buf()? {
-        [0x93, b'N', b'U', b'M', b'P', b'Y', version, _, a, b, c, d, ..] => {
-            u32::from_le_bytes(if version == 1 { [a, b, 0, 0] } else { [a, b, c, d] })
+    if let [0x93, b'N', b'U', b'M', b'P', b'Y', version, _, a, b, c, d, ref rest @ ..] =
+        *reader.fill_buf()?
+    {
+        let len = u32::from_le_bytes(if version == 1 { [a, b, 0, 0] } else { [a, b, c, d] });
+        let brackets = rest.iter().take(len as usize).filter(|byte| b"([{".contains(byte));
+        if len > 4096 || brackets.count() > 8 {
+            return Err(io::Error::other(format!("its header of {len} bytes is too long or deep")));
         }
-        _ => 0,
-    };
-    if len > LONGEST {
-        return Err(io::Error::other(format!("its header claims {len} bytes, over {LONGEST}")));
     }
     NpyFile::new(reader)
 }

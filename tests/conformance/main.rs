@@ -22,6 +22,8 @@ mod properties;
 mod refusals;
 mod rounding;
 mod rules;
+// OpenBLAS has 60 KB of thread-local storage, which glibc takes from each stack.
+#[cfg(not(feature = "openblas-custom"))]
 mod small_stack;
 mod strategies;
 mod threads;
