@@ -10,7 +10,8 @@ use crate::{
 
 fn on_small_stacks(test: impl Fn(Options) + Sync) {
     let pool = ThreadPoolBuilder::new().num_threads(2).stack_size(64 << 10).build().unwrap();
-    pool.install(|| native_engines().into_iter().for_each(&test));
+    let counts = |options: Options| [1, 2].map(|threads| options.threads(threads));
+    pool.install(|| native_engines().into_iter().flat_map(counts).for_each(&test));
 }
 
 #[test]
@@ -50,9 +51,8 @@ fn math() {
     use batchgemm::math;
 
     let ones = vec![1.0_f64; 1200 * 300];
-    let row = TensorRef::new(&ones, &[300]).unwrap();
-    let (tall, square) = (row.broadcast(&[100_000, 300]), TensorRef::new(&ones, &[600, 600]));
-    let (tall, square) = (tall.unwrap(), square.unwrap());
+    let tall = TensorRef::with_strides(&ones, 0, &[100_000, 300], &[2, 1]).unwrap();
+    let square = TensorRef::new(&ones, &[600, 600]).unwrap();
     let (gaps, short) = (square.stepped(1, 2).unwrap(), square.sliced(1, ..3).unwrap());
     on_small_stacks(|options| {
         for x in [tall, square, square.transposed(), gaps, short] {
