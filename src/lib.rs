@@ -48,8 +48,6 @@ mod options;
 
 mod error;
 mod number;
-#[cfg(feature = "std")]
-mod shelf;
 mod view;
 
 mod problem;

@@ -1,22 +1,18 @@
-//! What the native backend asks of the allocator. All threads share its scratch memory, so each
-//! test has a process of its own.
+//! What the native backend asks of the allocator.
 
-// Without `std` no scratch is kept between calls.
-#![cfg(all(feature = "std", unix))]
-
-#[path = "process/child.rs"]
-mod child;
+// Without `std` there is no thread-local scratch to keep between calls.
+#![cfg(feature = "std")]
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
+    thread,
 };
 
 use batchgemm::{
     Backend, BatchRule, Element, Group, Isa, Layout::RowMajor, Options, Packed, Plan, PlanInputs,
     Product, RightOperand, TensorMut, TensorRef, Transpose, gemm_batch_with,
 };
-use child::{in_child, in_new_process};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Tally {
@@ -25,7 +21,7 @@ struct Tally {
 }
 
 thread_local! {
-    /// By thread, so that a pool's own allocations do not count.
+    /// By thread, so that tests can run side by side.
     static TALLY: Cell<Tally> = const { Cell::new(Tally { calls: 0, bytes: 0 }) };
 }
 
@@ -56,8 +52,15 @@ fn tally(work: &mut dyn FnMut()) -> Tally {
     TALLY.take()
 }
 
-/// One thread on each instruction set.
+/// What `work` allocates on a thread that has no scratch yet.
+fn cold_tally(work: &mut (dyn FnMut() + Send)) -> Tally {
+    thread::scope(|scope| scope.spawn(|| tally(work)).join().unwrap())
+}
+
+/// One thread on each instruction set, with the environment already read.
 fn engines() -> Vec<Options> {
+    let one = TensorRef::new(&[1], &[1]).unwrap();
+    batchgemm::dot(one, one).unwrap();
     let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon].into_iter();
     let serial = Options::new().backend(Backend::Native).threads(1);
     isas.filter(|isa| isa.is_available()).map(|isa| serial.isa(isa)).collect()
@@ -142,7 +145,7 @@ fn each_case(mut body: impl FnMut(Options, [usize; 4], Variant)) {
 
 #[test]
 fn the_allocator_counts() {
-    let counted = tally(&mut || drop(std::hint::black_box(vec![1_u8; 100])));
+    let counted = cold_tally(&mut || drop(std::hint::black_box(vec![1_u8; 100])));
     assert_eq!(counted, Tally { calls: 1, bytes: 100 });
 }
 
@@ -160,10 +163,8 @@ fn warm_plans<T: Element>() {
 /// `i16` stands for the types that are widened before they are multiplied.
 #[test]
 fn a_warm_plan_on_one_thread_allocates_nothing() {
-    in_new_process("a_warm_plan_on_one_thread_allocates_nothing", || {
-        warm_plans::<f32>();
-        warm_plans::<i16>();
-    });
+    warm_plans::<f32>();
+    warm_plans::<i16>();
 }
 
 fn growing_batches<T: Element>() {
@@ -171,72 +172,63 @@ fn growing_batches<T: Element>() {
         // A batch that shares B may become more rows, which fill their block only from some size.
         let folds = matches!(variant, Variant::SharedB | Variant::PackedB);
         let items = if folds { items.max(400 / m) } else { items.max(3) };
-        // In a process that has no scratch yet, the first run takes what few items need.
-        in_child(|| {
-            let [_, few, many] = [items, items, 10 * items].map(|items| {
-                let mut counted = Tally::default();
-                with_product::<T>([items, m, n, k], variant, &mut |product, out, view, _| {
-                    counted = tally(&mut || product.options(options).write_to(view(out)).unwrap());
-                });
-                counted
+        let [few, many] = [items, 10 * items].map(|items| {
+            let mut counted = Tally::default();
+            with_product::<T>([items, m, n, k], variant, &mut |product, out, view, _| {
+                counted = cold_tally(&mut || product.options(options).write_to(view(out)).unwrap());
             });
-            assert!(
-                many.calls <= few.calls && many.bytes <= few.bytes,
-                "{items} of {m}x{n}x{k}, {variant:?}, {options:?}: {few:?}, then {many:?}"
-            );
+            counted
         });
+        assert!(
+            many.calls <= few.calls && many.bytes <= few.bytes,
+            "{items} of {m}x{n}x{k}, {variant:?}, {options:?}: {few:?}, then {many:?}"
+        );
     });
 }
 
 #[test]
 fn ten_times_the_batch_needs_no_more_allocations_and_no_more_scratch() {
-    in_new_process("ten_times_the_batch_needs_no_more_allocations_and_no_more_scratch", || {
-        growing_batches::<f32>();
-        growing_batches::<i16>();
-    });
+    growing_batches::<f32>();
+    growing_batches::<i16>();
 }
 
 #[test]
 fn a_warm_grouped_call_allocates_nothing_for_its_items_or_groups() {
-    in_new_process("a_warm_grouped_call_allocates_nothing_for_its_items_or_groups", || {
-        let (ones, mut outputs) = ([1.0_f32; 400], vec![0.0; 1000 * 400]);
-        let mut outputs: Vec<&mut [f32]> = outputs.chunks_mut(400).collect();
-        let inputs = [&ones[..]; 50];
-        let group = |(index, c)| {
-            let (len, transb) = (index + 1, [Transpose::No, Transpose::Yes][index % 2]);
-            #[rustfmt::skip]
+    let (ones, mut outputs) = ([1.0_f32; 400], vec![0.0; 1000 * 400]);
+    let mut outputs: Vec<&mut [f32]> = outputs.chunks_mut(400).collect();
+    let inputs = [&ones[..]; 50];
+    let group = |(index, c)| {
+        let (len, transb) = (index + 1, [Transpose::No, Transpose::Yes][index % 2]);
+        #[rustfmt::skip]
         let group = Group {
             layout: RowMajor, transa: Transpose::No, transb, m: len, n: len, k: len, alpha: 1.0,
             a: &inputs, lda: len, b: &inputs, ldb: len, beta: 0.0, c, ldc: len,
         };
-            group
-        };
-        let mut groups: Vec<_> = outputs.chunks_mut(50).enumerate().map(group).collect();
-        for options in engines() {
-            gemm_batch_with(options, &mut groups).unwrap();
-            let counted = tally(&mut || gemm_batch_with(options, &mut groups).unwrap());
-            assert_eq!(counted, Tally::default(), "{options:?}");
-        }
-        assert_eq!(outputs[999], [20.0; 400]);
-    });
+        group
+    };
+    let mut groups: Vec<_> = outputs.chunks_mut(50).enumerate().map(group).collect();
+    for options in engines() {
+        gemm_batch_with(options, &mut groups).unwrap();
+        let counted = tally(&mut || gemm_batch_with(options, &mut groups).unwrap());
+        assert_eq!(counted, Tally::default(), "{options:?}");
+    }
+    assert_eq!(outputs[999], [20.0; 400]);
 }
 
 /// The calling thread takes its share of the items, so an allocation for each would show here.
 #[cfg(feature = "rayon")]
 #[test]
 fn a_threaded_call_allocates_for_its_threads_and_not_for_its_items() {
-    in_new_process("a_threaded_call_allocates_for_its_threads_and_not_for_its_items", || {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-        pool.install(|| {
-            with_product::<f32>(
-                [50_000, 6, 6, 6],
-                Variant::TransposedB,
-                &mut |product, out, view, _| {
-                    let product = product.backend(Backend::Native).threads(4);
-                    let counted = tally(&mut || product.write_to(view(out)).unwrap());
-                    assert!(counted.calls < 50, "{counted:?}");
-                },
-            );
-        });
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    pool.install(|| {
+        with_product::<f32>(
+            [50_000, 6, 6, 6],
+            Variant::TransposedB,
+            &mut |product, out, view, _| {
+                let product = product.backend(Backend::Native).threads(4);
+                let counted = tally(&mut || product.write_to(view(out)).unwrap());
+                assert!(counted.calls < 50, "{counted:?}");
+            },
+        );
     });
 }

@@ -2,6 +2,8 @@
 
 mod epilogue;
 pub(crate) mod native;
+#[cfg(feature = "std")]
+pub(crate) mod thread_exit;
 pub(crate) mod vendor;
 mod walk;
 

@@ -17,8 +17,8 @@ fn a_long_sum_is_as_accurate_for_few_rows_as_for_one() {
         let a = TensorRef::with_strides(&ones, 0, &[m, K], &[0, 1]).unwrap();
         for options in native_engines() {
             let sums = Product::new(a, b).options(options).eval().unwrap().into_vec();
-            let worst = sums.iter().map(|sum| (sum / 400_000.0 - 1.0).abs()).fold(0.0, f32::max);
-            assert!(worst < 1e-4, "{m} rows, {options:?}: off by {worst:e}");
+            let wrong = sums.iter().find(|&sum| !(399_960.0..400_040.0).contains(sum));
+            assert_eq!(wrong, None, "{m} rows, {options:?}");
         }
     }
 }
@@ -49,6 +49,7 @@ fn gives_one_value(size @ [_, _, n, k]: Size, forms: [Form; 3], scalar: f64, opt
             outcome.unwrap();
             let positions = case.out.positions();
             let odd = positions.iter().position(|&at| actual[at] != actual[positions[0]]);
+            assert_ne!(actual[positions[0]], (kind.round)(Value::new(0.7, 0.1)));
             assert_eq!(odd, None, "{}, {size:?}, {forms:?}, {options:?}", kind.name);
         });
     }

@@ -5,16 +5,10 @@ use std::{env, panic, process::Command};
 /// A child that hangs is ended after this long.
 const PATIENCE_SECONDS: u32 = 120;
 
-/// Runs the test called `test` again, where the crate has never been called and no other test has
-/// threads. Only there does it call `body`.
+/// Runs the test called `test` again with these `variables`, where the crate has never been called
+/// and no other test has threads. Only there does it call `body`.
 #[track_caller]
-pub fn in_new_process(test: &str, body: impl FnOnce()) {
-    in_new_process_with(test, &[], body);
-}
-
-/// The same, with more variables in the environment.
-#[track_caller]
-pub fn in_new_process_with(test: &str, variables: &[(&str, &str)], body: impl FnOnce()) {
+pub fn in_new_process(test: &str, variables: &[(&str, &str)], body: impl FnOnce()) {
     const IS_NEW: &str = "TEST_IS_ALONE";
     if env::var_os(IS_NEW).is_some() {
         return body();

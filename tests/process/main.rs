@@ -6,7 +6,7 @@ mod child;
 
 use std::{
     ffi::c_void,
-    fs, ptr,
+    fs, panic, process, ptr,
     sync::{
         Barrier,
         atomic::{AtomicBool, AtomicUsize, Ordering},
@@ -15,7 +15,7 @@ use std::{
 };
 
 use batchgemm::{Backend, Product, TensorRef};
-use child::{in_child, in_new_process, in_new_process_with};
+use child::{in_child, in_new_process};
 use rayon::ThreadPoolBuilder;
 
 const POOL_SIZE: &str = "RAYON_NUM_THREADS";
@@ -38,7 +38,7 @@ fn status(field: &str) -> u64 {
 #[test]
 fn a_child_multiplies_whatever_its_parent_was_doing() {
     let test = "a_child_multiplies_whatever_its_parent_was_doing";
-    in_new_process_with(test, &[(POOL_SIZE, "8")], || {
+    in_new_process(test, &[(POOL_SIZE, "8")], || {
         for backend in [Backend::Native, Backend::Auto] {
             in_child(|| {
                 let (has_ended, has_begun) = (AtomicBool::new(false), Barrier::new(3));
@@ -47,6 +47,7 @@ fn a_child_multiplies_whatever_its_parent_was_doing() {
                     for n in [128, 70] {
                         let (has_ended, has_begun) = (&has_ended, &has_begun);
                         scope.spawn(move || {
+                            multiply(backend, n);
                             has_begun.wait();
                             while !has_ended.load(Ordering::Relaxed) {
                                 multiply(backend, n);
@@ -67,7 +68,7 @@ fn a_child_multiplies_whatever_its_parent_was_doing() {
 /// What is queued for threads that a child does not have is never freed.
 #[test]
 fn a_child_gives_work_to_its_own_pools_alone() {
-    in_new_process("a_child_gives_work_to_its_own_pools_alone", || {
+    in_new_process("a_child_gives_work_to_its_own_pools_alone", &[], || {
         let pool = || ThreadPoolBuilder::new().num_threads(4).build().unwrap();
         let queues_work = || {
             multiply(Backend::Native, 200);
@@ -102,13 +103,17 @@ fn limit_address_space(megabytes: u64) {
 #[test]
 fn products_run_on_the_threads_that_fit_the_address_space() {
     let test = "products_run_on_the_threads_that_fit_the_address_space";
-    in_new_process_with(test, &[(POOL_SIZE, "64")], || {
+    in_new_process(test, &[(POOL_SIZE, "64")], || {
         for (megabytes, threads) in [(4, 1), (30, 1), (67, 1), (100, 1), (480, 4), (8000, 64)] {
             in_child(|| {
                 limit_address_space(megabytes);
                 multiply(Backend::Native, 300);
                 if threads > 1 {
-                    assert_eq!(rayon::current_num_threads(), threads);
+                    // On a busy machine the call may not have waited for them.
+                    while status("Threads:") != 1 + threads {
+                        thread::yield_now();
+                    }
+                    assert_eq!(rayon::current_num_threads() as u64, threads);
                 } else {
                     assert_eq!(status("Threads:"), 1);
                 }
@@ -117,15 +122,19 @@ fn products_run_on_the_threads_that_fit_the_address_space() {
     });
 }
 
-/// With stacks of 256 MB, the fourth thread or so is refused.
+/// With stacks of 256 MB, the fourth thread or so is refused, which leaves rayon without a pool.
 #[test]
 fn products_run_where_only_some_threads_start() {
     let variables = [(POOL_SIZE, "8"), ("RUST_MIN_STACK", "268435456")];
-    in_new_process_with("products_run_where_only_some_threads_start", &variables, || {
+    in_new_process("products_run_where_only_some_threads_start", &variables, || {
         in_child(|| {
             limit_address_space(1400);
             multiply(Backend::Native, 300);
             multiply(Backend::Native, 300);
+            panic::set_hook(Box::new(|_| ()));
+            if panic::catch_unwind(rayon::current_num_threads).is_ok() {
+                process::abort();
+            }
         });
     });
 }
@@ -134,7 +143,7 @@ fn products_run_where_only_some_threads_start() {
 #[test]
 fn a_first_product_in_the_destructor_of_a_key_leaks_nothing() {
     let test = "a_first_product_in_the_destructor_of_a_key_leaks_nothing";
-    in_new_process_with(test, &[(POOL_SIZE, "2")], || {
+    in_new_process(test, &[(POOL_SIZE, "2")], || {
         static PRODUCTS: AtomicUsize = AtomicUsize::new(0);
         extern "C" fn destructor(_: *mut c_void) {
             multiply(Backend::Native, 128);
@@ -151,13 +160,13 @@ fn a_first_product_in_the_destructor_of_a_key_leaks_nothing() {
                 assert_eq!(thread::spawn(set).join().unwrap(), 0);
             }
             // SAFETY: it has no conditions.
-            let heap = unsafe { libc::mallinfo2() };
+            let heap = unsafe { libc::mallinfo() };
             heap.uordblks + heap.hblkhd
         };
         // The helper takes its scratch memory with its first task, whenever that comes.
         let rounds = [500; 4].map(bytes_after);
         assert_eq!(PRODUCTS.load(Ordering::Relaxed), 2000);
-        let least = rounds.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).min().unwrap();
+        let least = rounds.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap();
         assert!(least < 500 * 16, "the heap grew: {rounds:?}");
     });
 }

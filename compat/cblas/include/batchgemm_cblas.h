@@ -31,7 +31,7 @@ extern "C" {
 
 #ifndef CBLAS_H
 typedef enum CBLAS_LAYOUT { CblasRowMajor = 101, CblasColMajor = 102 } CBLAS_LAYOUT;
-/* Its older name, and the only one that every cblas.h has. */
+/* Its older name. */
 #define CBLAS_ORDER CBLAS_LAYOUT
 typedef enum CBLAS_TRANSPOSE {
     CblasNoTrans = 111,
@@ -41,22 +41,25 @@ typedef enum CBLAS_TRANSPOSE {
 } CBLAS_TRANSPOSE;
 
 /* One product. */
-void cblas_sgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
-    int m, int n, int k, float alpha, const float *a, int lda, const float *b, int ldb, float beta,
-    float *c, int ldc);
-void cblas_dgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
-    int m, int n, int k, double alpha, const double *a, int lda, const double *b, int ldb,
-    double beta, double *c, int ldc);
-void cblas_cgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
-    int m, int n, int k, const void *alpha, const void *a, int lda, const void *b, int ldb,
-    const void *beta, void *c, int ldc);
-void cblas_zgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb,
-    int m, int n, int k, const void *alpha, const void *a, int lda, const void *b, int ldb,
-    const void *beta, void *c, int ldc);
+void cblas_sgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, float alpha, const float *a, int lda, const float *b, int ldb, float beta, float *c,
+    int ldc);
+void cblas_dgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, double alpha, const double *a, int lda, const double *b, int ldb, double beta, double *c,
+    int ldc);
+void cblas_cgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta,
+    void *c, int ldc);
+void cblas_zgemm(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb, int m, int n,
+    int k, const void *alpha, const void *a, int lda, const void *b, int ldb, const void *beta,
+    void *c, int ldc);
 #endif
 
-/* BLIS declares these itself, with fewer const. */
-#ifndef BLIS_CONFIG_H
+#if defined(CBLAS_H) && defined(BLIS_CONFIG_H)
+/* BLIS's cblas.h has no typedefs, and declares the grouped calls itself, with fewer const. */
+typedef enum CBLAS_ORDER CBLAS_LAYOUT;
+typedef enum CBLAS_TRANSPOSE CBLAS_TRANSPOSE;
+#else
 
 /* Groups of products, in no particular order. The arrays a, b and c have an entry for each product,
  * group after group. Every other array has an entry for each group.
@@ -66,20 +69,20 @@ void cblas_zgemm(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa, enum CBLA
  * - the arrays a, b and c, if every group has zero for its size, m or n;
  * - a group's entries in a, b and c, if its m or n is zero;
  * - a group's entries in a and b (but not the arrays), if its alpha or k is zero. */
-void cblas_sgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
-    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k,
-    const float *alpha, const float **a, const int *lda, const float **b, const int *ldb,
-    const float *beta, float **c, const int *ldc, int group_count, const int *group_size);
-void cblas_dgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
-    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k,
-    const double *alpha, const double **a, const int *lda, const double **b, const int *ldb,
-    const double *beta, double **c, const int *ldc, int group_count, const int *group_size);
-void cblas_cgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
-    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
+void cblas_sgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const float *alpha,
+    const float **a, const int *lda, const float **b, const int *ldb, const float *beta, float **c,
+    const int *ldc, int group_count, const int *group_size);
+void cblas_dgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const double *alpha,
+    const double **a, const int *lda, const double **b, const int *ldb, const double *beta,
+    double **c, const int *ldc, int group_count, const int *group_size);
+void cblas_cgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
     const void **a, const int *lda, const void **b, const int *ldb, const void *beta, void **c,
     const int *ldc, int group_count, const int *group_size);
-void cblas_zgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *transa,
-    const enum CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
+void cblas_zgemm_batch(CBLAS_LAYOUT layout, const CBLAS_TRANSPOSE *transa,
+    const CBLAS_TRANSPOSE *transb, const int *m, const int *n, const int *k, const void *alpha,
     const void **a, const int *lda, const void **b, const int *ldb, const void *beta, void **c,
     const int *ldc, int group_count, const int *group_size);
 #endif
@@ -87,22 +90,18 @@ void cblas_zgemm_batch(enum CBLAS_ORDER layout, const enum CBLAS_TRANSPOSE *tran
 /* batch_size products; the i-th has its matrices at a + i * stridea, and so on. A stride may be
  * negative, and zero shares A or B. The outputs either follow each other, or lie side by side
  * within ldc. */
-void cblas_sgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
-    enum CBLAS_TRANSPOSE transb, int m, int n, int k, float alpha, const float *a, int lda,
-    int stridea, const float *b, int ldb, int strideb, float beta, float *c, int ldc, int stridec,
-    int batch_size);
-void cblas_dgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
-    enum CBLAS_TRANSPOSE transb, int m, int n, int k, double alpha, const double *a, int lda,
-    int stridea, const double *b, int ldb, int strideb, double beta, double *c, int ldc,
-    int stridec, int batch_size);
-void cblas_cgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
-    enum CBLAS_TRANSPOSE transb, int m, int n, int k, const void *alpha, const void *a, int lda,
-    int stridea, const void *b, int ldb, int strideb, const void *beta, void *c, int ldc,
-    int stridec, int batch_size);
-void cblas_zgemm_batch_strided(enum CBLAS_ORDER layout, enum CBLAS_TRANSPOSE transa,
-    enum CBLAS_TRANSPOSE transb, int m, int n, int k, const void *alpha, const void *a, int lda,
-    int stridea, const void *b, int ldb, int strideb, const void *beta, void *c, int ldc,
-    int stridec, int batch_size);
+void cblas_sgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, float alpha, const float *a, int lda, int stridea, const float *b, int ldb,
+    int strideb, float beta, float *c, int ldc, int stridec, int batch_size);
+void cblas_dgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, double alpha, const double *a, int lda, int stridea, const double *b,
+    int ldb, int strideb, double beta, double *c, int ldc, int stridec, int batch_size);
+void cblas_cgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
+    int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
+void cblas_zgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
+    int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
 
 #ifdef __cplusplus
 }

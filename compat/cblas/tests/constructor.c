@@ -1,6 +1,7 @@
 /* A large product in the constructor of a library ends, though dlopen holds the loader's lock and a
  * new thread needs it. With -DPLUGIN this is that library, and without it the program that loads it. */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "batchgemm_cblas.h"
@@ -18,14 +19,25 @@ __attribute__((constructor)) void multiply(void) {
 #else
 enum { PATIENCE_SECONDS = 60 };
 
-int main(int count, char **arguments) {
-    alarm(PATIENCE_SECONDS);
-    CHECK(count == 2);
-    void *plugin = dlopen(arguments[1], RTLD_NOW);
+static int unloads;
+
+static void *use_plugin(void *path) {
+    void *plugin = dlopen(path, RTLD_NOW);
     CHECK(plugin != NULL);
     void (*multiply)(void) = dlsym(plugin, "multiply");
     CHECK(multiply != NULL);
     multiply();
-    return 0;
+    /* The thread then ends with scratch memory, and the code that would free it is gone. */
+    if (unloads) CHECK(dlclose(plugin) == 0 && dlopen(path, RTLD_NOW | RTLD_NOLOAD) == NULL);
+    return NULL;
+}
+
+/* Takes the library's path, and any second argument to unload it again. */
+int main(int count, char **arguments) {
+    alarm(PATIENCE_SECONDS);
+    unloads = count > 2;
+    pthread_t user;
+    CHECK(pthread_create(&user, NULL, use_plugin, arguments[1]) == 0);
+    return pthread_join(user, NULL);
 }
 #endif

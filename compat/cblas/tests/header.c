@@ -2,7 +2,7 @@
 #include "batchgemm_cblas.h"
 
 void call_each_kind(const float **factors, float **outputs, int *sizes, float *scalars) {
-    enum CBLAS_TRANSPOSE op = CblasNoTrans;
+    CBLAS_TRANSPOSE op = CblasNoTrans;
     ORDER_TYPE order = CblasRowMajor;
     const float *x = factors[0];
     cblas_sgemm(order, op, op, 1, 1, 1, 1, x, 1, x, 1, 0, outputs[0], 1);

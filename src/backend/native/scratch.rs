@@ -1,16 +1,17 @@
-//! Working memory, which with `std` is kept from call to call.
+//! Working memory that a thread keeps from call to call.
 
 use alloc::vec::Vec;
 use core::mem::MaybeUninit;
+#[cfg(feature = "std")]
+use core::{cell::Cell, mem::ManuallyDrop};
 
 #[cfg(feature = "std")]
-use crate::shelf::{Loan, Shelf};
+use crate::backend::thread_exit::{self, Keeper};
 use crate::simd::CACHE_LINE;
 
+#[derive(Clone, Copy)]
 #[repr(C, align(64))]
-pub(crate) struct Bytes([u8; CACHE_LINE]);
-
-type Line = MaybeUninit<Bytes>;
+struct Line(MaybeUninit<[u8; CACHE_LINE]>);
 
 /// Who borrows a buffer. A staged product packs too, so the two need one each.
 #[derive(Clone, Copy)]
@@ -19,11 +20,26 @@ pub(crate) enum Purpose {
     Staging,
 }
 
+/// A buffer that is kept starts at this size, so that small products do not each enlarge it.
+#[cfg(feature = "std")]
+const LEAST_BYTES: usize = 64 << 10;
+/// A larger buffer, as only a sparse product takes, is freed and not kept.
+#[cfg(feature = "std")]
+const KEPT_BYTES: usize = 2 << 20;
+
+#[cfg(feature = "std")]
+std::thread_local! {
+    /// A buffer is moved out while in use, so a nested call finds none and makes its own.
+    static IDLE: ManuallyDrop<[Cell<Vec<Line>>; 2]> =
+        const { ManuallyDrop::new([const { Cell::new(Vec::new()) }; 2]) };
+}
+
 /// Uninitialised memory, aligned to a cache line. Its size is bounded by the block sizes.
-pub(crate) enum Scratch {
-    #[cfg(feature = "std")]
-    Kept(Loan<Line>),
-    Own(Vec<Line>),
+pub(crate) struct Scratch {
+    lines: Vec<Line>,
+    /// Where it is kept afterwards, if it is.
+    #[cfg_attr(not(feature = "std"), expect(dead_code))]
+    home: Option<Purpose>,
 }
 
 impl Scratch {
@@ -32,13 +48,9 @@ impl Scratch {
     pub fn take<T, const N: usize>(purpose: Purpose, lens: [usize; N]) -> (Self, [*mut T; N]) {
         let lens = lens.map(|len| (len * size_of::<T>()).div_ceil(CACHE_LINE));
         let needed = lens.iter().sum();
-        let mut scratch =
-            Self::kept(purpose, needed).unwrap_or_else(|| Self::Own(Vec::with_capacity(needed)));
-        let mut next: *mut Line = match &mut scratch {
-            #[cfg(feature = "std")]
-            Self::Kept(loan) => loan.as_deref_mut().unwrap_or_default().as_mut_ptr(),
-            Self::Own(lines) => lines.as_mut_ptr(),
-        };
+        let mut scratch = Self::kept(purpose, needed)
+            .unwrap_or_else(|| Self { lines: Vec::with_capacity(needed), home: None });
+        let mut next: *mut Line = scratch.lines.as_mut_ptr();
         let starts = lens.map(|len| {
             let start = next;
             next = next.wrapping_add(len);
@@ -47,35 +59,35 @@ impl Scratch {
         (scratch, starts)
     }
 
+    /// This thread's buffer for `purpose`, with room for `needed` lines, unless it cannot be kept.
     #[cfg(feature = "std")]
-    fn kept(purpose: Purpose, lines: usize) -> Option<Self> {
-        use alloc::boxed::Box;
-        use core::cell::Cell;
-
-        /// A buffer starts at this size, so that small products do not each enlarge it.
-        const LEAST_BYTES: usize = 64 << 10;
-        /// A larger one, as only a sparse product takes, is not kept.
-        const MOST_BYTES: usize = 2 << 20;
-        static SHELVES: [Shelf<Line>; 2] = [const { Shelf::new() }; 2];
-        std::thread_local! {
-            static LAST_PACKING: Cell<usize> = const { Cell::new(0) };
-            static LAST_STAGING: Cell<usize> = const { Cell::new(0) };
-        }
-
-        if !(1..=MOST_BYTES / CACHE_LINE).contains(&lines) {
+    fn kept(purpose: Purpose, needed: usize) -> Option<Self> {
+        if !(1..=KEPT_BYTES / CACHE_LINE).contains(&needed) {
             return None;
         }
-        let last = [&LAST_PACKING, &LAST_STAGING][purpose as usize];
-        let mut loan = SHELVES[purpose as usize].borrow(last)?;
-        if loan.as_ref().is_none_or(|buffer| buffer.len() < lines) {
-            *loan = Some(Box::new_uninit_slice(lines.max(LEAST_BYTES / CACHE_LINE)));
+        let mut lines = IDLE.try_with(|idle| idle[purpose as usize].take()).ok()?;
+        if lines.capacity() < needed {
+            let free = || _ = IDLE.try_with(|idle| idle.each_ref().map(Cell::take));
+            thread_exit::register(Keeper::Scratch, free).then_some(())?;
+            lines = Vec::with_capacity(needed.max(LEAST_BYTES / CACHE_LINE));
         }
-        Some(Self::Kept(loan))
+        Some(Self { lines, home: Some(purpose) })
     }
 
     #[cfg(not(feature = "std"))]
     fn kept(_: Purpose, _: usize) -> Option<Self> {
         None
+    }
+}
+
+#[cfg(feature = "std")]
+impl Drop for Scratch {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(home) = self.home {
+            let lines = core::mem::take(&mut self.lines);
+            let _ = IDLE.try_with(|idle| idle[home as usize].set(lines));
+        }
     }
 }
 

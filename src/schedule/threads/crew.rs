@@ -1,10 +1,11 @@
 //! The helpers of a calling thread: rayon tasks that stay awake for a moment after a job, so that
 //! the next call finds them without waking anybody.
 
-use alloc::{boxed::Box, sync::Arc};
+use alloc::{sync::Arc, vec::Vec};
 use core::{
     cell::{Cell, RefCell},
     hint,
+    mem::ManuallyDrop,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
@@ -13,8 +14,8 @@ use std::{
     time::Instant,
 };
 
-use super::job::{self, Job};
-use crate::shelf::Shelf;
+use super::job::Job;
+use crate::backend::thread_exit::{self, Keeper};
 
 /// How long a helper waits for the next job: about what it would take to wake it again.
 const LINGER: Duration = Duration::from_micros(50);
@@ -39,15 +40,10 @@ struct State {
     is_taken: bool,
 }
 
-type Seats = Option<Box<[Arc<Seat>]>>;
-
-/// Those of callers that belong to no pool, and so all use the global one.
-static GLOBAL_SEATS: Shelf<Arc<Seat>> = Shelf::new();
-
 std::thread_local! {
-    static LAST_SEATS: Cell<usize> = const { Cell::new(0) };
-    /// Those of a pool's own worker.
-    static OWN_SEATS: RefCell<Seats> = const { RefCell::new(None) };
+    /// A thread never changes its pool, so these serve all of its calls.
+    static SEATS: ManuallyDrop<RefCell<Vec<Arc<Seat>>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     /// Until when a call counts as following this thread's last one.
     static WARM_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
@@ -83,40 +79,28 @@ impl Seat {
     }
 }
 
-/// Works on `tasks` tasks with `threads - 1` helpers, or alone if there are no seats to be had.
-pub(super) fn run(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    let run_with = |seats: &mut Seats| {
-        let mut all = seats.take().unwrap_or_default().into_vec();
-        all.resize_with(all.len().max(threads - 1), Arc::default);
-        let seats = &seats.insert(all.into())[..threads - 1];
-        job::run(threads, tasks, task, |job| offer(job, seats));
-    };
-    let outcome = match rayon::current_thread_index() {
-        Some(_) => OWN_SEATS
-            .try_with(|seats| seats.try_borrow_mut().ok().map(|mut seats| run_with(&mut seats)))
-            .unwrap_or(None),
-        None => GLOBAL_SEATS.borrow(&LAST_SEATS).map(|mut seats| run_with(&mut seats)),
-    };
-    if outcome.is_none() {
-        (0..tasks).for_each(task);
-    }
-}
-
-/// Puts `job` before each helper, and asks the pool for those that have left.
-fn offer(job: &Arc<Job>, seats: &[Arc<Seat>]) {
-    for (home, seat) in (1..).zip(seats) {
-        let mut state = seat.state();
-        state.job = Some(Arc::clone(job));
-        let was_taken = core::mem::replace(&mut state.is_taken, true);
-        seat.has_job.store(true, Ordering::Relaxed);
-        drop(state);
-        if !was_taken {
-            let (seat, caller) = (Arc::clone(seat), rayon::current_thread_index());
-            // A caller in the pool may get its own helper, and must not wait for itself.
-            let may_linger = move || HAS_CLOCK && rayon::current_thread_index() != caller;
-            rayon::spawn(move || seat.serve(home, may_linger()));
+/// Puts `job` before `threads - 1` helpers, and asks the pool for those that have left.
+pub(super) fn offer(job: &Arc<Job>, threads: usize) {
+    // A thread that cannot keep seats works alone.
+    let _ = SEATS.try_with(|seats| {
+        let (mut seats, free) = (seats.borrow_mut(), || _ = SEATS.try_with(|seats| seats.take()));
+        if seats.len() < threads - 1 && thread_exit::register(Keeper::Crew, free) {
+            seats.resize_with(threads - 1, Arc::default);
         }
-    }
+        for (home, seat) in (1..threads).zip(seats.iter()) {
+            let mut state = seat.state();
+            state.job = Some(Arc::clone(job));
+            let was_taken = core::mem::replace(&mut state.is_taken, true);
+            seat.has_job.store(true, Ordering::Relaxed);
+            drop(state);
+            if !was_taken {
+                let (seat, caller) = (Arc::clone(seat), rayon::current_thread_index());
+                // A caller in the pool may get its own helper, and must not wait for itself.
+                let may_linger = move || HAS_CLOCK && rayon::current_thread_index() != caller;
+                rayon::spawn(move || seat.serve(home, may_linger()));
+            }
+        }
+    });
 }
 
 /// Notes that this thread starts on about `cycles` of work. Returns whether its last such work has

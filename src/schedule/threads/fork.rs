@@ -14,7 +14,7 @@ std::thread_local! {
 }
 
 /// Whether this thread's pool may have stayed behind in a parent process. It must be asked before
-/// each use of a pool, since only forks after the first question are noticed.
+/// each use of a pool, since only forks that begin after the first question are noticed.
 pub(super) fn has_stranded_pool() -> bool {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 

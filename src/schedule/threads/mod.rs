@@ -44,7 +44,7 @@ pub(crate) fn worth(cycles: usize, cap: usize) -> usize {
 pub(crate) fn spread(threads: usize, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
     match threads.min(tasks) {
         #[cfg(feature = "rayon")]
-        threads @ 2.. => crew::run(threads, tasks, task),
+        threads @ 2.. => job::run(threads, tasks, task, |job| crew::offer(job, threads)),
         _ => (0..tasks).for_each(task),
     }
 }

@@ -1,9 +1,14 @@
 //! The size of the pool that a thread's helpers come from, and the start of rayon's global one. Left
 //! to start by itself, that panics unless all of its threads do.
 
-use core::{error::Error, iter, time::Duration};
+use core::{
+    error::Error,
+    iter,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 use std::{
-    sync::{Condvar, Mutex, Once, OnceLock, PoisonError},
+    sync::{Condvar, Mutex, OnceLock, PoisonError},
     thread,
 };
 
@@ -30,10 +35,11 @@ pub(super) fn size() -> usize {
 /// condition variable takes no wake-up that was meant for the caller's own code.
 fn global_size() -> usize {
     static SIZE: OnceLock<usize> = OnceLock::new();
-    static FIRST_CALL: Once = Once::new();
+    // Not a `Once`, which a `fork` could catch locked. Other callers work alone meanwhile.
+    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     static ENDED: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
 
-    FIRST_CALL.call_once(|| {
+    if SIZE.get().is_none() && !HAS_BEGUN.swap(true, Ordering::Relaxed) {
         let lock = || ENDED.0.lock().unwrap_or_else(PoisonError::into_inner);
         let starter = move || {
             SIZE.get_or_init(|| start().unwrap_or(1));
@@ -47,8 +53,11 @@ fn global_size() -> usize {
             if SIZE.get().is_some() {
                 let _ = starter.join();
             }
+        } else {
+            // The shortage may pass.
+            HAS_BEGUN.store(false, Ordering::Relaxed);
         }
-    });
+    }
     SIZE.get().copied().unwrap_or(1)
 }
 
@@ -68,7 +77,7 @@ fn start() -> Option<usize> {
 /// Whether the address space has room for the stacks of more threads, and for the heap of 64 MB that
 /// glibc reserves for each. Threads that took the last of it would make an allocation fail, and so
 /// end the process.
-#[cfg(posix)]
+#[cfg(all(posix, not(miri)))]
 fn has_room_for(threads: usize) -> bool {
     let bytes = threads.saturating_mul(if usize::BITS == 64 { 80 << 20 } else { 4 << 20 });
     let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
@@ -79,7 +88,7 @@ fn has_room_for(threads: usize) -> bool {
     }
 }
 
-#[cfg(not(posix))]
+#[cfg(any(not(posix), miri))]
 fn has_room_for(_threads: usize) -> bool {
     true
 }
