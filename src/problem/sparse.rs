@@ -106,20 +106,9 @@ impl<'a, T: Copy> Compressed<'a, T> {
     }
 
     /// The first of `rows` that has entries, or else their end.
-    ///
-    /// # Safety
-    /// The rows must exist.
-    #[inline(always)]
-    pub unsafe fn first_occupied(&self, rows: Range<usize>) -> usize {
-        /// A longer gap is crossed by bisection.
-        const STEPS: usize = 16;
-        // SAFETY: each is one of the rows.
-        let is_occupied = |&row: &usize| !unsafe { self.row(row) }.is_empty();
-        match rows.clone().take(STEPS).find(is_occupied) {
-            Some(row) => row,
-            None if rows.len() <= STEPS => rows.end,
-            None => rows.end.min(self.rows_before(self.offsets.get(rows.start) + 1) - 1),
-        }
+    pub fn first_occupied(&self, rows: Range<usize>) -> usize {
+        // Of the rows that start where the first one does, only the last can have entries.
+        rows.end.min(self.rows_before(self.offsets.get(rows.start) + 1) - 1)
     }
 
     /// The column and the value of an entry.

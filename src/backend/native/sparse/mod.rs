@@ -62,19 +62,6 @@ pub(crate) struct Tile<'a, T: Stored> {
 }
 
 impl<T: Stored> Tile<'_, T> {
-    /// The next of `lines` that does any work, which an empty one does only in a gather.
-    ///
-    /// # Safety
-    /// They must be rows of `S`.
-    #[inline(always)]
-    unsafe fn next_line(&self, lines: &mut Range<usize>) -> Option<usize> {
-        if self.scatters {
-            // SAFETY: the conditions are the same.
-            lines.start = unsafe { self.sparse.first_occupied(lines.clone()) };
-        }
-        lines.next()
-    }
-
     /// What a gather scales the sum of these entries by. Without entries there is no term, and an
     /// infinite `alpha` must not make one.
     #[inline(always)]
@@ -100,6 +87,9 @@ pub(crate) struct Strategy<T: Stored> {
     packs: bool,
     /// The sums are formed in a panel.
     stages: bool,
+    /// A scatter that searches for the rows of `S` with entries takes this many from each that it
+    /// finds. It never packs.
+    skipping: Option<usize>,
     /// The rows and columns of the output that are computed at a time.
     block: [usize; 2],
 }
@@ -134,7 +124,7 @@ impl<T: Vectorised> Strategy<T> {
             _ if is_column_major => Loops::PlainByColumns,
             _ => Loops::PlainByRows,
         };
-        let compacts = fits && reuse >= REUSE && cols > width;
+        let compacts = fits && reuse >= REUSE && cols > width && !skips_most;
         let (packs, stages) = match loops {
             Loops::Vector(_) => {
                 (!usable(dense) || (compacts && !scatters), !usable(out) || (compacts && scatters))
@@ -142,8 +132,19 @@ impl<T: Vectorised> Strategy<T> {
             _ => (false, !T::IS_LANE),
         };
 
+        // An empty row costs a vector kernel a row of `D`, and a plain one less than a search.
+        let is_rare = sparse.entries() < sparse.shape()[0] / STREAMED_ROWS;
+        let takes_one = is_rare || matches!(loops, Loops::Vector(_));
+        let skipping = skips_most.then_some(if takes_one { 1 } else { STREAMED_ROWS });
         let width = match loops {
-            Loops::PlainByRows if skips_most && (dense.col != 1 || is_column_major) => STREAMS,
+            // Rare entries share no cache lines of `D`, so more streams evict nothing.
+            Loops::PlainByRows if skips_most && (dense.col != 1 || is_column_major) => {
+                if is_rare {
+                    8 * STREAMS
+                } else {
+                    STREAMS
+                }
+            }
             _ if packs || stages => width,
             _ => cols,
         }
@@ -153,7 +154,7 @@ impl<T: Vectorised> Strategy<T> {
             (true, false) => STREAMED_ROWS,
             (true, true) => LARGEST_BYTES / (width * size_of::<T::Wide>()),
         };
-        Self { loops, isa, packs, stages, block: [rows, width] }
+        Self { loops, isa, packs, stages, skipping, block: [rows, width] }
     }
 
     /// Each cut between rows of the output repeats some work: packing `D`, or a pass over `S`.
@@ -179,7 +180,8 @@ impl<T: Vectorised> Strategy<T> {
             return unsafe { panel::scale(out, [rows.len(), cols.len()], beta) };
         }
         let depth = sparse.shape()[usize::from(!scatters)];
-        let depth_block = if scatters && self.packs { STREAMED_ROWS } else { depth };
+        let depth_block =
+            self.skipping.unwrap_or(if scatters && self.packs { STREAMED_ROWS } else { depth });
         let lens = [(self.packs, depth_block), (self.stages, self.block[0].min(rows.len()))]
             .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 });
         let (_scratch, [packed, staged]) = Scratch::take::<T::Wide, 2>(Purpose::Staging, lens);
@@ -215,7 +217,16 @@ impl<T: Vectorised> Strategy<T> {
                         (true, false) => panel::scale(corner, shape, beta),
                         (false, _) => {}
                     }
-                    for lines in blocks(0..depth, depth_block, 0) {
+                    let mut next = 0;
+                    loop {
+                        if self.skipping.is_some() {
+                            next = sparse.first_occupied(next..depth);
+                        }
+                        let lines = next..next + depth_block.min(depth - next);
+                        if lines.is_empty() {
+                            break;
+                        }
+                        next = lines.end;
                         if scatters {
                             tile.lines = lines.clone();
                         }

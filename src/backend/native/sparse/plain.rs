@@ -103,10 +103,9 @@ unsafe fn finish<W: Number>(product: W, beta: W, to: *mut W) {
 /// As [`by_rows`], with `out` and `width` in place of the tile's.
 #[inline(always)]
 unsafe fn scatter<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>, out: Grid<T::Wide>, width: usize) {
-    let mut lines = tile.lines.clone();
-    // SAFETY: the caller's promise covers each row, its entries and the rows of the window.
-    unsafe {
-        while let Some(row) = tile.next_line(&mut lines) {
+    for row in tile.lines.clone() {
+        // SAFETY: the caller's promise covers this row, its entries and the rows of the window.
+        unsafe {
             for entry in tile.sparse.row(row) {
                 let (named, value) = tile.sparse.entry(entry);
                 if tile.window.contains(&named) {

@@ -86,11 +86,10 @@ crate::simd::target::compile_for!(avx512:
 #[inline(always)]
 unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
     let tile = &tile.clone();
-    let mut lines = tile.lines.clone();
-    // SAFETY: the caller's promise; no stretch passes the width.
-    unsafe {
-        while let Some(row) = tile.next_line(&mut lines) {
-            let mut col = 0;
+    for row in tile.lines.clone() {
+        let mut col = 0;
+        // SAFETY: the caller's promise; no stretch passes the width.
+        unsafe {
             while tile.width - col >= 8 * S::LANES {
                 col += stretch::<S, T, 8>(tile, dense, row, col, S::LANES);
             }
