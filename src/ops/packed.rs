@@ -48,7 +48,7 @@ impl<T: Element> Packed<T> {
     /// # Errors
     /// As [`Self::new`], and if `options` asks for something that is not available.
     pub fn new_with(options: Options, b: TensorRef<'_, T>) -> Result<Self, Error> {
-        Ok(Self { panels: Shared::new((T::entry().prepack)(b, Settings::new(options)?)?) })
+        Ok(Self { panels: Shared::new((T::planning().prepack)(b, Settings::new(options)?)?) })
     }
 
     /// `[k, n]`.

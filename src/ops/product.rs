@@ -151,7 +151,7 @@ impl<'a, T: Element> Product<'a, T> {
     }
 
     pub(super) fn prepare(&self, out: &TensorMut<'_, T>) -> Result<Prepared<T>, Error> {
-        (T::entry().prepare)(&self.views, out, Settings::new(self.options)?)
+        (T::planning().prepare)(&self.views, out, Settings::new(self.options)?)
     }
 }
 

@@ -27,17 +27,18 @@ pub(crate) struct Entry<T: Native> {
     pub execute: fn(&Checked<'_, T>, Settings),
     pub execute_single: fn(&CheckedSingle<'_, T>, &Settings),
     pub execute_groups: fn(&dyn Groups<T>, Settings),
+}
+
+/// For plans and packed weights. It is a table of its own, so that only their users link it.
+pub(crate) struct Planning<T: Native> {
     pub prepare: Prepare<T>,
     pub(super) run_prepared: unsafe fn(&Prepared<T>, &Source<T>),
     pub prepack: Prepack<T>,
 }
 
-impl<T: Compiled> Entry<T> {
+impl<T: Compiled> Planning<T> {
     const fn new() -> Self {
         Self {
-            execute,
-            execute_single,
-            execute_groups,
             prepare: Prepared::new,
             run_prepared: Prepared::run_scheduled,
             // SAFETY: settings name only an instruction set that the processor has.
@@ -49,6 +50,7 @@ impl<T: Compiled> Entry<T> {
 /// An element type that the engine is compiled for.
 pub(crate) trait Compiled: Native + Blas {
     fn entry() -> &'static Entry<Self>;
+    fn planning() -> &'static Planning<Self>;
 
     /// [`Recent::run`] with this thread's calls for this type.
     #[cfg(feature = "std")]
@@ -60,8 +62,14 @@ macro_rules! compile {
         impl Compiled for $type {
             #[inline]
             fn entry() -> &'static Entry<Self> {
-                static ENTRY: Entry<$type> = Entry::new();
+                static ENTRY: Entry<$type> = Entry { execute, execute_single, execute_groups };
                 &ENTRY
+            }
+
+            #[inline]
+            fn planning() -> &'static Planning<Self> {
+                static PLANNING: Planning<$type> = Planning::new();
+                &PLANNING
             }
 
             #[cfg(feature = "std")]

@@ -102,7 +102,7 @@ impl<T: Compiled> Prepared<T> {
         unsafe {
             match &self.shortcut {
                 Some(call) => call.run(pointers),
-                None => (T::entry().run_prepared)(self, &Source::Strided(pointers)),
+                None => (T::planning().run_prepared)(self, &Source::Strided(pointers)),
             }
         }
         Ok(())

@@ -4,10 +4,12 @@
 use core::{
     error::Error,
     iter,
+    num::NonZero,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 use std::{
+    env,
     sync::{Condvar, Mutex, OnceLock, PoisonError},
     thread,
 };
@@ -63,11 +65,13 @@ fn global_size() -> usize {
 
 /// Starts the global pool with the threads that fit, unless the program has started it.
 fn start() -> Option<usize> {
-    // A pool without threads tells how many rayon would take.
-    let wanted = ThreadPoolBuilder::new().spawn_handler(|_| Ok(())).build().ok()?;
-    let mut sizes = iter::successors(Some(wanted.current_num_threads()), |size| Some(size / 2));
+    let asked = env::var("RAYON_NUM_THREADS").ok().and_then(|value| value.parse().ok());
+    let wanted = asked.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZero::get);
+    let mut sizes = iter::successors(Some(wanted), |size| Some(size / 2));
     let size = sizes.find(|&size| size <= 1 || has_room_for(size))?;
-    match ThreadPoolBuilder::new().num_threads(size).build_global() {
+    // Zero leaves the choice to rayon.
+    match ThreadPoolBuilder::new().num_threads(if size < wanted { size } else { 0 }).build_global()
+    {
         // The one error without a cause is that there is a pool already.
         Err(error) if error.source().is_some() => None,
         _ => Some(rayon::current_num_threads()),
