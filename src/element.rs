@@ -2,7 +2,7 @@
 
 use core::fmt::Debug;
 
-use crate::schedule::{Compiled, CompiledSparse};
+use crate::schedule::{Compiled, CompiledSparse, Computed};
 
 /// A type that matrices can hold. The trait is sealed.
 ///
@@ -37,6 +37,29 @@ pub trait Element:
 {
     /// The type of `alpha` and `beta`.
     type Scalar: Copy + Default + Debug + PartialEq + Send + Sync + 'static;
+}
+
+/// The result of a product of an `A` and a `B`. The trait is sealed.
+///
+/// Every [`Element`] is the product of two of its kind. With feature `mixed`, `f32` is also that of
+/// the pairs that `Product::mixed` lists.
+#[expect(private_bounds, reason = "the private supertrait is the seal")]
+pub trait ProductOf<A, B>: Element + Computed<A, B> {}
+
+impl<T: Element> ProductOf<T, T> for T {}
+
+#[cfg(feature = "mixed")]
+mod mixed {
+    use half::{bf16, f16};
+
+    use super::ProductOf;
+    use crate::byte::Quantized;
+
+    impl ProductOf<f32, f16> for f32 {}
+    impl ProductOf<f32, bf16> for f32 {}
+    impl ProductOf<f16, f16> for f32 {}
+    impl ProductOf<bf16, bf16> for f32 {}
+    impl ProductOf<f32, Quantized> for f32 {}
 }
 
 macro_rules! elements {

@@ -29,6 +29,16 @@ pub enum Operand {
     Output,
     /// A view that is not yet part of any operation.
     View,
+    /// The zero points of an 8-bit A.
+    ZeroPointA,
+    /// The zero points of an 8-bit B.
+    ZeroPointB,
+    /// The scales of an 8-bit A.
+    ScaleA,
+    /// The scales of an 8-bit or quantised B.
+    ScaleB,
+    /// The offsets of a quantised B.
+    OffsetB,
 }
 
 impl fmt::Display for Operand {
@@ -40,6 +50,11 @@ impl fmt::Display for Operand {
             Self::Bias => "the bias",
             Self::Output => "the output C",
             Self::View => "the view",
+            Self::ZeroPointA => "the zero point of A",
+            Self::ZeroPointB => "the zero point of B",
+            Self::ScaleA => "the scale of A",
+            Self::ScaleB => "the scale of B",
+            Self::OffsetB => "the offset of B",
         })
     }
 }
@@ -208,6 +223,26 @@ pub enum Error {
     #[error("{name} is {value:?}, but must be {expected}")]
     #[non_exhaustive]
     Setting { name: &'static str, value: String, expected: &'static str },
+
+    /// The blocks or groups of quantised weights do not fill a column.
+    #[error("k is {k}, but must be a multiple of {block}, the weights of a block")]
+    #[non_exhaustive]
+    Block { k: usize, block: usize },
+
+    /// The bytes of quantised weights are too few or too many for their format and shape.
+    #[error("{k} by {n} weights take {needed} bytes in this format, but there are {len}")]
+    #[non_exhaustive]
+    ByteCount { k: usize, n: usize, needed: usize, len: usize },
+
+    /// A weight, a scale or an offset is NaN or infinite, or a weight would be once quantised.
+    #[error("{operand} is not finite, or too large, at row {row} and column {col}")]
+    #[non_exhaustive]
+    NotFinite { operand: Operand, row: usize, col: usize },
+
+    /// A code of quantised weights does not fit their bits.
+    #[error("the code at row {row} and column {col} is {code}, but must be from {min} to {max}")]
+    #[non_exhaustive]
+    Code { row: usize, col: usize, code: i16, min: i16, max: i16 },
 }
 
 struct Between(usize, usize);

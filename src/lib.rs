@@ -20,6 +20,7 @@
 //! | slices and BLAS arguments | [`sgemm`], [`sgemm_batch`], [`sgemm_batch_strided`], or [`gemm`] and its kin for any [`Element`] |
 //! | tensors with any strides | [`TensorRef`] and [`TensorMut`], with [`Product`], [`matmul`], [`bmm`], [`affine`] and the rest |
 //! | one shape, many times | [`Plan`], and [`Packed`] for constant weights |
+//! | narrow weights, with feature `mixed` | `Product::mixed`, on half floats or `Packed<Quantized>`; `int8` |
 //! | a sparse matrix in compressed rows | [`sparse`] |
 //! | pointers | [`raw`] |
 //!
@@ -46,6 +47,8 @@ extern crate std;
 // The layers, from the ground up. Each imports only from those before it.
 mod options;
 
+#[cfg(feature = "mixed")]
+mod byte;
 mod error;
 mod number;
 mod view;
@@ -62,6 +65,8 @@ mod schedule;
 mod element;
 
 mod blas;
+#[cfg(feature = "mixed")]
+pub mod int8;
 mod ops;
 pub mod raw;
 pub mod sparse;
@@ -69,8 +74,12 @@ pub mod sparse;
 #[cfg(feature = "math")]
 pub mod math;
 
+#[cfg(feature = "mixed")]
+pub use backend::native::narrow::weights::{Gguf, Quantization};
 pub use blas::*;
-pub use element::Element;
+#[cfg(feature = "mixed")]
+pub use byte::Quantized;
+pub use element::{Element, ProductOf};
 pub use error::{Error, Operand};
 pub use ops::*;
 pub use options::{Activation, Backend, Isa, Options};

@@ -59,6 +59,8 @@ macro_rules! has_x86 {
         present
     }};
 }
+#[cfg(x86_simd)]
+pub(crate) use has_x86;
 
 impl Isa {
     /// Every instruction set, the preferred first.

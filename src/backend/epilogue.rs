@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The elements that go through all steps together.
-const STRETCH: usize = 256;
+pub(super) const STRETCH: usize = 256;
 
 /// Where the sums of products are.
 #[derive(Clone, Copy)]
@@ -154,12 +154,24 @@ unsafe fn apply<T: Stored>(
         if epilogue.relu {
             sums.iter_mut().for_each(|sum| *sum = T::rectify(*sum));
         }
-        if strides.c != 1 {
-            for (index, &sum) in sums.iter().enumerate() {
-                advance(at.c, strides.c, index).cast_mut().write(T::narrow(sum));
+        scatter(isa, sums, at.c.cast_mut(), strides.c);
+    }
+}
+
+/// Narrows `values` into elements that lie `stride` apart, unless they are there already.
+///
+/// # Safety
+/// The processor must have `isa`. The elements must be writable, and be `values` or apart from them.
+#[inline(always)]
+pub(super) unsafe fn scatter<T: Stored>(isa: Isa, values: &[T::Wide], to: *mut T, stride: isize) {
+    // SAFETY: one element is written for each value.
+    unsafe {
+        if stride != 1 {
+            for (index, &value) in values.iter().enumerate() {
+                advance(to, stride, index).cast_mut().write(T::narrow(value));
             }
-        } else if sums.as_ptr().cast() != at.c {
-            narrow_run(isa, sums.as_ptr(), at.c.cast_mut(), len);
+        } else if values.as_ptr().cast() != to.cast_const() {
+            narrow_run(isa, values.as_ptr(), to, values.len());
         }
     }
 }
@@ -169,7 +181,7 @@ unsafe fn apply<T: Stored>(
 /// # Safety
 /// The processor must have `isa`. The elements must be readable, and `to` ours alone during `'a`.
 #[inline(always)]
-unsafe fn gather<'a, T: Stored>(
+pub(super) unsafe fn gather<'a, T: Stored>(
     isa: Isa,
     from: *const T,
     stride: isize,

@@ -39,23 +39,27 @@ impl<T> List<T> {
 
 /// The items of a part in runs that lie evenly along the batch's inner axis: the part's corner in
 /// each run's first item, and the run's length. Listed items are runs of one.
-pub(super) struct Runs<'a, T: Stored> {
+pub(super) struct Runs<'a, A, B, T: Stored> {
     problem: &'a Problem<T::Wide>,
-    source: &'a Source<T>,
+    source: &'a Source<A, B, T>,
     part: Part,
 }
 
-impl<'a, T: Stored> Runs<'a, T> {
+impl<'a, A, B, T: Stored> Runs<'a, A, B, T> {
     /// # Safety
     /// `source` must be valid for `problem`, and the part's items among the problem's.
     #[inline(always)]
-    pub unsafe fn new(problem: &'a Problem<T::Wide>, source: &'a Source<T>, part: Part) -> Self {
+    pub unsafe fn new(
+        problem: &'a Problem<T::Wide>,
+        source: &'a Source<A, B, T>,
+        part: Part,
+    ) -> Self {
         Self { problem, source, part }
     }
 }
 
-impl<T: Stored> Iterator for Runs<'_, T> {
-    type Item = (Pointers<T>, usize);
+impl<A: Copy, B: Copy, T: Stored> Iterator for Runs<'_, A, B, T> {
+    type Item = (Pointers<A, B, T>, usize);
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {

@@ -4,7 +4,7 @@
 mod detect;
 mod tuning;
 
-#[cfg(all(vendor = "mkl", feature = "math"))]
+#[cfg(any(feature = "mixed", all(vendor = "mkl", feature = "math")))]
 pub(crate) use tuning::Microarchitecture;
 pub(crate) use tuning::Tuning;
 

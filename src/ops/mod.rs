@@ -4,6 +4,8 @@ mod named;
 mod packed;
 mod plan;
 mod product;
+#[cfg(feature = "mixed")]
+mod quantized;
 
 pub use named::{addbmm, addmm, addmv, addr, affine, baddbmm, bmm, dot, matmul};
 pub use packed::{Packed, RightOperand};

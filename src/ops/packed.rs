@@ -30,7 +30,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Packed<T> {
-    panels: Shared<Panels<T>>,
+    pub(super) panels: Shared<Panels<T>>,
 }
 
 impl<T: Element> Packed<T> {
@@ -50,7 +50,9 @@ impl<T: Element> Packed<T> {
     pub fn new_with(options: Options, b: TensorRef<'_, T>) -> Result<Self, Error> {
         Ok(Self { panels: Shared::new((T::planning().prepack)(b, Settings::new(options)?)?) })
     }
+}
 
+impl<T> Packed<T> {
     /// `[k, n]`.
     #[must_use]
     pub fn shape(&self) -> &[usize] {

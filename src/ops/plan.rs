@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::Product;
 use crate::{
-    element::Element,
+    element::ProductOf,
     error::Error,
     schedule::{Buffers, Prepared, Route},
     view::TensorMut,
@@ -30,17 +30,17 @@ use crate::{
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Plan<T: Element> {
-    prepared: Prepared<T>,
+pub struct Plan<T: ProductOf<A, B>, A = T, B = T> {
+    prepared: Prepared<T, A, B>,
 }
 
-impl<T: Element> Plan<T> {
+impl<T: ProductOf<A, B>, A, B> Plan<T, A, B> {
     /// Plans `product.write_to(out)`. No element is touched. A [`Packed`](crate::Packed) B stays
     /// with the plan.
     ///
     /// # Errors
     /// As [`Product::write_to`].
-    pub fn new(product: Product<'_, T>, out: &TensorMut<'_, T>) -> Result<Self, Error> {
+    pub fn new(product: Product<'_, T, A, B>, out: &TensorMut<'_, T>) -> Result<Self, Error> {
         Ok(Self { prepared: product.prepare(out)? })
     }
 
@@ -49,8 +49,8 @@ impl<T: Element> Plan<T> {
     /// # Errors
     /// As [`Self::run_with`].
     #[inline]
-    pub fn run(&self, a: &[T], b: &[T], out: &mut [T]) -> Result<(), Error> {
-        self.run_with(PlanInputs::new(a).b(b), out)
+    pub fn run(&self, a: &[A], b: &[B], out: &mut [T]) -> Result<(), Error> {
+        self.run_with(PlanInputs::of(a).b(b), out)
     }
 
     /// Runs any plan.
@@ -58,7 +58,7 @@ impl<T: Element> Plan<T> {
     /// # Errors
     /// If a slice is too short, is missing, or is given for an operand that takes none.
     #[inline]
-    pub fn run_with(&self, inputs: PlanInputs<'_, T>, out: &mut [T]) -> Result<(), Error> {
+    pub fn run_with(&self, inputs: PlanInputs<'_, T, A, B>, out: &mut [T]) -> Result<(), Error> {
         self.prepared.run(inputs.0, out)
     }
 
@@ -69,7 +69,7 @@ impl<T: Element> Plan<T> {
     }
 }
 
-impl<T: Element> fmt::Debug for Plan<T> {
+impl<T: ProductOf<A, B>, A, B> fmt::Debug for Plan<T, A, B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Plan").field("route", &self.route()).finish_non_exhaustive()
     }
@@ -90,18 +90,34 @@ impl<T: Element> fmt::Debug for Plan<T> {
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct PlanInputs<'a, T>(Buffers<'a, T>);
+pub struct PlanInputs<'a, T, A = T, B = T>(Buffers<'a, T, A, B>);
 
 impl<'a, T> PlanInputs<'a, T> {
     /// The slice for A.
     #[inline]
     pub fn new(a: &'a [T]) -> Self {
+        Self::of(a)
+    }
+}
+
+#[cfg(feature = "mixed")]
+impl<'a, A, B> PlanInputs<'a, f32, A, B> {
+    /// The slice for A, in the plan of a [mixed](Product::mixed) product.
+    #[inline]
+    pub fn mixed(a: &'a [A]) -> Self {
+        Self::of(a)
+    }
+}
+
+impl<'a, T, A, B> PlanInputs<'a, T, A, B> {
+    #[inline]
+    fn of(a: &'a [A]) -> Self {
         Self(Buffers { a, b: None, input: None, bias: None })
     }
 
     /// The slice for B, unless it is packed.
     #[inline]
-    pub fn b(self, b: &'a [T]) -> Self {
+    pub fn b(self, b: &'a [B]) -> Self {
         Self(Buffers { b: Some(b), ..self.0 })
     }
 

@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::RightOperand;
 use crate::{
-    element::Element,
+    element::{Element, ProductOf},
     error::Error,
     number::Number,
     options::{Activation, Backend, Options},
@@ -18,6 +18,8 @@ use crate::{
 /// A and B follow NumPy's `matmul`. The last two axes of each are a matrix, and the axes before
 /// them broadcast against each other. An operand with one axis is a vector, and leaves no axis in
 /// the result. The input and the bias broadcast to the shape of the result.
+///
+/// `T` is the type of the result and of all operands, unless `Product::mixed` gave A and B others.
 ///
 /// ```
 /// use batchgemm::{Product, TensorMut, TensorRef};
@@ -39,27 +41,74 @@ use crate::{
 /// ```
 #[derive(Clone, Copy)]
 #[must_use = "a product does nothing until `write_to` or `eval`"]
-pub struct Product<'a, T: Element> {
-    views: ViewProduct<'a, T>,
+pub struct Product<'a, T: Element, A = T, B = T> {
+    views: ViewProduct<'a, T, A, B>,
     options: Options,
 }
 
 impl<'a, T: Element> Product<'a, T> {
     /// `A B`, where `b` is a view or a [`&Packed`](crate::Packed). Nothing is checked yet.
     pub fn new(a: TensorRef<'a, T>, b: impl Into<RightOperand<'a, T>>) -> Self {
-        let views = ViewProduct {
-            a,
-            b: b.into().0,
-            input: None,
-            bias: None,
-            alpha: Number::ONE,
-            beta: None,
-            relu: false,
-            rule: BatchRule::Broadcast,
-        };
-        Self { views, options: Options::new() }
+        Self { views: ViewProduct::new(a, b.into().0), options: Options::new() }
+    }
+}
+
+#[cfg(feature = "mixed")]
+impl<'a, A, B> Product<'a, f32, A, B>
+where
+    f32: ProductOf<A, B>,
+{
+    /// `A B` for narrow factors, summed in `f32`, which is also the type of the result and of all
+    /// other operands. It runs on the native backend.
+    ///
+    /// | A | B |
+    /// |---|---|
+    /// | `f32` | `f16` or `bf16`, as a view or [packed](crate::Packed) |
+    /// | `f16` or `bf16` | the same type, as a view or packed |
+    /// | `f32` | [quantised weights](crate::Packed::quantize) |
+    ///
+    /// The result is that of the `f32` product of the same values, within its usual error.
+    ///
+    /// ```
+    /// use batchgemm::{Packed, Product, TensorRef};
+    /// use half::bf16;
+    ///
+    /// let weights = [1.0, 2.0, 3.0, 4.0].map(bf16::from_f32);
+    /// let weights = Packed::new(TensorRef::new(&weights, &[2, 2])?)?;
+    /// let x = TensorRef::new(&[1001.0_f32, 0.5], &[2])?;
+    /// assert_eq!(Product::mixed(x, &weights).eval()?.as_slice(), [1002.5, 2004.0]);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn mixed(a: TensorRef<'a, A>, b: impl Into<RightOperand<'a, B>>) -> Self {
+        Self { views: ViewProduct::new(a, b.into().0), options: Options::new() }
     }
 
+    /// Allows A to be rounded, so that the processor's dot instructions can be used.
+    ///
+    /// | B | what may happen | error added to each element of A |
+    /// |---|---|---|
+    /// | quantised | A is rounded to 8 bits, with a scale for each 32 steps along k, or each 16 if the group is no multiple of 32 | half a step: 1/254 of the block's largest magnitude, or of 2⁻¹¹⁹ if that is more |
+    /// | packed `bf16` | A is rounded to `bf16`; subnormal factors and sums become zero; the rounding mode is ignored | 2⁻⁸ of it, and none if it is `bf16` already |
+    /// | any other | nothing | |
+    ///
+    /// Against quantised weights, an infinity in A makes its row of the result NaN.
+    ///
+    /// ```
+    /// use batchgemm::{Packed, Product, Quantization, TensorRef};
+    ///
+    /// let ones = TensorRef::new(&[1.0_f32; 32], &[32, 1])?;
+    /// let weights = Packed::quantize(ones, Quantization::bits4(32))?;
+    /// let sum = Product::mixed(ones.transposed(), &weights).approximate().eval()?;
+    /// assert!((sum.as_slice()[0] - 32.0).abs() <= 32.0 / 254.0);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn approximate(mut self) -> Self {
+        self.views.approximate = true;
+        self
+    }
+}
+
+impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// Scales `A B`. The default is one. With zero, A and B are never read.
     pub fn alpha(mut self, alpha: T::Scalar) -> Self {
         self.views.alpha = alpha.into();
@@ -107,12 +156,12 @@ impl<'a, T: Element> Product<'a, T> {
 
     /// Short for [`Options::backend`].
     pub fn backend(self, backend: Backend) -> Self {
-        self.options(self.options.backend(backend))
+        Self { options: self.options.backend(backend), ..self }
     }
 
     /// Short for [`Options::threads`].
     pub fn threads(self, threads: usize) -> Self {
-        self.options(self.options.threads(threads))
+        Self { options: self.options.threads(threads), ..self }
     }
 
     /// Computes the product into `out`, which has exactly the shape of the result.
@@ -121,9 +170,7 @@ impl<'a, T: Element> Product<'a, T> {
     /// If an operand has no axis, the shapes do not fit, ReLU is asked of complex elements, or a
     /// setting is bad or not available. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
-        let settings = Settings::new(self.options)?;
-        (T::entry().execute)(&self.views.check(out)?, settings);
-        Ok(())
+        T::execute(&self.views, out, Settings::new(self.options)?)
     }
 
     /// Computes the product into a new row-major tensor.
@@ -150,12 +197,12 @@ impl<'a, T: Element> Product<'a, T> {
         Ok(self.prepare(out)?.route())
     }
 
-    pub(super) fn prepare(&self, out: &TensorMut<'_, T>) -> Result<Prepared<T>, Error> {
-        (T::planning().prepare)(&self.views, out, Settings::new(self.options)?)
+    pub(super) fn prepare(&self, out: &TensorMut<'_, T>) -> Result<Prepared<T, A, B>, Error> {
+        T::prepare(&self.views, out, Settings::new(self.options)?)
     }
 }
 
-impl<T: Element> fmt::Debug for Product<'_, T> {
+impl<T: Element, A, B> fmt::Debug for Product<'_, T, A, B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Product")

@@ -39,14 +39,35 @@ impl Strides {
     }
 }
 
+/// The strides of some operands along one axis.
+pub(crate) trait Steps: Copy {
+    /// Whether `outer` are exactly `len` of these steps.
+    fn are_continued_by(self, len: usize, outer: Self) -> bool;
+}
+
+impl Steps for Strides {
+    #[inline(always)]
+    fn are_continued_by(self, len: usize, outer: Self) -> bool {
+        self.all().map(|stride| stride.checked_mul(len as isize)) == outer.all().map(Some)
+    }
+}
+
 /// Where each operand starts. Only `c` is written through.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) struct Pointers<A, B = A, C = A> {
     pub a: *const A,
     pub b: *const B,
     pub c: *const C,
     pub input: *const C,
     pub bias: *const C,
+}
+
+impl<A, B, C> Copy for Pointers<A, B, C> {}
+
+impl<A, B, C> Clone for Pointers<A, B, C> {
+    fn clone(&self) -> Self {
+        *self
+    }
 }
 
 impl<A, B, C> Pointers<A, B, C> {
@@ -79,12 +100,10 @@ impl<A, B, C> Pointers<A, B, C> {
         let Self { a, b, c, input, bias } = self;
         Pointers { a: a.cast(), b: b.cast(), c: c.cast(), input: input.cast(), bias: bias.cast() }
     }
-}
 
-impl<T> Pointers<T> {
     #[inline(always)]
-    pub fn swap_factors(&mut self) {
-        mem::swap(&mut self.a, &mut self.b);
+    pub fn swapped(self) -> Pointers<B, A, C> {
+        self.with_factors(self.b, self.a)
     }
 }
 
@@ -97,21 +116,22 @@ pub(crate) fn advance<T>(pointer: *const T, stride: isize, index: usize) -> *con
 /// One loop of the product. Rows, columns, depth and batch axes differ only in which operands
 /// stand still along them: B along the rows, A along the columns, C along the depth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Axis {
+pub(crate) struct Axis<S = Strides> {
     pub len: usize,
-    pub strides: Strides,
+    pub strides: S,
 }
 
 impl Axis {
     /// A loop that runs once.
     pub const UNIT: Self = Self { len: 1, strides: Strides::ZERO };
+}
 
+impl<S: Steps> Axis<S> {
     /// The one loop that visits what `outer` around `self` does, in the same order, if any.
     #[inline(always)]
     fn joined(self, outer: Self) -> Option<Self> {
         let len = self.len.checked_mul(outer.len)?;
-        let continued = self.strides.all().map(|stride| stride.checked_mul(self.len as isize));
-        (continued == outer.strides.all().map(Some)).then_some(Self { len, strides: self.strides })
+        self.strides.are_continued_by(self.len, outer.strides).then_some(Self { len, ..self })
     }
 
     /// Takes over the loop of `other`, if the two make one evenly strided loop in either order.

@@ -1,43 +1,17 @@
-//! From views to a checked problem: NumPy's shape rules, and the other ways to pair two batches.
+//! From views to a checked problem.
 
 use alloc::vec;
 use core::fmt;
 
-use super::{Axis, Batch, Checked, Epilogue, Panels, Pointers, Problem, Shared, Source, Strides};
+use super::{
+    Axis, Batch, BatchRule, Checked, Epilogue, Panels, Pointers, Problem, Shared, Source, Strides,
+    pairing::Pairing,
+};
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
-    view::{
-        MAX_RANK, TensorMut, TensorRef,
-        geometry::{Geometry, broadcast_shapes},
-        validate,
-    },
+    view::{MAX_RANK, TensorMut, TensorRef, geometry::Geometry, validate},
 };
-
-/// How the items of A and B are paired, and where their products go.
-///
-/// ```
-/// use batchgemm::{BatchRule, Product, TensorRef};
-///
-/// let a = TensorRef::new(&[1, 2, 3], &[3, 1, 1])?;
-/// let b = TensorRef::new(&[10, 100], &[2, 1, 1])?;
-/// assert_eq!(Product::new(a, b).batch_rule(BatchRule::Cyclic).eval()?.as_slice(), [10, 200, 30]);
-/// assert_eq!(Product::new(a, a).batch_rule(BatchRule::Summed).eval()?.as_slice(), [14]);
-/// # Ok::<(), batchgemm::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum BatchRule {
-    /// The leading axes broadcast against each other, as in NumPy.
-    #[default]
-    Broadcast,
-    /// Marian's older rule, for operands of rank 2 or 3: the output has as many items as the
-    /// longer batch, and item `i` multiplies `A[i % a_items]` by `B[i % b_items]`.
-    Cyclic,
-    /// For operands of rank 2 or 3: the batches broadcast, and all products are summed into one
-    /// matrix.
-    Summed,
-}
 
 /// The right operand.
 #[derive(Clone, Copy)]
@@ -47,17 +21,24 @@ pub(crate) enum Right<'a, T> {
 }
 
 impl<T> Right<'_, T> {
-    fn shape(&self) -> &[usize] {
+    pub fn shape(&self) -> &[usize] {
         match self {
             Self::View(view) => view.shape(),
             Self::Packed(panels) => &panels.shape,
         }
     }
 
-    fn strides(&self) -> &[isize] {
+    pub fn strides(&self) -> &[isize] {
         match self {
             Self::View(view) => view.strides(),
             Self::Packed(panels) => &panels.strides,
+        }
+    }
+
+    pub fn as_ptr(&self) -> *const T {
+        match self {
+            Self::View(view) => view.as_ptr(),
+            Self::Packed(panels) => panels.as_ptr(),
         }
     }
 }
@@ -71,11 +52,11 @@ impl<T> fmt::Debug for Right<'_, T> {
     }
 }
 
-/// A product of views, not yet checked.
+/// A product of views, not yet checked, of an `A` and a `B` into a `T`.
 #[derive(Clone, Copy)]
-pub(crate) struct ViewProduct<'a, T: Stored> {
-    pub a: TensorRef<'a, T>,
-    pub b: Right<'a, T>,
+pub(crate) struct ViewProduct<'a, T: Stored, A = T, B = T> {
+    pub a: TensorRef<'a, A>,
+    pub b: Right<'a, B>,
     /// Without one, `beta` scales the output itself.
     pub input: Option<TensorRef<'a, T>>,
     pub bias: Option<TensorRef<'a, T>>,
@@ -84,82 +65,31 @@ pub(crate) struct ViewProduct<'a, T: Stored> {
     pub beta: Option<T::Wide>,
     pub relu: bool,
     pub rule: BatchRule,
+    /// A may be rounded, where that is faster.
+    #[cfg(feature = "mixed")]
+    pub approximate: bool,
 }
 
-/// An operand as a batch of matrices. A vector is a single row or column.
-struct Matrices<'a> {
-    batch_shape: &'a [usize],
-    batch_strides: &'a [isize],
-    /// The length and stride of the axis that is not summed over; a vector has none.
-    free: Option<(usize, isize)>,
-    depth: (usize, isize),
-    depth_axis: usize,
-}
-
-impl<'a> Matrices<'a> {
-    /// `shape` has at least one axis.
-    fn new(operand: Operand, shape: &'a [usize], strides: &'a [isize]) -> Self {
-        let (batch_rank, last) = (shape.len().saturating_sub(2), shape.len() - 1);
-        let (free_axis, depth_axis) =
-            if operand == Operand::A { (batch_rank, last) } else { (last, batch_rank) };
+impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
+    /// `A B`, and no more.
+    pub fn new(a: TensorRef<'a, A>, b: Right<'a, B>) -> Self {
         Self {
-            batch_shape: &shape[..batch_rank],
-            batch_strides: &strides[..batch_rank],
-            free: (free_axis != depth_axis).then(|| (shape[free_axis], strides[free_axis])),
-            depth: (shape[depth_axis], strides[depth_axis]),
-            depth_axis,
+            a,
+            b,
+            input: None,
+            bias: None,
+            alpha: Number::ONE,
+            beta: None,
+            relu: false,
+            rule: BatchRule::Broadcast,
+            #[cfg(feature = "mixed")]
+            approximate: false,
         }
     }
 
-    /// The length and stride of the batch axis that has `inside` others after it.
-    fn batch_axis(&self, inside: usize) -> (usize, isize) {
-        let axis = self.batch_shape.len().checked_sub(inside + 1);
-        axis.map_or((1, 0), |axis| (self.batch_shape[axis], self.batch_strides[axis]))
-    }
-}
-
-/// Two operands that fit each other.
-struct Pairing<'a> {
-    a: Matrices<'a>,
-    b: Matrices<'a>,
-    /// The shape of the result, and how many of its axes are the batch's.
-    shape: [usize; MAX_RANK],
-    rank: usize,
-    batch_rank: usize,
-    /// The length of the batch that is summed over, or one.
-    summed: usize,
-}
-
-impl<'a, T: Stored> ViewProduct<'a, T> {
     fn pair(&self) -> Result<Pairing<'_>, Error> {
-        let (a_shape, b_shape) = (self.a.shape(), self.b.shape());
-        let (min, max) = if self.rule == BatchRule::Broadcast { (1, MAX_RANK) } else { (2, 3) };
-        validate::rank(Operand::A, a_shape, min, max)?;
-        validate::rank(Operand::B, b_shape, min, max)?;
-        let a = Matrices::new(Operand::A, a_shape, self.a.strides());
-        let b = Matrices::new(Operand::B, b_shape, self.b.strides());
-        let mismatch =
-            |axis| validate::mismatch((Operand::B, b_shape), axis, (Operand::A, a_shape));
-        if a.depth.0 != b.depth.0 {
-            return Err(mismatch(b.depth_axis));
-        }
-
-        let (mut shape, mut batch_rank) = match (self.rule, a.batch_shape, b.batch_shape) {
-            (BatchRule::Cyclic, &[left @ 1..=usize::MAX], &[right @ 1..=usize::MAX]) => {
-                ([left.max(right); MAX_RANK], 1)
-            }
-            (_, left, right) => broadcast_shapes(left, right).map_err(mismatch)?,
-        };
-        let mut summed = 1;
-        if self.rule == BatchRule::Summed {
-            (summed, batch_rank) = (shape[0], 0);
-        }
-        let mut rank = batch_rank;
-        for (len, _) in [a.free, b.free].into_iter().flatten() {
-            shape[rank] = len;
-            rank += 1;
-        }
-        Ok(Pairing { a, b, shape, rank, batch_rank, summed })
+        let (a, b) = (&self.a, &self.b);
+        Pairing::new((a.shape(), a.strides()), (b.shape(), b.strides()), self.rule)
     }
 
     /// The shape of the result, and its rank.
@@ -222,21 +152,23 @@ impl<'a, T: Stored> ViewProduct<'a, T> {
         Ok(problem)
     }
 
-    /// Checks the product, and ties it to its operands and to `output`.
-    pub fn check(&self, mut output: TensorMut<'a, T>) -> Result<Checked<'a, T>, Error> {
-        let problem = self.problem(&output)?;
+    /// Where the operands and `output` start, in the caller's order.
+    pub fn pointers(&self, mut output: TensorMut<'a, T>) -> Pointers<A, B, T> {
         let c = output.as_mut_ptr().cast_const();
-        let pointers = Pointers {
+        Pointers {
             a: self.a.as_ptr(),
-            b: match self.b {
-                Right::View(view) => view.as_ptr(),
-                Right::Packed(panels) => panels.as_ptr(),
-            },
+            b: self.b.as_ptr(),
             c,
             input: self.input.map_or(c, |input| input.as_ptr()),
             bias: self.bias.map_or(core::ptr::null(), |bias| bias.as_ptr()),
-        };
-        Ok(Checked::new(problem, Source::Strided(pointers)))
+        }
+    }
+}
+
+impl<'a, T: Stored> ViewProduct<'a, T> {
+    /// Checks the product, and ties it to its operands and to `output`.
+    pub fn check(&self, output: TensorMut<'a, T>) -> Result<Checked<'a, T>, Error> {
+        Ok(Checked::new(self.problem(&output)?, Source::Strided(self.pointers(output))))
     }
 }
 

@@ -1,8 +1,13 @@
 //! The checked, canonical form that every entry point translates into and every backend receives.
 
 mod axis;
+#[cfg(feature = "mixed")]
+pub(crate) mod bytes;
+#[cfg(feature = "mixed")]
+mod encoding;
 mod from_slices;
 mod from_views;
+mod pairing;
 mod panels;
 mod single;
 mod source;
@@ -11,9 +16,11 @@ pub(crate) mod sparse;
 use alloc::vec::Vec;
 
 pub(crate) use axis::{Axis, Pointers, Strides, advance};
+#[cfg(feature = "mixed")]
+pub(crate) use encoding::{Coefficient, Encoding};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
-pub use from_views::BatchRule;
 pub(crate) use from_views::{Right, ViewProduct};
+pub use pairing::BatchRule;
 pub(crate) use panels::{Panels, Shared};
 pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};

@@ -8,7 +8,12 @@ pub(crate) use alloc::rc::Rc as Shared;
 pub(crate) use alloc::sync::Arc as Shared;
 use alloc::vec::Vec;
 
-use crate::options::Isa;
+#[cfg(feature = "mixed")]
+use super::Encoding;
+use crate::{error::Error, options::Isa};
+
+/// Panels start on a cache line, of this many bytes.
+const ALIGNMENT: usize = 64;
 
 /// A `k` by `n` matrix in the order that the native backend reads fastest. Only that backend
 /// makes one.
@@ -18,13 +23,42 @@ pub(crate) struct Panels<T> {
     pub start: usize,
     /// `[k, n]`.
     pub shape: [usize; 2],
-    /// Along k and along n. The second holds only from panel to panel.
+    /// Along k and along n. The second holds only from panel to panel. Both are zero for a layout
+    /// that strides cannot describe.
     pub strides: [isize; 2],
     /// The instruction set whose kernels know the layout.
     pub isa: Isa,
+    /// That of quantised weights.
+    #[cfg(feature = "mixed")]
+    pub encoding: Option<Encoding>,
 }
 
 impl<T> Panels<T> {
+    /// Room for `len` elements.
+    pub fn zeroed(
+        len: usize,
+        shape: [usize; 2],
+        strides: [isize; 2],
+        isa: Isa,
+    ) -> Result<Self, Error>
+    where
+        T: Clone + Default,
+    {
+        let slack = ALIGNMENT / size_of::<T>();
+        let (mut buffer, len) = (Vec::<T>::new(), len.saturating_add(slack));
+        buffer.try_reserve_exact(len).map_err(|_| Error::Allocation { shape: shape.to_vec() })?;
+        buffer.resize(len, T::default());
+        Ok(Self {
+            start: buffer.as_ptr().align_offset(ALIGNMENT).min(slack),
+            buffer,
+            shape,
+            strides,
+            isa,
+            #[cfg(feature = "mixed")]
+            encoding: None,
+        })
+    }
+
     pub fn as_ptr(&self) -> *const T {
         self.buffer.as_ptr().wrapping_add(self.start)
     }

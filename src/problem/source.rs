@@ -15,16 +15,16 @@ pub(crate) enum List<T> {
 
 /// The matrices of a problem.
 #[derive(Clone, Copy)]
-pub(crate) enum Source<T> {
+pub(crate) enum Source<A, B = A, C = A> {
     /// The first item; the batch's strides lead to the others.
-    Strided(Pointers<T>),
+    Strided(Pointers<A, B, C>),
     /// Every item on its own. C is the input, and there is no bias.
-    Lists { a: List<T>, b: List<T>, c: List<T> },
+    Lists { a: List<A>, b: List<B>, c: List<C> },
 }
 
 // SAFETY: sharing the addresses is harmless. Whoever follows them does so in an `unsafe` block,
 // and answers there for threads writing apart.
-unsafe impl<T: Sync + Send> Sync for Source<T> {}
+unsafe impl<A: Sync, B: Sync, C: Sync + Send> Sync for Source<A, B, C> {}
 
 impl<T> Source<T> {
     /// Puts the caller's A and B in the order that `problem` has them in.
@@ -32,14 +32,15 @@ impl<T> Source<T> {
     pub fn oriented_for<W>(self, problem: &Problem<W>) -> Self {
         if problem.transposed { self.swapped() } else { self }
     }
+}
 
+impl<A, B, C> Source<A, B, C> {
     #[inline(always)]
-    pub fn swapped(mut self) -> Self {
-        match &mut self {
-            Self::Strided(pointers) => pointers.swap_factors(),
-            Self::Lists { a, b, .. } => core::mem::swap(a, b),
+    pub fn swapped(self) -> Source<B, A, C> {
+        match self {
+            Self::Strided(pointers) => Source::Strided(pointers.swapped()),
+            Self::Lists { a, b, c } => Source::Lists { a: b, b: a, c },
         }
-        self
     }
 }
 

@@ -49,14 +49,12 @@ impl<T: Compiled> Engine<T> {
             return Self::Vendor(call);
         }
         let isa = problem.packed_for.unwrap_or(settings.isa());
-        Self::Native(Strategy::select::<T>(problem, isa), PhantomData)
+        Self::Native(Strategy::select::<(T, T, T)>(problem, isa), PhantomData)
     }
 
     pub fn route(&self) -> Route {
         match self {
-            Self::Native(strategy, _) => {
-                Route { backend: Backend::Native, isa: Some(strategy.isa), kernel: strategy.name() }
-            }
+            Self::Native(strategy, _) => Route::native(strategy.isa, strategy.name()),
             #[cfg(vendor)]
             Self::Vendor(call) => {
                 Route { backend: Call::<T>::BACKEND, isa: None, kernel: call.name() }
@@ -101,7 +99,7 @@ impl<T: Compiled> Engine<T> {
         // SAFETY: both backends ask the same.
         unsafe {
             match self {
-                Self::Native(strategy, _) => strategy.run(problem, source, part),
+                Self::Native(strategy, _) => strategy.run::<(T, T, T)>(problem, source, part),
                 #[cfg(vendor)]
                 Self::Vendor(call) => call.run(problem, source, part),
             }

@@ -8,14 +8,17 @@ use core::cell::RefCell;
 
 #[cfg(feature = "std")]
 use super::recent::Recent;
-use super::{Prepared, Settings, execute, execute_single, groups::execute_groups};
+use super::{
+    Prepared, Schedule, Settings, computed::Uniform, execute, execute_single,
+    groups::execute_groups,
+};
 use crate::{
     backend::{
         native::{self, Native},
         vendor::Blas,
     },
     error::Error,
-    problem::{Checked, CheckedSingle, Groups, Panels, Source, ViewProduct},
+    problem::{Checked, CheckedSingle, Groups, Panels, Problem, Source, ViewProduct},
     view::{TensorMut, TensorRef},
 };
 
@@ -30,17 +33,19 @@ pub(crate) struct Entry<T: Native> {
 }
 
 /// For plans and packed weights. It is a table of its own, so that only their users link it.
-pub(crate) struct Planning<T: Native> {
+pub(crate) struct Planning<T: Compiled> {
     pub prepare: Prepare<T>,
-    pub(super) run_prepared: unsafe fn(&Prepared<T>, &Source<T>),
+    pub(super) run_scheduled: unsafe fn(&Schedule<T>, &Problem<T::Wide>, &Source<T>),
     pub prepack: Prepack<T>,
 }
 
 impl<T: Compiled> Planning<T> {
     const fn new() -> Self {
         Self {
-            prepare: Prepared::new,
-            run_prepared: Prepared::run_scheduled,
+            prepare: |product, output, settings| {
+                Prepared::new(product, output, |problem| Ok(Uniform::new(problem, settings)))
+            },
+            run_scheduled: Schedule::run,
             // SAFETY: settings name only an instruction set that the processor has.
             prepack: |b, settings| unsafe { native::prepack(b, settings.isa()) },
         }

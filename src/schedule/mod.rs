@@ -1,9 +1,14 @@
 //! Which backend and kernel compute a problem, on how many threads; and the one hand-over from a
 //! checked problem to a backend.
 
+#[cfg(feature = "mixed")]
+pub(crate) mod bytes;
+mod computed;
 mod engine;
 mod entry;
 mod groups;
+#[cfg(feature = "mixed")]
+mod mixed;
 mod prepared;
 #[cfg(feature = "std")]
 mod recent;
@@ -13,6 +18,7 @@ mod sparse;
 mod split;
 pub(crate) mod threads;
 
+pub(crate) use computed::Computed;
 use engine::Engine;
 pub(crate) use entry::Compiled;
 pub(crate) use prepared::{Buffers, Prepared};
@@ -24,7 +30,7 @@ use split::Split;
 use crate::{
     backend::{
         Part,
-        native::{self, Native},
+        native::{self, Family, Native, SourceOf, Strategy},
     },
     problem::{Checked, CheckedSingle, Problem, Source},
 };
@@ -73,21 +79,41 @@ impl<T: Compiled> Schedule<T> {
     /// As [`Self::run`], for a problem that is not empty.
     #[inline(never)]
     unsafe fn run_split(&self, problem: &Problem<T::Wide>, source: &Source<T>, threads: usize) {
-        if let Some(strategy) = self.engine.native().filter(|strategy| strategy.splits_k())
-            && !split::items_suffice(problem.batch.items, threads)
-        {
-            let spread =
-                |tasks, task: &(dyn Fn(usize) + Sync)| threads::spread(threads, tasks, task);
-            // SAFETY: the strategy is the problem's, and splits k.
-            return unsafe { strategy.run_in_pieces(problem, source, &spread) };
+        // SAFETY: the caller's promise. The parts do not overlap, are not empty and respect the
+        // grain, and each is run once.
+        unsafe {
+            match self.engine.native() {
+                Some(strategy) => run_native::<(T, T, T)>(strategy, problem, source, threads),
+                None => split(problem, self.engine.grain(), threads)
+                    .run(threads, |part| self.engine.run(problem, source, part)),
+            }
         }
-        let split = Split::new(problem, self.engine.grain(), threads);
-        threads::spread(threads, split.count(), &|index| {
-            // SAFETY: the caller's promise. The parts do not overlap, are not empty and respect
-            // the grain, and each is run once.
-            unsafe { self.engine.run(problem, source, split.part(index)) }
-        });
     }
+}
+
+fn split<W>(problem: &Problem<W>, grain: [usize; 2], threads: usize) -> Split {
+    let sizes = [problem.batch.items, problem.rows.len, problem.cols.len];
+    Split::new(sizes, split::cycles(problem), grain, threads)
+}
+
+/// Computes a problem that is not empty on several threads.
+///
+/// # Safety
+/// `strategy` must be that of `problem` and `F`, and `source` must be valid for them.
+unsafe fn run_native<F: Family>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    source: &SourceOf<F>,
+    threads: usize,
+) {
+    if strategy.splits_k() && !split::items_suffice(problem.batch.items, threads) {
+        let spread = |tasks, task: &(dyn Fn(usize) + Sync)| threads::spread(threads, tasks, task);
+        // SAFETY: the strategy is the problem's, and splits k.
+        return unsafe { strategy.run_in_pieces::<F>(problem, source, &spread) };
+    }
+    // SAFETY: the parts do not overlap, are not empty and respect the grain, and each is run once.
+    split(problem, strategy.grain(), threads)
+        .run(threads, |part| unsafe { strategy.run::<F>(problem, source, part) });
 }
 
 /// Computes a checked problem.

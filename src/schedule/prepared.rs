@@ -1,18 +1,17 @@
 //! A scheduled problem that is kept, to be run on buffers that come later.
 
-use super::{Compiled, Route, Schedule, Settings, split, threads};
+use super::{Computed, Route};
 use crate::{
-    backend::native::{Native, SingleCall},
     error::{Error, Operand},
-    problem::{Panels, Pointers, Problem, Right, Shared, Source, ViewProduct},
+    problem::{Panels, Pointers, Problem, Right, Shared, ViewProduct},
     view::{TensorMut, geometry::Geometry, validate},
 };
 
 /// The slices that a prepared product reads.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Buffers<'a, T> {
-    pub a: &'a [T],
-    pub b: Option<&'a [T]>,
+pub(crate) struct Buffers<'a, T, A, B> {
+    pub a: &'a [A],
+    pub b: Option<&'a [B]>,
     pub input: Option<&'a [T]>,
     pub bias: Option<&'a [T]>,
 }
@@ -38,37 +37,31 @@ impl Footprint {
 }
 
 #[derive(Clone)]
-pub(crate) struct Prepared<T: Native> {
+pub(crate) struct Prepared<T: Computed<A, B>, A = T, B = T> {
     problem: Problem<T::Wide>,
-    schedule: Schedule<T>,
-    /// Set where one thread and one kernel call do everything.
-    shortcut: Option<SingleCall<T>>,
+    decision: T::Decision,
     a: Footprint,
     c: Footprint,
     b: Option<Footprint>,
     input: Option<Footprint>,
     bias: Option<Footprint>,
-    panels: Option<Shared<Panels<T>>>,
+    panels: Option<Shared<Panels<B>>>,
 }
 
-impl<T: Compiled> Prepared<T> {
+impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
     pub(super) fn new(
-        product: &ViewProduct<'_, T>,
+        product: &ViewProduct<'_, T, A, B>,
         output: &TensorMut<'_, T>,
-        settings: Settings,
+        decide: impl FnOnce(&Problem<T::Wide>) -> Result<T::Decision, Error>,
     ) -> Result<Self, Error> {
         let problem = product.problem(output)?;
-        let schedule = Schedule::new(&problem, settings);
-        let serial = !threads::may_pay(split::cycles(&problem), settings.max_threads());
-        let native = schedule.engine.native().filter(|_| serial);
         let (b, panels) = match product.b {
             Right::View(view) => (Some(Footprint::of(view.geometry())), None),
             Right::Packed(panels) => (None, Some(Shared::clone(panels))),
         };
         Ok(Self {
-            shortcut: native.and_then(|strategy| SingleCall::new(strategy, &problem)),
+            decision: decide(&problem)?,
             problem,
-            schedule,
             a: Footprint::of(product.a.geometry()),
             c: Footprint::of(output.geometry()),
             b,
@@ -79,40 +72,25 @@ impl<T: Compiled> Prepared<T> {
     }
 
     pub fn route(&self) -> Route {
-        self.schedule.engine.route()
+        T::route(&self.decision)
     }
 
     /// Checks the lengths of the slices, and runs.
     #[inline(always)]
-    pub fn run(&self, buffers: Buffers<'_, T>, output: &mut [T]) -> Result<(), Error> {
+    pub fn run(&self, buffers: Buffers<'_, T, A, B>, output: &mut [T]) -> Result<(), Error> {
         let c = self.c.origin(Operand::Output, output.as_mut_ptr().cast_const(), output.len())?;
         let packed = || self.panels.as_ref().map_or(core::ptr::null(), |panels| panels.as_ptr());
-        let mut pointers = Pointers {
+        let pointers = Pointers {
             a: self.a.origin(Operand::A, buffers.a.as_ptr(), buffers.a.len())?,
             b: optional(Operand::B, self.b, buffers.b)?.unwrap_or_else(packed),
             c,
             input: optional(Operand::Input, self.input, buffers.input)?.unwrap_or(c),
             bias: optional(Operand::Bias, self.bias, buffers.bias)?.unwrap_or(core::ptr::null()),
         };
-        if self.problem.transposed {
-            pointers.swap_factors();
-        }
         // SAFETY: each slice holds the view that the problem was checked with, at the same
         // offset, and the output is borrowed exclusively. So the pointers are valid for it.
-        unsafe {
-            match &self.shortcut {
-                Some(call) => call.run(pointers),
-                None => (T::planning().run_prepared)(self, &Source::Strided(pointers)),
-            }
-        }
+        unsafe { T::run(&self.decision, &self.problem, pointers) };
         Ok(())
-    }
-
-    /// # Safety
-    /// `source` must be valid for the problem.
-    pub(super) unsafe fn run_scheduled(&self, source: &Source<T>) {
-        // SAFETY: the schedule was made for this problem.
-        unsafe { self.schedule.run(&self.problem, source) }
     }
 }
 

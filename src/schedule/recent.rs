@@ -71,7 +71,7 @@ impl<T: Compiled> Recent<T> {
         }
         let Some((call, is_transposed)) = &mut slot.call else { return false };
         if *is_transposed {
-            at.swap_factors();
+            at = at.swapped();
         }
         call.rescale(single.alpha, single.beta);
         // SAFETY: the call was made for a product of these sizes and strides that reads the same

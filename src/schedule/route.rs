@@ -24,6 +24,10 @@ pub struct Route {
 }
 
 impl Route {
+    pub(super) fn native(isa: Isa, kernel: &'static str) -> Self {
+        Self { backend: Backend::Native, isa: Some(isa), kernel }
+    }
+
     /// The backend that does the work: never [`Backend::Auto`], and [`Backend::Native`] where the
     /// vendor library that was asked for cannot take the product.
     #[must_use]

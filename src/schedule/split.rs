@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::threads::CYCLES_PER_THREAD;
+use super::threads::{self, CYCLES_PER_THREAD};
 use crate::{backend::Part, problem::Problem};
 
 /// More parts than threads, so that a late or slow thread leaves its share to the others.
@@ -68,17 +68,17 @@ pub(super) struct Split {
 }
 
 impl Split {
-    /// `problem` is not empty.
-    pub fn new<W>(
-        problem: &Problem<W>,
+    /// For an output of `items` by `m` by `n`, which is not empty and takes about `cycles`.
+    pub fn new(
+        [items, m, n]: [usize; 3],
+        cycles: usize,
         [row_grain, col_grain]: [usize; 2],
         threads: usize,
     ) -> Self {
         // Each part has its own set-up, which a short call would notice.
-        let per_thread = (cycles(problem) / threads / CYCLES_PER_THREAD).clamp(1, PARTS_PER_THREAD);
-        let items = Cut::new(problem.batch.items, 1);
-        let (rows, cols) =
-            (Cut::new(problem.rows.len, row_grain), Cut::new(problem.cols.len, col_grain));
+        let per_thread = (cycles / threads / CYCLES_PER_THREAD).clamp(1, PARTS_PER_THREAD);
+        let items = Cut::new(items, 1);
+        let (rows, cols) = (Cut::new(m, row_grain), Cut::new(n, col_grain));
         if items_suffice(items.len, threads) {
             return Self { items: items.into_pieces(threads * per_thread), rows, cols };
         }
@@ -101,11 +101,16 @@ impl Split {
         part.saturating_mul(4 * self.count().div_ceil(threads) + 1)
     }
 
-    pub fn count(&self) -> usize {
+    /// Calls `task` once for each part, on at most `threads` threads.
+    pub fn run(&self, threads: usize, task: impl Fn(Part) + Sync) {
+        threads::spread(threads, self.count(), &|index| task(self.part(index)));
+    }
+
+    fn count(&self) -> usize {
         self.items.pieces * self.rows.pieces * self.cols.pieces
     }
 
-    pub fn part(&self, index: usize) -> Part {
+    fn part(&self, index: usize) -> Part {
         let (rest, col) = (index / self.cols.pieces, index % self.cols.pieces);
         Part {
             items: self.items.piece(rest / self.rows.pieces),
@@ -125,7 +130,7 @@ mod tests {
     fn split([items, m, n, k]: [usize; 4], threads: usize) -> Split {
         let mut problem = Single::<f32>::new([m, n, k], [[1; 2]; 3]).problem();
         problem.repeat_once(Axis { len: items, strides: Strides::in_place(1, 1, 1) });
-        Split::new(&problem, [12, 64], threads)
+        Split::new([items, m, n], cycles(&problem), [12, 64], threads)
     }
 
     const SIZES: [[usize; 4]; 9] = [

@@ -25,6 +25,8 @@ mod permute;
 #[cfg(feature = "math")]
 pub(crate) mod series;
 pub(crate) mod target;
+#[cfg(feature = "mixed")]
+pub(crate) mod words;
 
 /// Lets a processor without AVX-512 test its widths and tile shapes.
 #[cfg(all(x86_simd, batchgemm_emulate_avx512))]

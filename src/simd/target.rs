@@ -4,9 +4,11 @@
 //! is marked `#[inline(always)]`.
 
 use crate::options::Isa;
+#[cfg(x86_simd)]
+use crate::options::has_x86;
 
 /// Compiles functions with the instructions that [`Isa::is_available`] has tested for.
-#[cfg(x86_simd)]
+#[cfg(any(x86_simd, all(neon_simd, feature = "mixed")))]
 macro_rules! compile_for {
     (avx2: $($function:item)+) => {$(
         #[target_feature(enable = "avx2,fma,f16c")]
@@ -22,8 +24,28 @@ macro_rules! compile_for {
         #[cfg_attr(not(batchgemm_emulate_avx512), target_feature(enable = "avx512f,avx512vl"))]
         $function
     )+};
+    (avx512_vnni: $($function:item)+) => {$(
+        #[target_feature(enable = "avx2,fma,f16c")]
+        #[cfg_attr(
+            not(batchgemm_emulate_avx512),
+            target_feature(enable = "avx512f,avx512vl,avx512bw,avx512vnni")
+        )]
+        $function
+    )+};
+    (avx512_bf16: $($function:item)+) => {$(
+        #[target_feature(enable = "avx512f,avx512vl,avx512bw,avx512bf16")]
+        $function
+    )+};
+    (avx_vnni: $($function:item)+) => {$(
+        #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+        $function
+    )+};
+    (dotprod: $($function:item)+) => {$(
+        #[target_feature(enable = "dotprod")]
+        $function
+    )+};
 }
-#[cfg(x86_simd)]
+#[cfg(any(x86_simd, all(neon_simd, feature = "mixed")))]
 pub(crate) use compile_for;
 
 /// Whether a processor with AVX-512 has its instructions for narrower vectors too, as all do but
@@ -31,11 +53,34 @@ pub(crate) use compile_for;
 #[cfg(x86_simd)]
 #[inline(always)]
 pub(crate) fn has_avx512vl() -> bool {
+    has_x86!("avx512vl") || cfg!(batchgemm_emulate_avx512)
+}
+
+#[cfg(all(x86_simd, feature = "mixed"))]
+#[inline]
+pub(crate) fn has_avx512_vnni() -> bool {
+    has_x86!("avx512vl", "avx512bw", "avx512vnni") || cfg!(batchgemm_emulate_avx512)
+}
+
+#[cfg(all(x86_simd, feature = "mixed", not(batchgemm_emulate_avx512)))]
+#[inline]
+pub(crate) fn has_avx512_bf16() -> bool {
+    has_x86!("avx512vl", "avx512bw", "avx512bf16")
+}
+
+#[cfg(all(x86_simd, feature = "mixed", batchgemm_avx_vnni))]
+#[inline]
+pub(crate) fn has_avx_vnni() -> bool {
+    has_x86!("avxvnni")
+}
+
+#[cfg(all(neon_simd, feature = "mixed"))]
+#[inline]
+pub(crate) fn has_dotprod() -> bool {
     #[cfg(feature = "std")]
-    let is_enabled = std::is_x86_feature_detected!("avx512vl");
+    return std::arch::is_aarch64_feature_detected!("dotprod");
     #[cfg(not(feature = "std"))]
-    let is_enabled = cfg!(target_feature = "avx512vl");
-    is_enabled || cfg!(batchgemm_emulate_avx512)
+    cfg!(target_feature = "dotprod")
 }
 
 /// Runs `body`, which is plain Rust for the compiler to vectorise, with the instructions of `isa`.

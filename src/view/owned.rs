@@ -56,6 +56,11 @@ impl<T> Tensor<T> {
         &self.data
     }
 
+    #[cfg(feature = "mixed")]
+    pub(crate) fn as_mut_slice(&mut self) -> &mut [T] {
+        &mut self.data
+    }
+
     /// Takes the elements, in row-major order.
     #[must_use]
     pub fn into_vec(self) -> Vec<T> {

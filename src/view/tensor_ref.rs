@@ -246,3 +246,12 @@ impl<T> fmt::Debug for TensorRef<'_, T> {
         self.geometry.describe("TensorRef", formatter)
     }
 }
+
+#[cfg(feature = "mixed")]
+impl<'a, T: crate::byte::Byte> TensorRef<'a, T> {
+    /// The same bytes, without their sign.
+    pub(crate) fn unsigned(self) -> TensorRef<'a, u8> {
+        // SAFETY: `T` is `u8` or `i8`, so each position holds a readable byte.
+        unsafe { TensorRef::assemble(self.buffer.cast(), self.geometry) }
+    }
+}

@@ -4,10 +4,14 @@
 //! - `driver` has the loops that carry one out;
 //! - `family` lists the kernels of each type and instruction set;
 //! - `kernel` has their source, over [`crate::simd`].
+//!
+//! `narrow` and `sparse` are engines of their own, beside this dense one.
 
 mod driver;
 mod family;
 mod kernel;
+#[cfg(feature = "mixed")]
+pub(crate) mod narrow;
 mod prepack;
 pub(crate) mod scratch;
 mod select;
@@ -16,7 +20,7 @@ mod strategy;
 
 pub(crate) use driver::SingleCall;
 use driver::Spread;
-use family::Factor;
+pub(crate) use family::{Factor, Family};
 pub(crate) use prepack::prepack;
 pub(crate) use strategy::Strategy;
 
@@ -32,43 +36,50 @@ pub(crate) trait Native: Factor<Wide: Factor<Wide = Self::Wide>> {}
 
 impl<T: Factor<Wide: Factor<Wide = T::Wide>>> Native for T {}
 
+/// The matrices of a product of these types.
+pub(crate) type SourceOf<F> = Source<<F as Family>::A, <F as Family>::B, <F as Family>::Out>;
+/// The types of `C' = B' A'`.
+type Swapped<F> = (<F as Family>::B, <F as Family>::A, <F as Family>::Out);
+
 impl Strategy {
     /// For this processor. `isa` is the one that B is packed for, if it is.
     #[inline(always)]
-    pub fn select<T: Native>(problem: &Problem<T::Wide>, isa: Isa) -> Self {
-        select::select::<(T, T, T)>(problem, isa, Tuning::host())
+    pub fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa) -> Self {
+        select::select::<F>(problem, isa, Tuning::host())
     }
 
     /// Computes one part of the output.
     ///
     /// # Safety
-    /// This must have been selected for `problem` and `T`, with an instruction set that the
+    /// This must have been selected for `problem` and `F`, with an instruction set that the
     /// processor has. `source` must be valid for `problem`. `part` must lie in the output, respect
     /// [`Self::grain`], not be empty, and be touched by no other thread.
     #[inline(always)]
-    pub unsafe fn run<T: Native>(
+    pub unsafe fn run<F: Family>(
         &self,
-        problem: &Problem<T::Wide>,
-        source: &Source<T>,
+        problem: &Problem<F::Sum>,
+        source: &SourceOf<F>,
         part: Part,
     ) {
         #[inline(never)]
-        unsafe fn swapped<T: Native>(
+        unsafe fn swapped<F: Family>(
             strategy: &Strategy,
-            problem: &Problem<T::Wide>,
-            source: &Source<T>,
+            problem: &Problem<F::Sum>,
+            source: &SourceOf<F>,
             part: Part,
         ) {
             let part = Part { items: part.items, rows: part.cols, cols: part.rows };
             // SAFETY: the source, the part and the strategy are all those of the swapped problem.
-            unsafe { strategy.run_as_it_lies(&problem.swapped(), &source.swapped(), part) }
+            unsafe {
+                strategy.run_as_it_lies::<Swapped<F>>(&problem.swapped(), &source.swapped(), part)
+            }
         }
 
         // SAFETY: the conditions are the same.
         unsafe {
             match self.swaps_operands {
-                true => swapped(self, problem, source, part),
-                false => self.run_as_it_lies(problem, source, part),
+                true => swapped::<F>(self, problem, source, part),
+                false => self.run_as_it_lies::<F>(problem, source, part),
             }
         }
     }
@@ -76,34 +87,36 @@ impl Strategy {
     /// # Safety
     /// As [`Self::run`], for operands that are swapped if they have to be.
     #[inline(always)]
-    unsafe fn run_as_it_lies<T: Native>(
+    unsafe fn run_as_it_lies<F: Family>(
         &self,
-        problem: &Problem<T::Wide>,
-        source: &Source<T>,
+        problem: &Problem<F::Sum>,
+        source: &SourceOf<F>,
         part: Part,
     ) {
         let shape = [part.rows.len(), part.cols.len()];
         // SAFETY: the runs are those of a valid source, from the corner of a part that is ours.
-        unsafe { driver::run::<(T, T, T)>(self, problem, shape, Runs::new(problem, source, part)) }
+        unsafe { driver::run::<F>(self, problem, shape, Runs::new(problem, source, part)) }
     }
 
     /// Computes all of the output, with the pieces of each item's sums as the tasks of `spread`.
     ///
     /// # Safety
     /// As [`Self::run`], for a strategy that [splits k](Self::splits_k).
-    pub unsafe fn run_in_pieces<T: Native>(
+    pub unsafe fn run_in_pieces<F: Family>(
         &self,
-        problem: &Problem<T::Wide>,
-        source: &Source<T>,
+        problem: &Problem<F::Sum>,
+        source: &SourceOf<F>,
         spread: Spread<'_>,
     ) {
-        let swapped = self.swaps_operands.then(|| (problem.swapped(), source.swapped()));
-        let (problem, source) =
-            swapped.as_ref().map_or((problem, source), |both| (&both.0, &both.1));
-        // SAFETY: the runs are those of a valid source.
+        // SAFETY: the runs are those of a valid source, swapped if the strategy is.
         unsafe {
+            if self.swaps_operands {
+                let (problem, source) = (&problem.swapped(), &source.swapped());
+                let runs = Runs::new(problem, source, Part::whole(problem));
+                return driver::run_in_pieces::<Swapped<F>>(self, problem, runs, spread);
+            }
             let runs = Runs::new(problem, source, Part::whole(problem));
-            driver::run_in_pieces::<(T, T, T)>(self, problem, runs, spread);
+            driver::run_in_pieces::<F>(self, problem, runs, spread);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Packs a constant B once, for many products.
 
-use alloc::{vec, vec::Vec};
+use alloc::vec;
 
 use super::{Native, family::PanelLayout};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     number::Number,
     options::Isa,
     problem::{Panels, advance},
-    simd::{CACHE_LINE, convert::narrow_run},
+    simd::convert::narrow_run,
     view::{TensorRef, validate},
 };
 
@@ -26,13 +26,7 @@ pub(crate) unsafe fn prepack<T: Native>(b: TensorRef<'_, T>, isa: Isa) -> Result
         ([b.shape()[0], b.shape()[1]], [b.strides()[0], b.strides()[1], 0]);
     let kernels = T::kernels(isa).fitting(n);
     let layout = PanelLayout::new(kernels, k, n);
-
-    let slack = CACHE_LINE / size_of::<T>();
-    let mut buffer: Vec<T> = Vec::new();
-    let len = layout.len().saturating_add(slack);
-    buffer.try_reserve_exact(len).map_err(|_| Error::Allocation { shape: shape.to_vec() })?;
-    buffer.resize(len, T::default());
-    let start = buffer.as_ptr().align_offset(CACHE_LINE).min(slack);
+    let mut panels = Panels::zeroed(layout.len(), shape, layout.strides(), isa)?;
 
     let width = layout.width;
     let mut wide = vec![T::Wide::ZERO; k.min(BLOCK[0]) * (BLOCK[1] + 1) * width];
@@ -44,11 +38,12 @@ pub(crate) unsafe fn prepack<T: Native>(b: TensorRef<'_, T>, isa: Isa) -> Result
             // SAFETY: the block lies in the view, fits `wide`, and is as wide as the kernels need.
             unsafe { kernels.copy(&copy, corner, wide.as_mut_ptr()) };
             for (col, panel) in cols.clone().step_by(width).zip(wide.chunks(rows.len() * width)) {
-                let to = &mut buffer[start + col * k + rows.start * width..][..panel.len()];
+                let to = &mut panels.buffer[panels.start + col * k + rows.start * width..]
+                    [..panel.len()];
                 // SAFETY: the slices are equally long.
                 unsafe { narrow_run(isa, panel.as_ptr(), to.as_mut_ptr(), to.len()) };
             }
         }
     }
-    Ok(Panels { buffer, start, shape, strides: layout.strides(), isa })
+    Ok(panels)
 }

@@ -208,6 +208,6 @@ impl<F: Family> Facts<'_, F> {
 
 /// The size, a multiple of `grain`, of the fewest equal blocks of about `most` that make `len`.
 #[inline]
-fn even_block(len: usize, most: usize, grain: usize) -> usize {
+pub(crate) fn even_block(len: usize, most: usize, grain: usize) -> usize {
     if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(grain) }
 }

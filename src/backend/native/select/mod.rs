@@ -8,6 +8,9 @@ mod small_k;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "mixed")]
+pub(super) use blocks::even_block;
+
 use super::{
     family::{Factor, Family, Kernels, PanelLayout},
     kernel::{KernelArgs, Prefetch},

@@ -1,0 +1,199 @@
+//! The stages of an exact 8-bit product.
+//!
+//! The tiles multiply signed bytes of A by unsigned ones of B, whatever the caller's types are. The
+//! difference, and the zero points, are made up from the sums of A's rows and of B's columns.
+
+use core::{ops::Range, slice};
+
+use super::{Block, Buffers, Stages, finish::Finish, run_tiles};
+use crate::{
+    backend::{
+        Part, blocks,
+        native::narrow::{
+            Strategy,
+            family::Kernels,
+            kernel::{RowArgs, StripArgs},
+            strips::{LINE, STRIP, strip_bytes, sums_offset},
+        },
+    },
+    error::{Error, Operand},
+    options::Isa,
+    problem::{
+        Panels, advance,
+        bytes::{ByteProblem, Origins, Role},
+    },
+    view::{TensorRef, validate},
+};
+
+/// What turns bytes of one signedness into those of the other, if `differs`.
+fn flip(differs: bool) -> u8 {
+    u8::from(differs) << 7
+}
+
+/// Copies the matrix `b`, whose bytes are signed or not, into strips.
+///
+/// # Safety
+/// The processor must have `isa`.
+pub(crate) unsafe fn prepack_bytes(
+    b: TensorRef<'_, u8>,
+    is_signed: bool,
+    isa: Isa,
+) -> Result<Panels<u8>, Error> {
+    validate::rank(Operand::B, b.shape(), 2, 2)?;
+    let (shape @ [depth, n], strides) =
+        ([b.shape()[0], b.shape()[1]], [b.strides()[0], b.strides()[1]]);
+    let pitch = if depth == 0 { 0 } else { strip_bytes(depth) };
+    let mut panels = Panels::zeroed(n.div_ceil(STRIP).saturating_mul(pitch), shape, [0; 2], isa)?;
+    for cols in blocks(0..if depth == 0 { 0 } else { n }, 4 * STRIP, 0) {
+        let from = advance(b.as_ptr(), strides[1], cols.start);
+        let to = panels.buffer[panels.start + cols.start / STRIP * pitch..].as_mut_ptr();
+        let args = StripArgs { from, strides, depth, cols: cols.len(), flip: flip(is_signed), to };
+        // SAFETY: the columns lie in the view, and the buffer has their strips.
+        unsafe { (Kernels::of(isa).pack_strips)(&args) };
+    }
+    Ok(panels)
+}
+
+impl Strategy {
+    /// Computes one part of the output.
+    ///
+    /// # Safety
+    /// This must have been selected for `problem`, with an instruction set that the processor has,
+    /// and `origins` must be valid for it. `part` must lie in the output, respect [`Self::GRAIN`],
+    /// not be empty, and be ours alone.
+    pub unsafe fn run_bytes(&self, problem: &ByteProblem, origins: &Origins, part: Part) {
+        let sizes = self.blocks;
+        let strips = if problem.b_is_packed { 0 } else { sizes.nc / STRIP * strip_bytes(sizes.kc) };
+        let (_scratch, buffers, [strips, row_sums, col_sums]) =
+            Buffers::take(self, &part, [strips, 4 * sizes.mc, 4 * sizes.nc]);
+        let kernels = Kernels::of(self.isa);
+        let (row_sums, col_sums) = (row_sums.cast(), col_sums.cast());
+        for item in part.items.clone() {
+            let at = problem.item(origins, item);
+            let mut stages = Item { kernels, problem, at, buffers, strips, row_sums, col_sums };
+            // SAFETY: this is one of the items, and the buffers are the part's.
+            unsafe { buffers.run(self, &mut stages, &part, [1, problem.depth.len]) };
+        }
+    }
+}
+
+struct Item<'a> {
+    kernels: &'static Kernels,
+    problem: &'a ByteProblem,
+    at: Origins,
+    buffers: Buffers,
+    /// Room for a block of B, unless it is packed.
+    strips: *mut u8,
+    /// Of the block's rows and columns, as the tiles see them, over the steps so far.
+    row_sums: *mut i32,
+    col_sums: *mut i32,
+}
+
+impl Item<'_> {
+    /// Sets the sums of `cols` columns to those in the strips at `b`, or adds those to them.
+    ///
+    /// # Safety
+    /// The strips must have that many columns, and `depth` steps.
+    unsafe fn take_col_sums(&self, b: *const u8, [depth, cols]: [usize; 2], adds: bool) {
+        for strip in 0..cols.div_ceil(STRIP) {
+            // SAFETY: a strip ends in its sums, and ours have room for whole strips.
+            unsafe {
+                let from = b.add(strip * strip_bytes(depth) + sums_offset(depth));
+                let to = self.col_sums.cast::<[i32; STRIP]>().add(strip);
+                let (mut sums, earlier) =
+                    (from.cast::<[i32; STRIP]>().read(), if adds { *to } else { [0; STRIP] });
+                sums.iter_mut().zip(earlier).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
+                to.write(sums);
+            }
+        }
+    }
+}
+
+impl Stages for Item<'_> {
+    unsafe fn pack_a(&mut self, block: &Block) {
+        let ByteProblem { rows, depth, is_signed, .. } = self.problem;
+        let (stride, mut gathered) = (depth.strides[Role::A], [0; 256]);
+        let corner = self.at.advanced(depth, block.depth.start)[Role::A];
+        for (index, row) in block.rows.clone().enumerate() {
+            let (row, sum) =
+                (advance(corner, rows.strides[Role::A], row), self.row_sums.wrapping_add(index));
+            let piece = if stride == 1 { usize::MAX } else { gathered.len() };
+            // SAFETY: the steps lie in the row, and the buffers have room for it.
+            unsafe {
+                if block.is_first {
+                    sum.write(0);
+                }
+                for steps in blocks(0..block.depth.len(), piece, 0) {
+                    let mut from = row;
+                    if stride != 1 {
+                        for (byte, step) in gathered.iter_mut().zip(steps.clone()) {
+                            *byte = *advance(row, stride, step);
+                        }
+                        from = gathered.as_ptr();
+                    }
+                    let offset = steps.start << u32::from(self.kernels.widens);
+                    let to = block.a.add(index * self.buffers.a_pitch + offset);
+                    let extra = (flip(!is_signed[0]), sum);
+                    (self.kernels.pack_bytes)(&RowArgs { from, len: steps.len(), to, extra });
+                }
+            }
+        }
+    }
+
+    unsafe fn multiply(&mut self, block: &Block) {
+        let ByteProblem { cols, depth, is_signed, b_is_packed, .. } = self.problem;
+        // SAFETY: the block lies in B, and its copy fits the strips. Blocks start at whole words.
+        unsafe {
+            let (b, pitch) = if *b_is_packed {
+                let pitch = strip_bytes(depth.len);
+                let strips = self.at[Role::B].add(block.cols.start / STRIP * pitch);
+                (strips.add(block.depth.start / 4 * LINE), pitch)
+            } else {
+                let at =
+                    self.at.advanced(depth, block.depth.start).advanced(cols, block.cols.start);
+                let copy = StripArgs {
+                    from: at[Role::B],
+                    strides: [depth.strides[Role::B], cols.strides[Role::B]],
+                    depth: block.depth.len(),
+                    cols: block.cols.len(),
+                    flip: flip(is_signed[1]),
+                    to: self.strips,
+                };
+                (self.kernels.pack_strips)(&copy);
+                self.take_col_sums(self.strips, [copy.depth, copy.cols], !block.is_first);
+                (self.strips.cast_const(), strip_bytes(copy.depth))
+            };
+            run_tiles(
+                self.kernels.bytes,
+                &self.buffers.tile_args(block, b, pitch, ()),
+                block.rows.len(),
+            );
+        }
+    }
+
+    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>) {
+        let (problem, Buffers { sums, sums_pitch, .. }) = (self.problem, self.buffers);
+        // SAFETY: the stages before wrote all sums, or else they are zeroed here.
+        unsafe {
+            if problem.depth.len == 0 {
+                sums.write_bytes(0, rows.len() * sums_pitch);
+                self.row_sums.write_bytes(0, rows.len());
+                self.col_sums.write_bytes(0, cols.len());
+            } else if problem.b_is_packed {
+                let strips =
+                    self.at[Role::B].add(cols.start / STRIP * strip_bytes(problem.depth.len));
+                self.take_col_sums(strips, [problem.depth.len, cols.len()], false);
+            }
+            let finish = Finish {
+                problem,
+                at: self.at.advanced(&problem.rows, rows.start).advanced(&problem.cols, cols.start),
+                sums: sums.cast(),
+                sums_pitch,
+                row_sums: slice::from_raw_parts(self.row_sums, rows.len()),
+                col_sums: slice::from_raw_parts(self.col_sums, cols.len()),
+                centre: self.kernels.centre,
+            };
+            finish.run(self.kernels.isa);
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! The stages of the products whose sums are `f32`: quantised weights, and pairs of `bf16`.
+
+use core::{mem::MaybeUninit, ops::Range, ptr};
+
+use super::{Block, Buffers, Stages, run_tiles};
+use crate::{
+    backend::{
+        Part, Runs, blocks,
+        epilogue::{Pass, STRETCH, Sums, gather},
+        native::{
+            family::{Factor, PanelLayout, TilePlan},
+            kernel::{KernelArgs, Prefetch},
+            narrow::{
+                Strategy,
+                family::{Kernels, PairKernels},
+                kernel::{ExpandArgs, RowArgs, TileArgs, WeightArgs},
+                select::Method,
+                strips::STRIP,
+                weights::Layout,
+            },
+        },
+    },
+    number::Stored,
+    problem::{Encoding, Epilogue, Pointers, Problem, Source, advance},
+};
+
+impl Strategy {
+    /// Computes one part of the output.
+    ///
+    /// # Safety
+    /// This must have been selected for `problem`, with an instruction set that the processor has,
+    /// and for the packed B that `source`, which is valid, names. A is `f32` unless B is `bf16`.
+    /// `part` must lie in the output, respect [`Self::GRAIN`], not be empty, and be ours alone.
+    pub unsafe fn run<A: Stored<Wide = f32>, B: Copy>(
+        &self,
+        problem: &Problem<f32>,
+        source: &Source<A, B, f32>,
+        part: Part,
+    ) {
+        let expands = matches!(self.method, Method::Expanded(_));
+        let panels = if expands { 4 * self.blocks.kc * self.blocks.nc } else { 0 };
+        let (_scratch, buffers, [panels]) = Buffers::take(self, &part, [panels]);
+        let terms = if problem.lacks_product() { 0 } else { problem.summed.len };
+        let items = Part { items: part.items.clone(), ..Part::whole(problem) };
+        // SAFETY: the items are among those of a valid source, and the buffers are the part's.
+        unsafe {
+            for (first, items) in Runs::new(problem, source, items) {
+                for item in 0..items {
+                    let at = first.advanced(&problem.batch.inner.strides, item).cast();
+                    let panels = panels.cast();
+                    let mut stages = Item::<A> { strategy: self, problem, at, buffers, panels };
+                    buffers.run(self, &mut stages, &part, [terms, problem.depth.len]);
+                }
+            }
+        }
+    }
+}
+
+struct Item<'a, A> {
+    strategy: &'a Strategy,
+    problem: &'a Problem<f32>,
+    at: Pointers<A, u8, f32>,
+    buffers: Buffers,
+    /// Room for a block of dequantised weights, if the method has them.
+    panels: *mut f32,
+}
+
+impl<A: Stored<Wide = f32>> Item<'_, A> {
+    /// Where a row of A has the first step of `block`.
+    fn row_of_a(&self, block: &Block, row: usize) -> *const A {
+        let Problem { summed, rows, depth, .. } = self.problem;
+        let at = self.at.advanced(&summed.strides, block.term).advanced(&rows.strides, row);
+        advance(at.a, depth.strides.a, block.depth.start)
+    }
+
+    fn weight_args(&self, block: &Block, encoding: Encoding, steps: usize) -> TileArgs<WeightArgs> {
+        let layout = Layout::new(encoding);
+        let pitch = layout.strip_bytes(self.problem.depth.len);
+        let extra = WeightArgs { layout, start: layout.cursor(block.depth.start), block: steps };
+        let b = self.at.b.wrapping_add(block.cols.start / STRIP * pitch);
+        self.buffers.tile_args(block, b, pitch, extra)
+    }
+
+    fn pairs(&self) -> &'static PairKernels {
+        PairKernels::of(self.strategy.isa).expect("they were selected")
+    }
+
+    /// Dequantises the block of weights, and runs the tiles of `f32` on it and on A as it lies.
+    ///
+    /// # Safety
+    /// As [`Stages::multiply`].
+    unsafe fn multiply_expanded(&self, block: &Block, encoding: Encoding) {
+        let (isa, depth) = (self.strategy.isa, block.depth.len());
+        // Whole strips, so that no tile has an edge.
+        let shape = [block.rows.len(), block.cols.len().next_multiple_of(STRIP)];
+        let (kernels, whole) = (f32::kernels(isa), self.problem);
+        let sums = Problem::new(whole.rows, whole.cols, whole.depth, Epilogue::IDENTITY);
+        let layout = PanelLayout::new(kernels, depth, shape[1]);
+        let next_rows = sums.rows.strides.a.wrapping_mul(6);
+        let prefetch =
+            Prefetch { a: next_rows, rows: shape[0] > 24, a_lines: 4, ..Prefetch::default() };
+        let mut args = KernelArgs::new(&sums, prefetch).into_scratch([0, self.buffers.sums_pitch]);
+        (args.depth, args.linear) = (depth, args.linear.of_block(block.is_first, false));
+        layout.read_by(&mut args);
+
+        let tile = self.weight_args(block, encoding, 0);
+        let a = self.row_of_a(block, block.rows.start).cast();
+        // SAFETY: the panels have room for `nc` by `kc`, and the sums are padded further than the
+        // strips. Against quantised weights A is `f32`.
+        unsafe {
+            let expand = Kernels::of(isa).weights(encoding.bits).expand;
+            expand(&ExpandArgs { tile, to: self.panels, width: layout.width });
+            let at = Pointers::in_place(a, self.panels, self.buffers.sums.cast());
+            TilePlan::tiled(kernels, shape, depth).run(&args, &at, 1);
+        }
+    }
+}
+
+impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
+    unsafe fn pack_a(&mut self, block: &Block) {
+        let (strategy, stride) = (self.strategy, self.problem.depth.strides.a);
+        if let Method::Expanded(_) = strategy.method {
+            return;
+        }
+        let in_place = A::IS_LANE && stride == 1;
+        let mut gathered = MaybeUninit::<[f32; STRETCH]>::uninit();
+        for (index, row) in block.rows.clone().enumerate() {
+            for steps in
+                blocks(0..block.depth.len(), if in_place { usize::MAX } else { STRETCH }, 0)
+            {
+                let from = advance(self.row_of_a(block, row), stride, steps.start);
+                let offset = index * self.buffers.a_pitch + strategy.packed_bytes(steps.start);
+                let (to, len) = (block.a.wrapping_add(offset), steps.len());
+                // SAFETY: the steps lie in the row, and their packed form in the buffer.
+                unsafe {
+                    let from = match in_place {
+                        true => from.cast(),
+                        false => {
+                            gather(strategy.isa, from, stride, gathered.as_mut_ptr().cast(), len)
+                                .as_ptr()
+                        }
+                    };
+                    match strategy.method {
+                        Method::Pairs => {
+                            (self.pairs().round)(&RowArgs { from, len, to, extra: () })
+                        }
+                        Method::Rounded(Encoding { bits, zero, .. }, steps) => {
+                            let round = Kernels::of(strategy.isa).weights(bits).round_blocks;
+                            round(&RowArgs { from, len, to, extra: (steps, zero) });
+                        }
+                        _ => ptr::copy_nonoverlapping(from, to.cast(), len),
+                    }
+                }
+            }
+        }
+    }
+
+    unsafe fn multiply(&mut self, block: &Block) {
+        let (kernels, rows) = (Kernels::of(self.strategy.isa), block.rows.len());
+        // SAFETY: B has the layout that the method was selected for, and A was packed for it.
+        unsafe {
+            match self.strategy.method {
+                Method::Exact(form) => {
+                    run_tiles(
+                        kernels.weights(form.bits).exact,
+                        &self.weight_args(block, form, 0),
+                        rows,
+                    );
+                }
+                Method::Rounded(form, steps) => {
+                    let args = self.weight_args(block, form, steps);
+                    run_tiles(kernels.weights(form.bits).rounded, &args, rows);
+                }
+                Method::Expanded(form) => self.multiply_expanded(block, form),
+                Method::Pairs | Method::Bytes { .. } => {
+                    let [step, col] =
+                        [self.problem.depth, self.problem.cols].map(|axis| 2 * axis.strides.b);
+                    let b =
+                        advance(advance(self.at.b, step, block.depth.start), col, block.cols.start);
+                    let args = self.buffers.tile_args(block, b, STRIP * col as usize, ());
+                    run_tiles(self.pairs().tiles, &args, rows);
+                }
+            }
+        }
+    }
+
+    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>) {
+        let (problem, pitch) = (self.problem, self.buffers.sums_pitch);
+        let first = self.buffers.sums.cast::<f32>();
+        let ragged = cols.len() % STRIP;
+        let sums =
+            if problem.lacks_product() { Sums::None } else { Sums::Apart(first, [0, pitch]) };
+        // SAFETY: the sums hold the block in whole vectors, and the block lies in the item.
+        unsafe {
+            if self.strategy.method == Method::Pairs && ragged > 0 && !problem.lacks_product() {
+                // In its panels, the last vector of B holds the last columns.
+                for last in (0..rows.len()).map(|row| first.add(row * pitch + cols.len() - ragged))
+                {
+                    ptr::copy(last.add(STRIP - ragged), last, ragged);
+                }
+            }
+            let at = self.at.advanced(&problem.rows.strides, rows.start);
+            Pass::new(problem, problem.epilogue, 1, [rows.len(), cols.len()]).run(
+                self.strategy.isa,
+                sums,
+                at.advanced(&problem.cols.strides, cols.start),
+            );
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The kernels of each instruction set, as data, and the choice among its dot instructions.
+
+use super::kernel::*;
+use crate::{
+    options::Isa,
+    simd::words::{Plain, Words},
+};
+
+/// Tiles by rows, counted from one.
+pub(super) type Tiles<X> = &'static [Kernel<TileArgs<X>>];
+
+pub(super) struct Kernels {
+    /// The instruction set that they need.
+    pub isa: Isa,
+    /// As [`Words`] has them.
+    pub centre: i32,
+    pub widens: bool,
+    pub bytes: Tiles<()>,
+    pub pack_bytes: Kernel<RowArgs<u8, (u8, *mut i32)>>,
+    pub pack_strips: Kernel<StripArgs>,
+    /// For 4 bits and for 8.
+    weights: [WeightKernels; 2],
+}
+
+pub(super) struct WeightKernels {
+    pub exact: Tiles<WeightArgs>,
+    pub expand: Kernel<ExpandArgs>,
+    pub rounded: Tiles<WeightArgs>,
+    pub round_blocks: Kernel<RowArgs<f32, (usize, u8)>>,
+}
+
+pub(super) struct PairKernels {
+    pub tiles: Tiles<()>,
+    pub round: Kernel<RowArgs<f32, ()>>,
+}
+
+/// Defines a function that compiles a [`Body`] for the instructions that have its name.
+macro_rules! target {
+    ($name:ident $(, $compile:ident)?) => {
+        target! {
+            @compile $($compile $name)?:
+            unsafe fn $name<K: Body>(args: &K::Args) {
+                // SAFETY: a kernel's conditions are its body's.
+                unsafe { K::run(args) }
+            }
+        }
+    };
+    (@compile: $function:item) => { $function };
+    (@compile $compile:ident $name:ident: $function:item) => {
+        crate::simd::target::$compile!($name: $function);
+    };
+}
+
+/// Tile shapes are rows by vectors: `dots` for integer sums, and `exact` for floats. `expand` has
+/// the vectors of a panel of `f32`, or of a strip.
+macro_rules! kernels {
+    (
+        $isa:ident, $target:ident, $words:ty,
+        dots: [$($rows:literal x $vectors:literal)+], exact: $exact:tt, expand: $expand:literal
+    ) => {
+        Kernels {
+            isa: Isa::$isa,
+            centre: <$words>::CENTRE,
+            widens: <$words>::WIDENS,
+            bytes: &[$($target::<Bytes<$words, $rows, $vectors>>),+],
+            pack_bytes: $target::<PackBytes<$words>>,
+            pack_strips: $target::<PackStrips<$words>>,
+            weights: [
+                kernels!(4, $target, $words, [$($rows x $vectors)+], $exact, $expand),
+                kernels!(8, $target, $words, [$($rows x $vectors)+], $exact, $expand),
+            ],
+        }
+    };
+    (
+        $bits:literal, $target:ident, $words:ty, [$($rows:literal x $vectors:literal)+],
+        [$($low:literal x $wide:literal)+], $expand:literal
+    ) => {
+        WeightKernels {
+            exact: &[$($target::<Exact<$words, $bits, $low, $wide>>),+],
+            expand: $target::<Expand<$words, $bits, $expand>>,
+            rounded: &[$($target::<Rounded<$words, $bits, $rows, $vectors>>),+],
+            round_blocks: $target::<RoundBlocks<$words, $bits>>,
+        }
+    };
+}
+
+target!(baseline);
+static PORTABLE: Kernels =
+    kernels!(Portable, baseline, Plain<4>, dots: [1 x 4 2 x 4], exact: [1 x 4], expand: 4);
+
+#[cfg(x86_simd)]
+mod x86 {
+    use super::*;
+    use crate::simd::words::x86::*;
+
+    target!(avx2, compile_for);
+    pub static AVX2: Kernels = kernels!(
+        Avx2, avx2, Avx2,
+        dots: [1 x 4 2 x 2 3 x 2 4 x 2], exact: [1 x 4 2 x 2 3 x 2 4 x 2], expand: 2
+    );
+
+    #[cfg(batchgemm_avx_vnni)]
+    target!(avx_vnni, compile_for);
+    #[cfg(batchgemm_avx_vnni)]
+    pub static AVX_VNNI: Kernels = kernels!(
+        Avx2, avx_vnni, AvxVnni,
+        dots: [1 x 4 2 x 4 3 x 2 4 x 2 5 x 2 6 x 2], exact: [1 x 4 2 x 2 3 x 2 4 x 2], expand: 2
+    );
+
+    target!(avx512_vnni, compile_for);
+    pub static AVX512_VNNI: Kernels = kernels!(
+        Avx512, avx512_vnni, Avx512Vnni,
+        dots: [1 x 4 2 x 4 3 x 4 4 x 4 5 x 4 6 x 4],
+        exact: [1 x 4 2 x 4 3 x 4 4 x 2 5 x 2 6 x 2 7 x 2 8 x 2], expand: 4
+    );
+
+    #[cfg(not(batchgemm_emulate_avx512))]
+    target!(avx512_bf16, compile_for);
+    #[cfg(not(batchgemm_emulate_avx512))]
+    pub static PAIRS: PairKernels = PairKernels {
+        tiles: &[
+            avx512_bf16::<PairTile<1>>,
+            avx512_bf16::<PairTile<2>>,
+            avx512_bf16::<PairTile<3>>,
+            avx512_bf16::<PairTile<4>>,
+            avx512_bf16::<PairTile<5>>,
+            avx512_bf16::<PairTile<6>>,
+        ],
+        round: avx512_bf16::<RoundPairs>,
+    };
+}
+
+#[cfg(neon_simd)]
+target!(dotprod, compile_for);
+#[cfg(neon_simd)]
+static DOTPROD: Kernels = kernels!(
+    Neon, dotprod, crate::simd::words::neon::Dotprod,
+    dots: [1 x 4 2 x 4 3 x 4 4 x 4 5 x 4], exact: [1 x 4 2 x 4 3 x 4 4 x 4], expand: 4
+);
+
+impl Kernels {
+    /// The best that this processor has within `isa`, which it must have for them to be called.
+    pub fn of(isa: Isa) -> &'static Self {
+        #[cfg(any(x86_simd, neon_simd))]
+        use crate::simd::target;
+        match isa {
+            #[cfg(x86_simd)]
+            Isa::Avx512 if target::has_avx512_vnni() => &x86::AVX512_VNNI,
+            #[cfg(all(x86_simd, batchgemm_avx_vnni))]
+            Isa::Avx2 | Isa::Avx512 if target::has_avx_vnni() => &x86::AVX_VNNI,
+            #[cfg(x86_simd)]
+            Isa::Avx2 | Isa::Avx512 => &x86::AVX2,
+            #[cfg(neon_simd)]
+            Isa::Neon if target::has_dotprod() => &DOTPROD,
+            _ => &PORTABLE,
+        }
+    }
+
+    pub fn weights(&self, bits: usize) -> &WeightKernels {
+        &self.weights[bits / 8]
+    }
+}
+
+impl PairKernels {
+    /// As [`Kernels::of`].
+    pub fn of(isa: Isa) -> Option<&'static Self> {
+        match isa {
+            #[cfg(all(x86_simd, not(batchgemm_emulate_avx512)))]
+            Isa::Avx512 if crate::simd::target::has_avx512_bf16() => Some(&x86::PAIRS),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The kernels, each written once over [`Words`].
+//!
+//! A tile reads packed rows of A and strips of B, and writes sums to scratch memory. All three are
+//! padded, so no tile has an edge.
+
+// Indexed loops over constant ranges unroll into registers, where closures might stay calls.
+#![allow(clippy::needless_range_loop)]
+
+mod bytes;
+mod decode;
+mod exact;
+mod pack_a;
+mod pack_b;
+#[cfg(all(x86_simd, not(batchgemm_emulate_avx512)))]
+mod pairs;
+mod rounded;
+
+pub(super) use bytes::Bytes;
+pub(super) use exact::{Exact, Expand, ExpandArgs};
+pub(super) use pack_a::{PackBytes, RoundBlocks, RowArgs, block_bytes};
+pub(super) use pack_b::{PackStrips, StripArgs};
+#[cfg(all(x86_simd, not(batchgemm_emulate_avx512)))]
+pub(super) use pairs::{PairTile, RoundPairs};
+pub(super) use rounded::Rounded;
+
+use super::{
+    strips::STRIP,
+    weights::{Cursor, Layout},
+};
+use crate::simd::{Simd, prefetch, words::Words};
+
+/// A [`Body`] compiled for an instruction set.
+pub(super) type Kernel<Args> = unsafe fn(&Args);
+
+/// The source of a kernel, to be inlined into a function that enables its instructions.
+pub(super) trait Body {
+    type Args;
+
+    /// # Safety
+    /// The processor must have the instruction set, and all that `args` names must be valid as its
+    /// type describes.
+    unsafe fn run(args: &Self::Args);
+}
+
+/// One row of tiles. `X` is what else a kind of tile has to know.
+#[derive(Clone, Copy)]
+pub(super) struct TileArgs<X> {
+    /// The first of the tile's packed rows, and the bytes between them.
+    pub a: *const u8,
+    pub a_pitch: usize,
+    /// The first of the strips that hold `cols`, and the bytes between them.
+    pub b: *const u8,
+    pub b_pitch: usize,
+    /// Neither is zero.
+    pub cols: usize,
+    pub depth: usize,
+    /// Rows of whole panels of `i32` or `f32`, and the elements between them.
+    pub sums: *mut u32,
+    pub sums_pitch: usize,
+    /// The sums hold earlier terms. Otherwise they are not read.
+    pub accumulates: bool,
+    /// How many bytes ahead of B its lines are asked for.
+    pub prefetch: usize,
+    pub extra: X,
+}
+
+/// Where in their strips quantised weights start, and the steps that share a scale of A.
+#[derive(Clone, Copy)]
+pub(super) struct WeightArgs {
+    pub layout: Layout,
+    pub start: Cursor,
+    pub block: usize,
+}
+
+/// The strip of each of a tile's vectors. Vectors past the last strip repeat it.
+#[derive(Clone, Copy)]
+struct Strips<const VECTORS: usize>([*const u8; VECTORS]);
+
+impl<const VECTORS: usize> Strips<VECTORS> {
+    /// For the tile that starts at column `col`.
+    #[inline(always)]
+    fn new<W: Words, X>(args: &TileArgs<X>, col: usize) -> Self {
+        const { assert!((VECTORS * W::LANES).is_multiple_of(STRIP)) };
+        debug_assert!(col < args.cols && args.depth > 0);
+        let mut strips = [args.b; VECTORS];
+        for vector in 0..VECTORS {
+            let strip = (col / STRIP + vector * W::LANES / STRIP).min((args.cols - 1) / STRIP);
+            strips[vector] = args.b.wrapping_add(strip * args.b_pitch);
+        }
+        Self(strips)
+    }
+
+    /// A vector's part of what lies `offset` bytes into its strip, at `size` bytes a column.
+    #[inline(always)]
+    fn at<W: Words>(&self, vector: usize, offset: usize, size: usize) -> *const u8 {
+        self.0[vector].wrapping_add(offset + vector * W::LANES % STRIP * size)
+    }
+
+    /// The words of the line at `offset`.
+    ///
+    /// # Safety
+    /// The processor must have `W`, and the strips must have that line.
+    #[inline(always)]
+    unsafe fn line<W: Words>(&self, offset: usize) -> [W; VECTORS] {
+        // SAFETY: each vector lies within the line.
+        unsafe {
+            let mut words = [W::splat(0); VECTORS];
+            for vector in 0..VECTORS {
+                words[vector] = W::load(self.at::<W>(vector, offset, 4));
+            }
+            words
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch<W: Words>(&self, offset: usize) {
+        for strip in 0..VECTORS * W::LANES / STRIP {
+            prefetch(self.0[strip * STRIP / W::LANES].wrapping_add(offset));
+        }
+    }
+}
+
+/// Stores the tile that starts at column `col`, or adds it to what is there.
+///
+/// # Safety
+/// As [`Body::run`].
+#[inline(always)]
+unsafe fn store_floats<S: Simd<Lane = f32>, X, const ROWS: usize, const VECTORS: usize>(
+    args: &TileArgs<X>,
+    col: usize,
+    sums: [[S; VECTORS]; ROWS],
+) {
+    for row in 0..ROWS {
+        for vector in 0..VECTORS {
+            // SAFETY: the rows of sums hold whole tiles.
+            unsafe {
+                let to = args.sums.add(row * args.sums_pitch + col + vector * S::LANES).cast();
+                let sum = sums[row][vector];
+                (if args.accumulates { sum.add(S::load(to)) } else { sum }).store(to);
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The one place that decides how a narrow product is computed.
+
+use half::bf16;
+
+use super::{
+    family::{Kernels, PairKernels},
+    kernel::block_bytes,
+    strips::PANEL,
+};
+use crate::{
+    backend::native::{family::Factor, select::even_block},
+    cpu::{Microarchitecture, Tuning},
+    options::Isa,
+    problem::{Encoding, Problem, bytes::ByteProblem},
+};
+
+/// The most steps along k that are packed at once, so that scratch memory is bounded.
+const LONGEST_SPAN: usize = 16 << 10;
+/// The most terms of one running `f32` sum.
+const LONGEST_BLOCK: usize = 4096;
+/// Blocks along k are multiples of this, and so of a word and of a block of rounded activations.
+const DEPTH_GRAIN: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Method {
+    /// Exact 8-bit products.
+    Bytes { packs_b: bool },
+    /// A is rounded to `bf16`.
+    Pairs,
+    /// Weights are dequantised in the tile's registers.
+    Exact(Encoding),
+    /// Weights are dequantised into panels, for the tiles of `f32`.
+    Expanded(Encoding),
+    /// A is rounded to 8 bits, in blocks of this many steps.
+    Rounded(Encoding, usize),
+}
+
+/// The sizes of the blocks. Only `span` and `kc` have a bearing on the bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Blocks {
+    pub mc: usize,
+    /// Whole panels.
+    pub nc: usize,
+    /// The steps of A that are packed at once, and those of them that one call of a tile takes.
+    pub span: usize,
+    pub kc: usize,
+}
+
+/// All that is decided about a narrow product before its threads are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Strategy {
+    pub isa: Isa,
+    pub(super) method: Method,
+    pub(super) blocks: Blocks,
+}
+
+impl Strategy {
+    /// An item may be cut at multiples of these rows and columns.
+    pub const GRAIN: [usize; 2] = [12, PANEL];
+
+    pub fn for_bytes(problem: &ByteProblem, isa: Isa) -> Self {
+        let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
+        Self::new(Method::Bytes { packs_b: !problem.b_is_packed }, sides, isa, Tuning::host())
+    }
+
+    /// With `approximate`, A may be rounded.
+    pub fn for_weights(
+        problem: &Problem<f32>,
+        encoding: Encoding,
+        approximate: bool,
+        isa: Isa,
+    ) -> Self {
+        let method = if approximate {
+            Method::Rounded(encoding, if encoding.group.is_multiple_of(32) { 32 } else { 16 })
+        } else if problem.rows.len <= Kernels::of(isa).weights(encoding.bits).exact.len() {
+            Method::Exact(encoding)
+        } else {
+            Method::Expanded(encoding)
+        };
+        Self::for_floats(method, problem, isa)
+    }
+
+    /// For a B of `bf16` where A may be rounded, if B is packed for a processor that gains by it.
+    pub fn for_pairs(problem: &Problem<f32>) -> Option<Self> {
+        let isa = problem.packed_for.filter(|&isa| PairKernels::of(isa).is_some())?;
+        let n = problem.cols.len;
+        // Intel's cores take longer over the instruction than over its two FMAs.
+        let gains = Tuning::host().family != Microarchitecture::Intel && n >= PANEL;
+        (gains && bf16::kernels(isa).fitting(n).width() == PANEL)
+            .then(|| Self::for_floats(Method::Pairs, problem, isa))
+    }
+
+    fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa) -> Self {
+        let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
+        Self::new(method, sides, isa, Tuning::host())
+    }
+
+    fn new(method: Method, sides: [usize; 3], isa: Isa, tuning: &Tuning) -> Self {
+        let [m, n, k] = sides.map(|len| len.max(1));
+        let blocks = Blocks { mc: m, nc: n, span: k, kc: k };
+        let mut strategy = Self { isa, method, blocks };
+        let span = even_block(k, LONGEST_SPAN, DEPTH_GRAIN);
+        let (mc, nc, kc) = if let Method::Expanded(_) = method {
+            // The panels and the sums each take a quarter of L2, and each block of rows expands anew.
+            let side = (tuning.l2 / 16).isqrt();
+            (even_block(m, 2 * side, 12), side, side)
+        } else {
+            // A panel of B stays in L2 while the block of A, which is there too, passes it.
+            let rows = (tuning.l2 / 4 / strategy.packed_bytes(span)).clamp(12, 192);
+            let mc = even_block(m, rows, 12);
+            let kc = (tuning.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK);
+            // The sums stay in L1, unless A is packed again for each block of columns.
+            let nc = if span < k { 1024 } else { (tuning.l1 / 8 / mc).max(PANEL) };
+            match method {
+                Method::Bytes { packs_b: true } => (mc, nc.min(256), tuning.l2 / 8 / nc.min(256)),
+                _ => (mc, nc, kc),
+            }
+        };
+        let nc = (nc / PANEL).clamp(1, n.div_ceil(PANEL)) * PANEL;
+        strategy.blocks = Blocks { mc, nc, span, kc: even_block(span, kc, DEPTH_GRAIN) };
+        strategy
+    }
+
+    /// Of an element of B.
+    fn bits(&self) -> usize {
+        match self.method {
+            Method::Bytes { .. } => 8,
+            Method::Pairs => 16,
+            Method::Exact(form) | Method::Expanded(form) | Method::Rounded(form, _) => form.bits,
+        }
+    }
+
+    /// The bytes that `steps` take in a packed row of A. They add up at multiples of 32 steps.
+    #[inline]
+    pub(super) fn packed_bytes(&self, steps: usize) -> usize {
+        let widens = || Kernels::of(self.isa).widens && self.bits() == 8;
+        match self.method {
+            Method::Bytes { .. } => steps.next_multiple_of(4) << u32::from(widens()),
+            Method::Pairs => 2 * steps.next_multiple_of(16),
+            Method::Exact(_) => 4 * steps,
+            Method::Expanded(_) => 0,
+            Method::Rounded(_, block) => steps.div_ceil(block) * block_bytes(block, widens()),
+        }
+    }
+
+    /// Roughly the cycles that `items` of `m` by `n` by `k` take on one core.
+    pub fn cycles(&self, sizes: [usize; 4]) -> usize {
+        let [items, m, n, k] = sizes.map(|len| len as f32);
+        let per_cycle = match self.method {
+            Method::Bytes { .. } | Method::Rounded(..) => 64.0,
+            Method::Pairs => 32.0,
+            Method::Exact(_) | Method::Expanded(_) => 16.0,
+        };
+        let bytes = k * n * self.bits() as f32 / 8.0 + 4.0 * m * (k + n);
+        (items * ((m + 1.0) * n * k / per_cycle + bytes / 24.0)) as usize
+    }
+
+    /// Text for diagnosis.
+    pub fn name(&self) -> &'static str {
+        match self.method {
+            Method::Bytes { .. } => "8-bit dot products",
+            Method::Pairs => "bf16 pairs on packed B",
+            Method::Exact(_) => "dequantising tiles",
+            Method::Expanded(_) => "tiles, dequantising B",
+            Method::Rounded(..) => "8-bit dot products, rounding A",
+        }
+    }
+}

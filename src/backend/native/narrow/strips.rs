@@ -1,0 +1,30 @@
+//! The layout of an 8-bit B.
+//!
+//! A strip is 16 columns, with all of the depth. It is made of cache lines that hold a word of each
+//! column, and a word holds four steps along k, as unsigned bytes. Zeroes fill the last word and the
+//! last strip. A final line has the sum of each column.
+//!
+//! ```text
+//! b00 b10 b20 b30 | b01 b11 b21 b31 | ...     k = 0 to 3
+//! b40 b50 b60 b70 | b41 b51 b61 b71 | ...     k = 4 to 7
+//! sum of column 0 | sum of column 1 | ...
+//! ```
+
+/// The columns of a strip.
+pub(super) const STRIP: usize = 16;
+/// The bytes of a line.
+pub(super) const LINE: usize = 4 * STRIP;
+/// The columns of the widest tile. Sums are padded to a multiple of it.
+pub(super) const PANEL: usize = 4 * STRIP;
+
+/// The bytes of a strip before its sums, saturating.
+#[inline(always)]
+pub(super) fn sums_offset(depth: usize) -> usize {
+    depth.div_ceil(4).saturating_mul(LINE)
+}
+
+/// The bytes from strip to strip, saturating.
+#[inline(always)]
+pub(super) fn strip_bytes(depth: usize) -> usize {
+    sums_offset(depth).saturating_add(LINE)
+}

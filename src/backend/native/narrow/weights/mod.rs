@@ -1,0 +1,13 @@
+//! Quantised weights: their one layout, and the ways into it and out of it.
+
+mod gguf;
+mod layout;
+mod quantize;
+mod store;
+
+pub use gguf::Gguf;
+pub(crate) use gguf::from_gguf;
+pub(super) use layout::{Cursor, Layout};
+pub use quantize::Quantization;
+pub(crate) use quantize::{from_parts, quantize};
+pub(crate) use store::dequantize;

@@ -1,0 +1,124 @@
+//! The 8-bit product, from sums through floats to requantised bytes.
+
+use core::marker::PhantomData;
+
+use super::RightOperand;
+use crate::{
+    byte::Byte,
+    error::Error,
+    options::Options,
+    problem::bytes::{ByteViews, Output},
+    schedule::{Settings, bytes},
+    view::{Tensor, TensorMut, TensorRef},
+};
+
+/// `(A - zero_point_a) (B - zero_point_b) + bias`, with a result of `Out`. [`scales`](Self::scales)
+/// turns that into `f32`, and [`requantize`](Self::requantize) then into 8 bits. See the
+/// [module](super) for an example.
+///
+/// A and B follow the shape rules of [`crate::Product`]. All other operands broadcast to the shape
+/// of the result. The zero point and the scale of A may differ by item and by row, so their last
+/// axis has length one; those of B may differ by item and by column.
+#[derive(Clone, Copy, Debug)]
+#[must_use = "a product does nothing until `write_to` or `eval`"]
+pub struct Product<'a, Out = i32> {
+    /// Its `output` describes `Out`.
+    views: ByteViews<'a>,
+    options: Options,
+    result: PhantomData<fn() -> Out>,
+}
+
+impl<'a> Product<'a> {
+    /// `A B`, where `b` is a view or a [`&Packed`](super::Packed). Nothing is checked yet.
+    pub fn new<A: Byte>(a: TensorRef<'a, A>, b: impl Into<RightOperand<'a>>) -> Self {
+        let b = b.into();
+        let views = ByteViews {
+            a: a.unsigned(),
+            b: b.bytes,
+            is_signed: [A::IS_SIGNED, b.is_signed],
+            zero_points: [None; 2],
+            scales: [None; 2],
+            integer_bias: None,
+            float_bias: None,
+            output: Output::Sums,
+        };
+        Self { views, options: Options::new(), result: PhantomData }
+    }
+
+    /// Subtracts `zero_point` from A: shape `[]` for all of it, or `[m, 1]` for each row.
+    pub fn zero_point_a(mut self, zero_point: TensorRef<'a, i32>) -> Self {
+        self.views.zero_points[0] = Some(zero_point);
+        self
+    }
+
+    /// Subtracts `zero_point` from B: shape `[]` for all of it, or `[n]` for each column.
+    pub fn zero_point_b(mut self, zero_point: TensorRef<'a, i32>) -> Self {
+        self.views.zero_points[1] = Some(zero_point);
+        self
+    }
+
+    /// Adds `bias` to the sums.
+    pub fn bias(mut self, bias: TensorRef<'a, i32>) -> Self {
+        self.views.integer_bias = Some(bias);
+        self
+    }
+
+    /// Makes the result `sum as f32 * (a * b)`. The scales are shaped as the zero points are.
+    pub fn scales(mut self, a: TensorRef<'a, f32>, b: TensorRef<'a, f32>) -> Product<'a, f32> {
+        self.views.scales = [Some(a), Some(b)];
+        self.with_output(Output::Floats)
+    }
+}
+
+impl<'a> Product<'a, f32> {
+    /// Adds `bias` to the scaled sums.
+    pub fn bias(mut self, bias: TensorRef<'a, f32>) -> Self {
+        self.views.float_bias = Some(bias);
+        self
+    }
+
+    /// Divides the result by `scale`, rounds it to even, adds `zero_point` and saturates, in the
+    /// very steps of ONNX's QLinearMatMul. Where a scale or the bias makes it NaN, it becomes
+    /// `zero_point`.
+    pub fn requantize<C: Byte>(self, scale: f32, zero_point: C) -> Product<'a, C> {
+        let range = if C::IS_SIGNED { [-128, 127] } else { [0, 255] };
+        self.with_output(Output::Bytes { scale, zero: zero_point.into(), range })
+    }
+}
+
+impl<'a, Out> Product<'a, Out> {
+    fn with_output<Next>(self, output: Output) -> Product<'a, Next> {
+        let views = ByteViews { output, ..self.views };
+        Product { views, options: self.options, result: PhantomData }
+    }
+
+    /// Replaces all options. The product runs on the native backend whichever they name.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Computes the product into `out`, which has exactly the shape of the result.
+    ///
+    /// # Errors
+    /// If an operand has no axis, the shapes do not fit, the scale of a requantised result is not
+    /// positive and finite, or a setting is bad or not available. Nothing is then written.
+    pub fn write_to(self, out: TensorMut<'_, Out>) -> Result<(), Error> {
+        let settings = Settings::new(self.options)?;
+        bytes::execute(&self.views.check(out)?, settings);
+        Ok(())
+    }
+
+    /// Computes the product into a new row-major tensor.
+    ///
+    /// # Errors
+    /// As [`Self::write_to`], and if the memory cannot be had.
+    pub fn eval(self) -> Result<Tensor<Out>, Error>
+    where
+        Out: Clone + Default,
+    {
+        let (shape, rank) = self.views.result_shape()?;
+        let mut result = Tensor::zeros(&shape[..rank])?;
+        self.write_to(result.view_mut())?;
+        Ok(result)
+    }
+}

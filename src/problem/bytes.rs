@@ -1,0 +1,270 @@
+//! The checked form of an exact 8-bit product. It has more operands than a [`Problem`](super::Problem),
+//! of several types, so they are held by their role and their strides count bytes.
+
+use core::{array, marker::PhantomData, ops::Index};
+
+use super::{Axis, BatchRule, Right, advance, axis::Steps, pairing::Pairing};
+use crate::{
+    error::{Error, Operand},
+    view::{MAX_RANK, TensorMut, TensorRef, validate},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Role {
+    A,
+    B,
+    /// `i32`, constant along the columns for A and along the rows for B.
+    ZeroA,
+    ZeroB,
+    /// `f32`, constant in the same way.
+    ScaleA,
+    ScaleB,
+    IntegerBias,
+    FloatBias,
+    C,
+}
+
+/// A value for each [`Role`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ByRole<X>([X; Role::C as usize + 1]);
+
+impl<X> Index<Role> for ByRole<X> {
+    type Output = X;
+
+    #[inline(always)]
+    fn index(&self, role: Role) -> &X {
+        &self.0[role as usize]
+    }
+}
+
+impl<X> ByRole<X> {
+    fn swap_factors(&mut self) {
+        for of_a in [Role::A, Role::ZeroA, Role::ScaleA] {
+            self.0.swap(of_a as usize, of_a as usize + 1);
+        }
+    }
+}
+
+pub(crate) type ByteStrides = ByRole<isize>;
+/// Where each operand starts. Only C is written through.
+pub(crate) type Origins = ByRole<*const u8>;
+
+impl Steps for ByteStrides {
+    fn are_continued_by(self, len: usize, outer: Self) -> bool {
+        self.0.map(|stride| stride.checked_mul(len as isize)) == outer.0.map(Some)
+    }
+}
+
+impl Origins {
+    /// The addresses `index` steps along `axis`.
+    #[inline(always)]
+    pub fn advanced(&self, axis: &Axis<ByteStrides>, index: usize) -> Self {
+        Self(array::from_fn(|role| advance(self.0[role], axis.strides.0[role], index)))
+    }
+}
+
+/// What becomes of the sums, and so the type of C.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Output {
+    Sums,
+    Floats,
+    /// Requantised, with the least and the greatest value of the type.
+    Bytes {
+        scale: f32,
+        zero: i16,
+        range: [i16; 2],
+    },
+}
+
+impl Output {
+    fn bytes(self) -> usize {
+        if matches!(self, Self::Bytes { .. }) { 1 } else { 4 }
+    }
+}
+
+const ONCE: Axis<ByteStrides> = Axis { len: 1, strides: ByRole([0; _]) };
+
+#[derive(Clone, Debug)]
+pub(crate) struct ByteProblem {
+    pub rows: Axis<ByteStrides>,
+    pub cols: Axis<ByteStrides>,
+    pub depth: Axis<ByteStrides>,
+    /// From the inside out.
+    batch: [Axis<ByteStrides>; MAX_RANK - 2],
+    /// Of A and of B.
+    pub is_signed: [bool; 2],
+    /// B lies in the strips of the native backend, and has no strides.
+    pub b_is_packed: bool,
+    /// The integer one, and the float one.
+    pub has_bias: [bool; 2],
+    pub output: Output,
+}
+
+impl ByteProblem {
+    pub fn items(&self) -> usize {
+        self.batch.iter().map(|axis| axis.len).product()
+    }
+
+    /// Where the item with this `index` starts.
+    pub fn item(&self, origins: &Origins, mut index: usize) -> Origins {
+        let mut at = *origins;
+        for axis in self.batch.iter().filter(|axis| axis.len > 1) {
+            at = at.advanced(axis, index % axis.len);
+            index /= axis.len;
+        }
+        at
+    }
+
+    /// The same product as `C' = B' A'`.
+    fn transpose(&mut self) {
+        (self.rows, self.cols) = (self.cols, self.rows);
+        self.is_signed.reverse();
+        let axes = [&mut self.rows, &mut self.cols, &mut self.depth];
+        axes.into_iter().chain(&mut self.batch).for_each(|axis| axis.strides.swap_factors());
+    }
+}
+
+/// A problem with operands that are valid for it during `'a`: all are readable, and C is writable,
+/// names no element twice and is apart from the others. An absent operand is a single zero.
+pub(crate) struct CheckedBytes<'a> {
+    problem: ByteProblem,
+    origins: Origins,
+    borrow: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: sharing the addresses is harmless. Whoever follows them does so in an `unsafe` block,
+// and answers there for threads writing apart.
+unsafe impl Sync for CheckedBytes<'_> {}
+
+impl CheckedBytes<'_> {
+    pub fn problem(&self) -> &ByteProblem {
+        &self.problem
+    }
+
+    pub fn origins(&self) -> &Origins {
+        &self.origins
+    }
+}
+
+/// An 8-bit product of views, not yet checked. Pairs are for A and for B.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ByteViews<'a> {
+    pub a: TensorRef<'a, u8>,
+    /// If it is packed, then in the native backend's strips.
+    pub b: Right<'a, u8>,
+    pub is_signed: [bool; 2],
+    pub zero_points: [Option<TensorRef<'a, i32>>; 2],
+    pub scales: [Option<TensorRef<'a, f32>>; 2],
+    pub integer_bias: Option<TensorRef<'a, i32>>,
+    pub float_bias: Option<TensorRef<'a, f32>>,
+    pub output: Output,
+}
+
+/// Where an operand starts, and its strides along the axes of the result.
+type Spread = (*const u8, [isize; MAX_RANK]);
+
+impl<'a> ByteViews<'a> {
+    fn pair(&self) -> Result<Pairing<'_>, Error> {
+        let (a, b) = (&self.a, &self.b);
+        Pairing::new((a.shape(), a.strides()), (b.shape(), b.strides()), BatchRule::Broadcast)
+    }
+
+    /// The shape of the result, and its rank.
+    pub fn result_shape(&self) -> Result<([usize; MAX_RANK], usize), Error> {
+        self.pair().map(|pairing| (pairing.shape, pairing.rank))
+    }
+
+    /// Checks the product, and ties it to its operands and to `output`, whose type is that of
+    /// [`Self::output`].
+    pub fn check<C>(&self, mut output: TensorMut<'a, C>) -> Result<CheckedBytes<'a>, Error> {
+        assert_eq!(size_of::<C>(), self.output.bytes());
+        let c = spread(output.as_mut_ptr().cast_const(), output.strides());
+        self.check_spread(c, output.shape())
+    }
+
+    fn check_spread(&self, c: Spread, c_shape: &[usize]) -> Result<CheckedBytes<'a>, Error> {
+        let Pairing { a, b, shape, rank, batch_rank, .. } = self.pair()?;
+        let shape = &shape[..rank];
+        validate::same_shape(Operand::Output, c_shape, shape)?;
+        if matches!(self.output, Output::Bytes { scale, .. } if !(scale > 0.0 && scale.is_finite()))
+        {
+            let reason = "the scale of a requantised result must be positive and finite";
+            return Err(Error::Unsupported { reason });
+        }
+        // The result's axes for the rows and the columns, where it has them.
+        let (row_axis, col_axis) = (a.free.map(|_| batch_rank), b.free.map(|_| rank - 1));
+        let operands = ByRole([
+            (self.a.as_ptr(), [0; _]),
+            (self.b.as_ptr(), [0; _]),
+            broadcast(Operand::ZeroPointA, self.zero_points[0], shape, col_axis)?,
+            broadcast(Operand::ZeroPointB, self.zero_points[1], shape, row_axis)?,
+            broadcast(Operand::ScaleA, self.scales[0], shape, col_axis)?,
+            broadcast(Operand::ScaleB, self.scales[1], shape, row_axis)?,
+            broadcast(Operand::Bias, self.integer_bias, shape, None)?,
+            broadcast(Operand::Bias, self.float_bias, shape, None)?,
+            c,
+        ]);
+        // An axis of the result, given how A and B move along it.
+        let result_axis = |axis: usize, factors: [isize; 2]| {
+            let mut strides = operands.0.map(|(_, strides)| strides[axis]);
+            strides[..2].copy_from_slice(&factors);
+            Axis { len: shape[axis], strides: ByRole(strides) }
+        };
+
+        let mut depth = Axis { len: a.depth.0, ..ONCE };
+        depth.strides.0[..2].copy_from_slice(&[a.depth.1, b.depth.1]);
+        let mut problem = ByteProblem {
+            rows: a.free.map_or(ONCE, |(_, stride)| result_axis(batch_rank, [stride, 0])),
+            cols: b.free.map_or(ONCE, |(_, stride)| result_axis(rank - 1, [0, stride])),
+            depth,
+            batch: [ONCE; _],
+            is_signed: self.is_signed,
+            b_is_packed: matches!(self.b, Right::Packed(_)),
+            has_bias: [self.integer_bias.is_some(), self.float_bias.is_some()],
+            output: self.output,
+        };
+        for inside in 0..batch_rank {
+            let factors = [a.batch_axis(inside).1, b.batch_axis(inside).1];
+            let axis = result_axis(batch_rank - 1 - inside, factors);
+            let shares_b =
+                [Role::B, Role::ZeroB, Role::ScaleB].map(|role| axis.strides[role]) == [0; 3];
+            if axis.len != 1 && !(shares_b && problem.rows.absorb(axis)) {
+                problem.batch[inside] = axis;
+            }
+        }
+
+        // Vectors run along the columns, which should be many, and contiguous in C if they can.
+        let mut origins = ByRole(operands.0.map(|(origin, _)| origin));
+        let ByteProblem { rows, cols, .. } = &problem;
+        let is_column_major =
+            rows.strides[Role::C].unsigned_abs() < cols.strides[Role::C].unsigned_abs();
+        let is_narrow = cols.len <= 16 && rows.len >= 2 * cols.len;
+        if !problem.b_is_packed && (is_narrow || (is_column_major && rows.len > 16)) {
+            problem.transpose();
+            origins.swap_factors();
+        }
+        Ok(CheckedBytes { problem, origins, borrow: PhantomData })
+    }
+}
+
+fn spread<T>(origin: *const T, strides: &[isize]) -> Spread {
+    let in_bytes = |axis| strides.get(axis).map_or(0, |stride| stride * size_of::<T>() as isize);
+    (origin.cast(), array::from_fn(in_bytes))
+}
+
+/// An operand of four bytes an element, broadcast to `shape` but constant along the axis `fixed`.
+fn broadcast<T>(
+    operand: Operand,
+    view: Option<TensorRef<'_, T>>,
+    shape: &[usize],
+    fixed: Option<usize>,
+) -> Result<Spread, Error> {
+    static ZERO: u32 = 0;
+    let Some(view) = view else { return Ok(spread(&raw const ZERO, &[])) };
+    let allowed: [usize; MAX_RANK] =
+        array::from_fn(
+            |axis| if Some(axis) == fixed { 1 } else { shape.get(axis).map_or(1, |len| *len) },
+        );
+    let geometry = view.geometry().broadcast(operand, &allowed[..shape.len()])?;
+    Ok(spread(view.as_ptr(), geometry.strides()))
+}

@@ -1,0 +1,258 @@
+//! Registers of 32-bit words that each hold four bytes or eight nibbles, and their dot products.
+
+#[cfg(neon_simd)]
+pub(crate) mod neon;
+#[cfg(x86_simd)]
+pub(crate) mod x86;
+
+use super::{Array, MOST_LANES, Simd};
+
+/// A register of as many words as [`Self::Floats`] has lanes. Sums wrap.
+///
+/// A dot product adds to each word the four products of its unsigned bytes of B with four signed
+/// bytes of A, which are the same for all words. It is exact.
+///
+/// # Safety
+/// As for [`Simd`], but no address needs any alignment.
+pub(crate) trait Words: Copy {
+    type Floats: Simd<Lane = f32>;
+    /// Whole bytes of B, as [`Self::dot`] takes them.
+    type Bytes: Copy;
+
+    const LANES: usize = Self::Floats::LANES;
+    /// What [`Self::dot`] subtracts from each byte of B: 128 where the instruction is signed.
+    const CENTRE: i32 = 0;
+    /// [`Self::dot`] takes A as `i16`, in the order 0, 2, 1, 3.
+    const WIDENS: bool = false;
+    /// [`Self::dot_nibbles`] sums in the halves of each word, which hold up to 32 terms.
+    const SUMS_NIBBLES_IN_HALVES: bool = false;
+
+    unsafe fn splat(word: i32) -> Self;
+    unsafe fn load(from: *const u8) -> Self;
+    unsafe fn store(self, to: *mut u8);
+
+    unsafe fn add(self, other: Self) -> Self;
+    unsafe fn and(self, other: Self) -> Self;
+    unsafe fn or(self, other: Self) -> Self;
+    unsafe fn xor(self, other: Self) -> Self;
+    /// Fills with zeroes.
+    unsafe fn shift_right(self, bits: u32) -> Self;
+
+    /// The value of each word, rounded.
+    unsafe fn to_floats(self) -> Self::Floats;
+
+    unsafe fn bytes(self) -> Self::Bytes;
+    unsafe fn dot(self, a: *const u8, b: Self::Bytes) -> Self;
+    /// For bytes of B below 16.
+    unsafe fn dot_nibbles(self, a: *const u8, b: Self) -> Self;
+
+    /// Turns what [`Self::dot_nibbles`] has summed into whole words.
+    #[inline(always)]
+    unsafe fn join_halves(self) -> Self {
+        self
+    }
+
+    /// The same bits.
+    #[inline(always)]
+    unsafe fn as_floats(self) -> Self::Floats {
+        const { assert!(size_of::<Self>() == size_of::<Self::Floats>()) };
+        core::mem::transmute_copy(&self)
+    }
+
+    /// Loads a signed byte into each word.
+    #[inline(always)]
+    unsafe fn load_bytes(from: *const i8) -> Self {
+        let mut words = [0_i32; MOST_LANES];
+        for lane in 0..Self::LANES {
+            words[lane] = from.add(lane).read().into();
+        }
+        Self::load(words.as_ptr().cast())
+    }
+
+    /// Reads four words at each of `LANES` addresses, `stride` bytes apart. Register `i` gets the
+    /// `i`th word of each.
+    #[inline(always)]
+    unsafe fn load_transposed(from: *const u8, stride: isize) -> [Self; 4] {
+        // The floats only move, so they keep their bits.
+        let mut vectors = [Self::Floats::zero(); 4];
+        for index in 0..4 {
+            let mut blocks = [[0_u32; 4]; 4];
+            for block in 0..Self::LANES / 4 {
+                let column = from.offset((4 * block + index) as isize * stride);
+                blocks[block] = column.cast::<[u32; 4]>().read_unaligned();
+            }
+            let first = blocks.as_ptr().cast::<f32>();
+            vectors[index] =
+                Self::Floats::load_blocks([first, first.add(4), first.add(8), first.add(12)]);
+        }
+        core::mem::transmute_copy(&Self::Floats::transpose_blocks(vectors))
+    }
+}
+
+/// Words as a plain array, for any processor.
+#[derive(Clone, Copy)]
+pub(crate) struct Plain<const LANES: usize>([i32; LANES]);
+
+impl<const LANES: usize> Plain<LANES> {
+    #[inline(always)]
+    fn combine(mut self, other: Self, operation: impl Fn(i32, i32) -> i32) -> Self {
+        for lane in 0..LANES {
+            self.0[lane] = operation(self.0[lane], other.0[lane]);
+        }
+        self
+    }
+}
+
+impl<const LANES: usize> Words for Plain<LANES> {
+    type Floats = Array<f32, LANES>;
+    /// Each byte of the words, widened.
+    type Bytes = [Self; 4];
+
+    #[inline(always)]
+    unsafe fn splat(word: i32) -> Self {
+        Self([word; LANES])
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const u8) -> Self {
+        from.cast::<Self>().read_unaligned()
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut u8) {
+        to.cast::<Self>().write_unaligned(self);
+    }
+
+    #[inline(always)]
+    unsafe fn add(self, other: Self) -> Self {
+        self.combine(other, i32::wrapping_add)
+    }
+
+    #[inline(always)]
+    unsafe fn and(self, other: Self) -> Self {
+        self.combine(other, |x, y| x & y)
+    }
+
+    #[inline(always)]
+    unsafe fn or(self, other: Self) -> Self {
+        self.combine(other, |x, y| x | y)
+    }
+
+    #[inline(always)]
+    unsafe fn xor(self, other: Self) -> Self {
+        self.combine(other, |x, y| x ^ y)
+    }
+
+    #[inline(always)]
+    unsafe fn shift_right(self, bits: u32) -> Self {
+        self.combine(self, |word, _| (word as u32 >> bits) as i32)
+    }
+
+    #[inline(always)]
+    unsafe fn to_floats(self) -> Array<f32, LANES> {
+        let mut floats = [0.0; LANES];
+        for lane in 0..LANES {
+            floats[lane] = self.0[lane] as f32;
+        }
+        Array(floats)
+    }
+
+    #[inline(always)]
+    unsafe fn bytes(self) -> [Self; 4] {
+        let mut bytes = [self; 4];
+        for index in 0..4 {
+            bytes[index] = self.shift_right(byte_position(index)).and(Self::splat(0xFF));
+        }
+        bytes
+    }
+
+    #[inline(always)]
+    unsafe fn dot(mut self, a: *const u8, b: [Self; 4]) -> Self {
+        for index in 0..4 {
+            let factor = i32::from(a.add(index).read() as i8);
+            self = self.combine(b[index], |sum, byte| sum.wrapping_add(factor * byte));
+        }
+        self
+    }
+
+    #[inline(always)]
+    unsafe fn dot_nibbles(self, a: *const u8, b: Self) -> Self {
+        self.dot(a, b.bytes())
+    }
+}
+
+/// The lowest bit, in a word, of the byte that lies `index` bytes into it.
+#[inline(always)]
+pub(crate) const fn byte_position(index: usize) -> u32 {
+    8 * if cfg!(target_endian = "little") { index } else { 3 - index } as u32
+}
+
+/// Implements [`Words`] for a register, given the intrinsics that differ only in name.
+#[cfg(any(x86_simd, neon_simd))]
+macro_rules! words {
+    (
+        $name:ident($register:ty), $floats:ident,
+        $splat:ident, $add:ident, $and:ident, $or:ident, $xor:ident, $convert:ident;
+        { $($item:item)* }
+        $($method:item)*
+    ) => {
+        #[derive(Clone, Copy)]
+        pub(crate) struct $name($register);
+
+        impl Words for $name {
+            type Floats = $floats;
+            $($item)*
+
+            #[inline(always)]
+            unsafe fn splat(word: i32) -> Self {
+                Self($splat(word))
+            }
+
+            #[inline(always)]
+            unsafe fn load(from: *const u8) -> Self {
+                from.cast::<Self>().read_unaligned()
+            }
+
+            #[inline(always)]
+            unsafe fn store(self, to: *mut u8) {
+                to.cast::<Self>().write_unaligned(self);
+            }
+
+            #[inline(always)]
+            unsafe fn add(self, other: Self) -> Self {
+                Self($add(self.0, other.0))
+            }
+
+            #[inline(always)]
+            unsafe fn and(self, other: Self) -> Self {
+                Self($and(self.0, other.0))
+            }
+
+            #[inline(always)]
+            unsafe fn or(self, other: Self) -> Self {
+                Self($or(self.0, other.0))
+            }
+
+            #[inline(always)]
+            unsafe fn xor(self, other: Self) -> Self {
+                Self($xor(self.0, other.0))
+            }
+
+            #[inline(always)]
+            unsafe fn to_floats(self) -> $floats {
+                $floats($convert(self.0))
+            }
+
+            $(#[inline(always)] $method)*
+        }
+    };
+}
+#[cfg(any(x86_simd, neon_simd))]
+use words;
+
+/// The word at `from`, in every lane.
+#[cfg(any(x86_simd, neon_simd))]
+#[inline(always)]
+unsafe fn broadcast<W: Words>(from: *const u8) -> W {
+    W::splat(from.cast::<i32>().read_unaligned())
+}
