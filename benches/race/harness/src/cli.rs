@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
-use peers::{C_PEERS, Peers, RUST_PEERS};
+use peers::{C_PEERS, NARROW_ONLY_PEERS, Peers, RUST_PEERS};
 
 use crate::{Case, Timer};
 
@@ -28,6 +28,9 @@ Selections:
       pad=N               N unused elements after each stored row
       misalign=N          buffers start N elements past a cache line [16 bytes, as a large Vec does]
   nx8xn:NT              for sweep and plot: a shape in which n runs through --sizes
+  int8                  for narrow, a kind of product, on drawn `linear` shapes or those given:
+                          int8 bf16 q8_0 q4_0 q4_k q6_k
+                        or a part: rows (with --sizes as m), memory
 
 Environment:
   BATCHGEMM_PEERS       where benches/install-peers.sh puts the C peers [benches/installed]
@@ -55,7 +58,7 @@ struct Arguments {
     rounds: Option<NonZero<usize>>,
     /// Only these peers, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',',
-          value_parser = PossibleValuesParser::new(C_PEERS.into_iter().chain(RUST_PEERS).chain(["none"])))]
+          value_parser = PossibleValuesParser::new(C_PEERS.into_iter().chain(RUST_PEERS).chain(NARROW_ONLY_PEERS).chain(["none"])))]
     peers: Vec<String>,
     /// Race against this commit of batchgemm, and only those peers that --peers names
     #[arg(long, value_name = "COMMIT")]
@@ -156,8 +159,13 @@ impl Bench {
 
     /// Names the peers, for a suite that uses them.
     pub fn print_peers(&self) {
-        println!("Peers: {}.", self.peers.descriptions().join(", "));
-        for (name, reason) in self.peers.absent() {
+        self.print_some_peers(|name| !NARROW_ONLY_PEERS.contains(&name));
+    }
+
+    /// Names the peers that `shown` accepts.
+    pub fn print_some_peers(&self, shown: impl Fn(&str) -> bool) {
+        println!("Peers: {}.", self.peers.descriptions(&shown).join(", "));
+        for (name, reason) in self.peers.absent().iter().filter(|(name, _)| shown(name)) {
             println!("ABSENT: {name} ({reason}).");
         }
         println!();

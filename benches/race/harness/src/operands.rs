@@ -13,10 +13,10 @@ use peers::{Contested, Peers, Route, Shape, Storage};
 
 use crate::{Contender, Number, Workload};
 
-const PAGE: usize = 4096;
+pub(crate) const PAGE: usize = 4096;
 /// Where A, B and C start in a page: on cache lines, the same in every run, and apart, so that no
 /// load waits for a store whose address merely ends in the same twelve bits.
-const PAGE_OFFSETS: [usize; 3] = [0, 21 * 64, 42 * 64];
+pub(crate) const PAGE_OFFSETS: [usize; 3] = [0, 21 * 64, 42 * 64];
 
 /// Where the items of a batch lie in three buffers.
 pub struct Placement {

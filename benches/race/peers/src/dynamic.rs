@@ -30,6 +30,12 @@ impl SharedLibrary {
         }
     }
 
+    /// Whether the library exports `name`.
+    pub fn has(self, name: &str) -> bool {
+        // SAFETY: the symbol is only looked up, never used.
+        unsafe { self.0.get::<*const ()>(name) }.is_ok()
+    }
+
     /// Finds a function.
     ///
     /// # Safety

@@ -19,9 +19,12 @@ mod libxsmm2;
 mod mkl;
 mod mkl_compact;
 mod mkl_jit;
+pub mod narrow;
 mod onednn;
 mod openblas;
 mod route;
+#[cfg(feature = "rten")]
+mod rten;
 mod shape;
 
 use std::path::Path;
@@ -52,6 +55,8 @@ pub const C_PEERS: [&str; 9] =
     ["openblas", "aocl", "onednn", "libxsmm", "libxsmm2", "ggml", "mkl-jit", "mkl-intel", "mkl"];
 /// The peers that are crates, and always present.
 pub const RUST_PEERS: [&str; 5] = ["faer", "nano-gemm", "gemmkit", "gemm", "matrixmultiply"];
+/// The crates that take part only in [`narrow`] products.
+pub const NARROW_ONLY_PEERS: [&str; 1] = ["rten-gemm"];
 
 /// The peers that take part in a run.
 pub struct Peers {
@@ -75,6 +80,8 @@ enum Library {
     Gemmkit,
     Gemm,
     Matrixmultiply,
+    #[cfg(feature = "rten")]
+    Rten(rten::Rten),
 }
 
 impl Peers {
@@ -96,7 +103,8 @@ impl Peers {
             unsafe { dynamic::export(settings.into_iter()) };
         }
         let (mut present, mut absent) = (Vec::new(), Vec::new());
-        for name in C_PEERS.into_iter().chain(RUST_PEERS).filter(|name| wanted(name)) {
+        let names = C_PEERS.into_iter().chain(RUST_PEERS).chain(NARROW_ONLY_PEERS);
+        for name in names.filter(|name| wanted(name)) {
             let library = match name {
                 "mkl" => Mkl::load(threads).map(Library::Mkl),
                 "openblas" => OpenBlas::load().map(Library::OpenBlas),
@@ -112,6 +120,10 @@ impl Peers {
                 "gemmkit" => Ok(Library::Gemmkit),
                 "gemm" => Ok(Library::Gemm),
                 "matrixmultiply" => Ok(Library::Matrixmultiply),
+                #[cfg(feature = "rten")]
+                "rten-gemm" => Ok(Library::Rten(rten::Rten::new())),
+                #[cfg(not(feature = "rten"))]
+                "rten-gemm" => Err("not in this build".to_owned()),
                 _ => unreachable!("{name} is listed but has no adapter"),
             };
             match library {
@@ -130,14 +142,16 @@ impl Peers {
         Ok(())
     }
 
-    /// The names of the peers that were loaded.
+    /// The names of the peers that were loaded, without [`NARROW_ONLY_PEERS`].
     pub fn names(&self) -> Vec<&'static str> {
-        self.present.iter().map(|(name, _)| *name).collect()
+        let names = self.present.iter().map(|(name, _)| *name);
+        names.filter(|name| !NARROW_ONLY_PEERS.contains(name)).collect()
     }
 
-    /// The peers that were loaded, the C ones as they describe themselves.
-    pub fn descriptions(&self) -> Vec<&str> {
-        let described = self.present.iter().map(|(name, library)| match library {
+    /// The peers that were loaded and that `shown` accepts, the C ones as they describe themselves.
+    pub fn descriptions(&self, shown: impl Fn(&str) -> bool) -> Vec<&str> {
+        let present = self.present.iter().filter(|(name, _)| shown(name));
+        let described = present.map(|(name, library)| match library {
             Library::Mkl(mkl) | Library::MklJit(mkl) => &mkl.description,
             Library::Aocl(aocl) => &aocl.description,
             Library::OneDnn(onednn) => &onednn.description,
@@ -146,6 +160,8 @@ impl Peers {
             Library::OpenBlas(openblas) => &openblas.description,
             Library::Libxsmm(libxsmm) => &libxsmm.description,
             Library::Commit(commit) => &commit.description,
+            #[cfg(feature = "rten")]
+            Library::Rten(rten) => &rten.description,
             _ => *name,
         });
         described.collect()
@@ -191,6 +207,8 @@ impl Peers {
                 Library::Gemmkit => crates::gemmkit(&mut routes),
                 Library::Gemm => crates::gemm(&mut routes, T::narrow),
                 Library::Matrixmultiply => crates::matrixmultiply(&mut routes),
+                #[cfg(feature = "rten")]
+                Library::Rten(_) => {}
             }
             all.extend(routes.finish());
         }

@@ -1,11 +1,13 @@
-//! oneDNN's matmul primitive in f32: made once for the whole batch, and run on oneDNN's own
-//! threads.
+//! oneDNN's matmul primitive: made once for the whole batch, and run on oneDNN's own threads.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 
+use half::bf16;
+
 use crate::dynamic::{SharedLibrary, int};
 use crate::float::Float;
+use crate::narrow::{self, Offer};
 use crate::route::{Items, Route, Routes};
 use crate::{Shape, Storage};
 
@@ -16,7 +18,11 @@ type Dimensions = [i64; 12];
 
 const CPU: c_int = 1;
 const IN_ORDER: c_uint = 1;
+const BF16: c_int = 2;
 const F32: c_int = 3;
+const S32: c_int = 4;
+const S8: c_int = 5;
+const U8: c_int = 6;
 const ANY_FORMAT: c_int = 1;
 const QUERY_WEIGHTS: c_int = 131;
 const SOURCE: c_int = 1;
@@ -55,7 +61,12 @@ impl Objects {
     }
 
     /// The descriptor of a matrix or a batch that lies as `storage` says, or else as oneDNN likes.
-    fn describe(&mut self, sizes: &[usize], storage: Option<Storage>) -> Option<Handle> {
+    fn describe(
+        &mut self,
+        element: c_int,
+        sizes: &[usize],
+        storage: Option<Storage>,
+    ) -> Option<Handle> {
         let padded = |values: &[usize]| -> Dimensions {
             std::array::from_fn(|axis| values.get(axis).map_or(0, |&value| value as i64))
         };
@@ -64,13 +75,13 @@ impl Objects {
         unsafe {
             let Some(Storage { row_stride, column_stride, batch_stride, len, .. }) = storage else {
                 return create!(self, "memory_desc", "dnnl_memory_desc_create_with_tag",
-                    axes => c_int, &sizes => &Dimensions, F32 => c_int, ANY_FORMAT => c_int);
+                    axes => c_int, &sizes => &Dimensions, element => c_int, ANY_FORMAT => c_int);
             };
             // A shared B is an axis of length 1, whose stride must still be a whole item.
             let item = if batch_stride == 0 { len } else { batch_stride };
             let strides = padded(&[item, row_stride as usize, column_stride as usize][skipped..]);
             create!(self, "memory_desc", "dnnl_memory_desc_create_with_strides",
-                axes => c_int, &sizes => &Dimensions, F32 => c_int, &strides => &Dimensions)
+                axes => c_int, &sizes => &Dimensions, element => c_int, &strides => &Dimensions)
         }
     }
 
@@ -113,8 +124,14 @@ struct Matmul {
 }
 
 impl Matmul {
-    /// With `weights`, B is reordered from them into the layout that oneDNN prefers.
-    fn new(library: SharedLibrary, shape: &Shape, weights: Option<&[f32]>) -> Option<Self> {
+    /// With `weights`, B is reordered from them into the layout that oneDNN prefers. The
+    /// `elements` are oneDNN's types of A, B and C, of which `B` must be the second.
+    fn new<B>(
+        library: SharedLibrary,
+        shape: &Shape,
+        elements: [c_int; 3],
+        weights: Option<&[B]>,
+    ) -> Option<Self> {
         let Shape { batch, m, n, k, shared_b, alpha, beta, .. } = *shape;
         let [a, b, c] = shape.storage();
         assert!(weights.is_none_or(|weights| weights.len() >= b.len));
@@ -124,10 +141,11 @@ impl Matmul {
         let mut objects = Objects { library, owned: Vec::new() };
         let axes = if batch == 1 { 2 } else { 3 };
         let b_sizes = [if shared_b { 1 } else { batch }, k, n];
-        let a = objects.describe(&[batch, m, k][3 - axes..], Some(a))?;
-        let c = objects.describe(&[batch, m, n][3 - axes..], Some(c))?;
-        let stored_b = objects.describe(&b_sizes[3 - axes..], Some(b))?;
-        let b = objects.describe(&b_sizes[3 - axes..], weights.is_none().then_some(b))?;
+        let a = objects.describe(elements[0], &[batch, m, k][3 - axes..], Some(a))?;
+        let c = objects.describe(elements[2], &[batch, m, n][3 - axes..], Some(c))?;
+        let stored_b = objects.describe(elements[1], &b_sizes[3 - axes..], Some(b))?;
+        let b =
+            objects.describe(elements[1], &b_sizes[3 - axes..], weights.is_none().then_some(b))?;
         let attributes = objects.attributes(beta as f32)?;
 
         // SAFETY: these are the signatures in dnnl.h, and `objects` keeps every handle alive. The
@@ -174,13 +192,20 @@ impl Matmul {
     }
 
     fn run<T>(&self, Items { a, b, c, .. }: Items<T>) {
-        let [source, weights, destination] = &self.arguments;
         // SAFETY: `Items` vouches for the batch that the memory objects describe.
+        unsafe { self.run_on(a.cast(), b.cast(), c.cast()) };
+    }
+
+    /// # Safety
+    /// The buffers must hold what the memory objects describe, except a B that is oneDNN's own.
+    unsafe fn run_on(&self, a: *const c_void, b: *const c_void, c: *mut c_void) {
+        let [source, weights, destination] = &self.arguments;
+        // SAFETY: the caller's promise.
         let status = unsafe {
-            (self.point)(source.1, a.cast());
-            (self.point)(destination.1, c.cast());
+            (self.point)(source.1, a);
+            (self.point)(destination.1, c);
             if !self.owns_b {
-                (self.point)(weights.1, b.cast());
+                (self.point)(weights.1, b);
             }
             (self.execute)(self.primitive, self.stream, 3, self.arguments.as_ptr())
         };
@@ -209,7 +234,7 @@ impl OneDnn {
 
     pub(crate) fn offer<T: Float>(&self, routes: &mut Routes<T>) {
         if T::LETTER == 's'
-            && let Some(matmul) = Matmul::new(self.library, &routes.shape, None)
+            && let Some(matmul) = Matmul::new::<f32>(self.library, &routes.shape, [F32; 3], None)
         {
             routes.whole("matmul", move |items| matmul.run(items));
         }
@@ -221,9 +246,27 @@ impl OneDnn {
     /// # Panics
     /// If `b` is too short for `shape`.
     pub fn reordered(&self, shape: &Shape, b: &[f32]) -> Option<Route<f32>> {
-        let matmul = Matmul::new(self.library, shape, Some(b))?;
+        let matmul = Matmul::new(self.library, shape, [F32; 3], Some(b))?;
         let mut routes = Routes::new("onednn", *shape, self.threads);
         routes.whole("reordered", move |items| matmul.run(items));
         routes.finish().pop()
+    }
+
+    pub(crate) fn int8(&self, shape: &Shape, b: &[i8]) -> Offer<u8, i32> {
+        self.narrow(shape, [U8, S8, S32], b)
+    }
+
+    pub(crate) fn bf16(&self, shape: &Shape, b: &[bf16]) -> Offer<bf16, f32> {
+        self.narrow(shape, [BF16, BF16, F32], b)
+    }
+
+    /// `shape` must be one dense item, and `elements` oneDNN's names for `A`, `B` and `C`.
+    fn narrow<A, B, C>(&self, shape: &Shape, elements: [c_int; 3], b: &[B]) -> Offer<A, C> {
+        let matmul = Matmul::new(self.library, shape, elements, Some(b))
+            .ok_or("it has no such matmul on this processor")?;
+        // SAFETY: a route passes an A and a C of its shape, and B is oneDNN's own.
+        Ok(vec![narrow::Route::new("reordered", shape, move |a: &[A], c: &mut [C]| unsafe {
+            matmul.run_on(a.as_ptr().cast(), null(), c.as_mut_ptr().cast());
+        })])
     }
 }
