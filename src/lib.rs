@@ -97,4 +97,7 @@ mod manual {
     #[cfg(feature = "math")]
     #[doc = include_str!("../docs/math.md")]
     struct Math;
+    #[cfg(feature = "mixed")]
+    #[doc = include_str!("../docs/mixed.md")]
+    struct Mixed;
 }

@@ -93,8 +93,9 @@ impl<'a, Out> Product<'a, Out> {
     }
 
     /// Replaces all options. The product runs on the native backend whichever they name.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
+    pub fn options(mut self, options: Options) -> Self {
+        self.options = options;
+        self
     }
 
     /// Computes the product into `out`, which has exactly the shape of the result.

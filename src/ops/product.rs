@@ -91,7 +91,8 @@ where
     /// | packed `bf16` | A is rounded to `bf16`; subnormal factors and sums become zero; the rounding mode is ignored | 2⁻⁸ of it, and none if it is `bf16` already |
     /// | any other | nothing | |
     ///
-    /// Against quantised weights, an infinity in A makes its row of the result NaN.
+    /// Against quantised weights, an infinity in A makes its row of the result NaN, and weights
+    /// above 2¹¹⁵ can overflow a block's sum.
     ///
     /// ```
     /// use batchgemm::{Packed, Product, Quantization, TensorRef};

@@ -183,7 +183,8 @@ impl<'a> ByteViews<'a> {
     }
 
     fn check_spread(&self, c: Spread, c_shape: &[usize]) -> Result<CheckedBytes<'a>, Error> {
-        let Pairing { a, b, shape, rank, batch_rank, .. } = self.pair()?;
+        let pairing = self.pair()?;
+        let &Pairing { ref a, ref b, ref shape, rank, batch_rank, .. } = &pairing;
         let shape = &shape[..rank];
         validate::same_shape(Operand::Output, c_shape, shape)?;
         if matches!(self.output, Output::Bytes { scale, .. } if !(scale > 0.0 && scale.is_finite()))
@@ -196,17 +197,17 @@ impl<'a> ByteViews<'a> {
         let operands = ByRole([
             (self.a.as_ptr(), [0; _]),
             (self.b.as_ptr(), [0; _]),
-            broadcast(Operand::ZeroPointA, self.zero_points[0], shape, col_axis)?,
-            broadcast(Operand::ZeroPointB, self.zero_points[1], shape, row_axis)?,
-            broadcast(Operand::ScaleA, self.scales[0], shape, col_axis)?,
-            broadcast(Operand::ScaleB, self.scales[1], shape, row_axis)?,
-            broadcast(Operand::Bias, self.integer_bias, shape, None)?,
-            broadcast(Operand::Bias, self.float_bias, shape, None)?,
+            broadcast(Operand::ZeroPointA, &self.zero_points[0], shape, col_axis)?,
+            broadcast(Operand::ZeroPointB, &self.zero_points[1], shape, row_axis)?,
+            broadcast(Operand::ScaleA, &self.scales[0], shape, col_axis)?,
+            broadcast(Operand::ScaleB, &self.scales[1], shape, row_axis)?,
+            broadcast(Operand::Bias, &self.integer_bias, shape, None)?,
+            broadcast(Operand::Bias, &self.float_bias, shape, None)?,
             c,
         ]);
         // An axis of the result, given how A and B move along it.
         let result_axis = |axis: usize, factors: [isize; 2]| {
-            let mut strides = operands.0.map(|(_, strides)| strides[axis]);
+            let mut strides = array::from_fn(|role| operands.0[role].1[axis]);
             strides[..2].copy_from_slice(&factors);
             Axis { len: shape[axis], strides: ByRole(strides) }
         };
@@ -234,7 +235,7 @@ impl<'a> ByteViews<'a> {
         }
 
         // Vectors run along the columns, which should be many, and contiguous in C if they can.
-        let mut origins = ByRole(operands.0.map(|(origin, _)| origin));
+        let mut origins = ByRole(array::from_fn(|role| operands.0[role].0));
         let ByteProblem { rows, cols, .. } = &problem;
         let is_column_major =
             rows.strides[Role::C].unsigned_abs() < cols.strides[Role::C].unsigned_abs();
@@ -253,14 +254,15 @@ fn spread<T>(origin: *const T, strides: &[isize]) -> Spread {
 }
 
 /// An operand of four bytes an element, broadcast to `shape` but constant along the axis `fixed`.
+#[inline(always)]
 fn broadcast<T>(
     operand: Operand,
-    view: Option<TensorRef<'_, T>>,
+    view: &Option<TensorRef<'_, T>>,
     shape: &[usize],
     fixed: Option<usize>,
 ) -> Result<Spread, Error> {
     static ZERO: u32 = 0;
-    let Some(view) = view else { return Ok(spread(&raw const ZERO, &[])) };
+    let Some(view) = view else { return Ok(((&raw const ZERO).cast(), [0; _])) };
     let allowed: [usize; MAX_RANK] =
         array::from_fn(
             |axis| if Some(axis) == fixed { 1 } else { shape.get(axis).map_or(1, |len| *len) },

@@ -68,7 +68,7 @@ pub(crate) fn has_avx512_bf16() -> bool {
     has_x86!("avx512vl", "avx512bw", "avx512bf16")
 }
 
-#[cfg(all(x86_simd, feature = "mixed", batchgemm_avx_vnni))]
+#[cfg(all(x86_simd, feature = "mixed"))]
 #[inline]
 pub(crate) fn has_avx_vnni() -> bool {
     has_x86!("avxvnni")

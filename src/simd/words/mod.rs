@@ -32,8 +32,8 @@ pub(crate) trait Words: Copy {
     unsafe fn store(self, to: *mut u8);
 
     unsafe fn add(self, other: Self) -> Self;
+    unsafe fn mul(self, other: Self) -> Self;
     unsafe fn and(self, other: Self) -> Self;
-    unsafe fn or(self, other: Self) -> Self;
     unsafe fn xor(self, other: Self) -> Self;
     /// Fills with zeroes.
     unsafe fn shift_right(self, bits: u32) -> Self;
@@ -52,11 +52,11 @@ pub(crate) trait Words: Copy {
         self
     }
 
-    /// The same bits.
+    /// The `BITS` bits of each word from bit `lowest` on, less `zero`.
     #[inline(always)]
-    unsafe fn as_floats(self) -> Self::Floats {
-        const { assert!(size_of::<Self>() == size_of::<Self::Floats>()) };
-        core::mem::transmute_copy(&self)
+    unsafe fn field<const BITS: usize>(self, lowest: u32, zero: f32) -> Self::Floats {
+        let field = self.shift_right(lowest).and(Self::splat((1 << BITS) - 1));
+        field.to_floats().add(Simd::splat(-zero))
     }
 
     /// Loads a signed byte into each word.
@@ -129,13 +129,13 @@ impl<const LANES: usize> Words for Plain<LANES> {
     }
 
     #[inline(always)]
-    unsafe fn and(self, other: Self) -> Self {
-        self.combine(other, |x, y| x & y)
+    unsafe fn mul(self, other: Self) -> Self {
+        self.combine(other, i32::wrapping_mul)
     }
 
     #[inline(always)]
-    unsafe fn or(self, other: Self) -> Self {
-        self.combine(other, |x, y| x | y)
+    unsafe fn and(self, other: Self) -> Self {
+        self.combine(other, |x, y| x & y)
     }
 
     #[inline(always)]
@@ -192,7 +192,7 @@ pub(crate) const fn byte_position(index: usize) -> u32 {
 macro_rules! words {
     (
         $name:ident($register:ty), $floats:ident,
-        $splat:ident, $add:ident, $and:ident, $or:ident, $xor:ident, $convert:ident;
+        $splat:ident, $add:ident, $mul:ident, $and:ident, $xor:ident, $convert:ident;
         { $($item:item)* }
         $($method:item)*
     ) => {
@@ -224,13 +224,13 @@ macro_rules! words {
             }
 
             #[inline(always)]
-            unsafe fn and(self, other: Self) -> Self {
-                Self($and(self.0, other.0))
+            unsafe fn mul(self, other: Self) -> Self {
+                Self($mul(self.0, other.0))
             }
 
             #[inline(always)]
-            unsafe fn or(self, other: Self) -> Self {
-                Self($or(self.0, other.0))
+            unsafe fn and(self, other: Self) -> Self {
+                Self($and(self.0, other.0))
             }
 
             #[inline(always)]

@@ -21,7 +21,7 @@ unsafe fn sdot(mut sums: int32x4_t, a: int32x4_t, b: int32x4_t) -> int32x4_t {
 
 words! {
     Dotprod(int32x4_t), F32x4,
-    vdupq_n_s32, vaddq_s32, vandq_s32, vorrq_s32, veorq_s32, vcvtq_f32_s32;
+    vdupq_n_s32, vaddq_s32, vmulq_s32, vandq_s32, veorq_s32, vcvtq_f32_s32;
     {
         type Bytes = Self;
         const CENTRE: i32 = 128;

@@ -10,8 +10,8 @@ use crate::simd::avx512::F32x16;
 // `vpmaddubsw` saturates on whole bytes, so those are widened for `vpmaddwd`.
 words! {
     Avx2(__m256i), F32x8,
-    _mm256_set1_epi32, _mm256_add_epi32, _mm256_and_si256, _mm256_or_si256, _mm256_xor_si256,
-    _mm256_cvtepi32_ps;
+    _mm256_set1_epi32, _mm256_add_epi32, _mm256_mullo_epi32, _mm256_and_si256,
+    _mm256_xor_si256, _mm256_cvtepi32_ps;
     {
         /// The even bytes and the odd ones.
         type Bytes = [Self; 2];
@@ -41,11 +41,10 @@ words! {
     }
 }
 
-#[cfg(batchgemm_avx_vnni)]
 words! {
     AvxVnni(__m256i), F32x8,
-    _mm256_set1_epi32, _mm256_add_epi32, _mm256_and_si256, _mm256_or_si256, _mm256_xor_si256,
-    _mm256_cvtepi32_ps;
+    _mm256_set1_epi32, _mm256_add_epi32, _mm256_mullo_epi32, _mm256_and_si256,
+    _mm256_xor_si256, _mm256_cvtepi32_ps;
     { type Bytes = Self; }
 
     unsafe fn shift_right(self, bits: u32) -> Self {
@@ -71,12 +70,29 @@ pub(crate) type Avx512Vnni = super::Plain<16>;
 #[cfg(not(batchgemm_emulate_avx512))]
 words! {
     Avx512Vnni(__m512i), F32x16,
-    _mm512_set1_epi32, _mm512_add_epi32, _mm512_and_si512, _mm512_or_si512, _mm512_xor_si512,
-    _mm512_cvtepi32_ps;
+    _mm512_set1_epi32, _mm512_add_epi32, _mm512_mullo_epi32, _mm512_and_si512,
+    _mm512_xor_si512, _mm512_cvtepi32_ps;
     { type Bytes = Self; }
 
     unsafe fn shift_right(self, bits: u32) -> Self {
         Self(_mm512_srlv_epi32(self.0, _mm512_set1_epi32(bits as i32)))
+    }
+
+    unsafe fn field<const BITS: usize>(self, lowest: u32, zero: f32) -> F32x16 {
+        if BITS == 4 {
+            // A register is a table of all 16 values.
+            let codes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+            let table = _mm512_sub_ps(_mm512_cvtepi32_ps(codes), _mm512_set1_ps(zero));
+            return F32x16(_mm512_permutexvar_ps(self.shift_right(lowest).0, table));
+        }
+        // The field stays where it is in its half of the word, under an exponent that gives its
+        // lowest bit the value one. Masking it and setting the exponent are one instruction.
+        let (half, lowest) = (self.shift_right(lowest & 16), lowest % 16);
+        let power = (1 << (23 - lowest)) as f32;
+        let field = half.and(Self::splat(((1 << BITS) - 1) << lowest));
+        let exponent = Self::splat(power.to_bits() as i32);
+        let biased = _mm512_castsi512_ps(_mm512_or_si512(field.0, exponent.0));
+        F32x16(_mm512_sub_ps(biased, _mm512_set1_ps(power + zero)))
     }
 
     unsafe fn bytes(self) -> Self {

@@ -35,7 +35,8 @@ impl Expected {
         let times = |x: Value, y: Value| if complex { x * y } else { (x.re * y.re).into() };
         if case.alpha != Value::ZERO && case.a.shape.last() != Some(&0) {
             terms = multiply(case, complex, &mut sums);
-            for sum in &mut sums {
+            // A sum over an empty batch has no terms either, whatever alpha is.
+            for sum in sums.iter_mut().filter(|_| terms > 0) {
                 sum.value = times(case.alpha, sum.value);
                 sum.magnitude *= case.alpha.l1_norm();
             }
@@ -58,6 +59,18 @@ impl Expected {
             }
         }
         expected
+    }
+
+    /// A buffer of real numbers, none of which may be off.
+    #[cfg(feature = "mixed")]
+    pub fn exactly(buffer: Vec<Value>) -> Self {
+        Self { tolerances: vec![0.0; buffer.len()], buffer, complex: false }
+    }
+
+    /// Allows a further error at each position.
+    #[cfg(feature = "mixed")]
+    pub fn allow(&mut self, errors: &[Value]) {
+        self.tolerances.iter_mut().zip(errors).for_each(|(sum, error)| *sum += error.re);
     }
 
     /// Describes the first position at which `actual` is wrong.

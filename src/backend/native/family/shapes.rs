@@ -125,7 +125,7 @@ macro_rules! compact {
 
 /// For 32 registers and a B that is not read as it is summed: a narrow one, whose tiles serve only
 /// few rows, or a complex one, which takes two registers for each vector.
-#[cfg(all(any(x86_simd, neon_simd), any(feature = "half", feature = "complex")))]
+#[cfg(any(all(neon_simd, feature = "half"), all(any(x86_simd, neon_simd), feature = "complex")))]
 macro_rules! low_for_32_registers {
     (
         $target:ident, $simd:ty, $b:ty, $(small_k: $small_k:tt, interleaved: $side:literal,)?

@@ -111,9 +111,21 @@ pub(super) static AVX2_I16: Kernels<i16> =
 #[cfg(feature = "half")]
 macro_rules! half_floats {
     ($($type:ty: $avx512:ident $avx2:ident $sse:ident $single:ident;)+) => {$(
-        pub(super) static $avx512: Kernels<$type> =
-            low_for_32_registers!(avx512vl, F32x16, $type, narrower: Some(&$avx2));
-        pub(super) static $avx2: Kernels<$type> = compact!(avx2, F32x8, $type, Some(&$sse));
+        pub(super) static $avx512: Kernels<$type> = kernels!(
+            avx512vl, F32x16, $type, panel: 4,
+            tiles: {
+                1: [1 2 3 4] 2: [1 2 3 4] 3: [1 2 3 4] 4: [1 2 3 4 5 6] 5: [1 2 3 4] 6: [] 7: []
+                8: [1 2]
+            },
+            partial: [1 2 3 4], dots: 4,
+            narrower: Some(&$avx2)
+        );
+        pub(super) static $avx2: Kernels<$type> = kernels!(
+            avx2, F32x8, $type, panel: 2,
+            tiles: { 1: [1 2] 2: [1 2 3 4 5 6] 3: [1 2] 4: [1 2] 5: [] 6: [1] 7: [] 8: [1] },
+            partial: [1 2], dots: 2,
+            narrower: Some(&$sse)
+        );
         static $sse: Kernels<$type> =
             packers!(avx2, F32x4, $type, panel: 1, Some(&portable::$single));
     )+};

@@ -15,7 +15,7 @@ pub(super) struct Kernels {
     /// As [`Words`] has them.
     pub centre: i32,
     pub widens: bool,
-    pub bytes: Tiles<()>,
+    pub bytes: Tiles<Corrections>,
     pub pack_bytes: Kernel<RowArgs<u8, (u8, *mut i32)>>,
     pub pack_strips: Kernel<StripArgs>,
     /// For 4 bits and for 8.
@@ -51,12 +51,13 @@ macro_rules! target {
     };
 }
 
-/// Tile shapes are rows by vectors: `dots` for integer sums, and `exact` for floats. `expand` has
+/// Tile shapes are rows by vectors: `bytes` for integer sums, `rounded` for those with floats
+/// beside them, and `exact` for floats. `expand` has
 /// the vectors of a panel of `f32`, or of a strip.
 macro_rules! kernels {
     (
         $isa:ident, $target:ident, $words:ty,
-        dots: [$($rows:literal x $vectors:literal)+], exact: $exact:tt, expand: $expand:literal
+        bytes: [$($rows:literal x $vectors:literal)+], rounded: $rounded:tt, exact: $exact:tt, expand: $expand:literal
     ) => {
         Kernels {
             isa: Isa::$isa,
@@ -66,8 +67,8 @@ macro_rules! kernels {
             pack_bytes: $target::<PackBytes<$words>>,
             pack_strips: $target::<PackStrips<$words>>,
             weights: [
-                kernels!(4, $target, $words, [$($rows x $vectors)+], $exact, $expand),
-                kernels!(8, $target, $words, [$($rows x $vectors)+], $exact, $expand),
+                kernels!(4, $target, $words, $rounded, $exact, $expand),
+                kernels!(8, $target, $words, $rounded, $exact, $expand),
             ],
         }
     };
@@ -85,8 +86,7 @@ macro_rules! kernels {
 }
 
 target!(baseline);
-static PORTABLE: Kernels =
-    kernels!(Portable, baseline, Plain<4>, dots: [1 x 4 2 x 4], exact: [1 x 4], expand: 4);
+static PORTABLE: Kernels = kernels!(Portable, baseline, Plain<4>, bytes: [1 x 4 2 x 4], rounded: [1 x 4 2 x 4], exact: [1 x 4], expand: 4);
 
 #[cfg(x86_simd)]
 mod x86 {
@@ -96,22 +96,22 @@ mod x86 {
     target!(avx2, compile_for);
     pub static AVX2: Kernels = kernels!(
         Avx2, avx2, Avx2,
-        dots: [1 x 4 2 x 2 3 x 2 4 x 2], exact: [1 x 4 2 x 2 3 x 2 4 x 2], expand: 2
+        bytes: [1 x 4 2 x 2 3 x 2 4 x 2], rounded: [1 x 4 2 x 2 3 x 2 4 x 2],
+        exact: [1 x 4 2 x 2 3 x 2 4 x 2], expand: 2
     );
 
-    #[cfg(batchgemm_avx_vnni)]
     target!(avx_vnni, compile_for);
-    #[cfg(batchgemm_avx_vnni)]
     pub static AVX_VNNI: Kernels = kernels!(
         Avx2, avx_vnni, AvxVnni,
-        dots: [1 x 4 2 x 4 3 x 2 4 x 2 5 x 2 6 x 2], exact: [1 x 4 2 x 2 3 x 2 4 x 2], expand: 2
+        bytes: [1 x 4 2 x 4 3 x 2 4 x 2 5 x 2 6 x 2], rounded: [1 x 4 2 x 2 3 x 2 4 x 2],
+        exact: [1 x 4 2 x 2 3 x 2 4 x 2], expand: 2
     );
 
     target!(avx512_vnni, compile_for);
     pub static AVX512_VNNI: Kernels = kernels!(
         Avx512, avx512_vnni, Avx512Vnni,
-        dots: [1 x 4 2 x 4 3 x 4 4 x 4 5 x 4 6 x 4],
-        exact: [1 x 4 2 x 4 3 x 4 4 x 2 5 x 2 6 x 2 7 x 2 8 x 2], expand: 4
+        bytes: [1 x 4 2 x 4 3 x 4 4 x 4 5 x 4 6 x 4], rounded: [1 x 4 2 x 4 3 x 4 4 x 4 5 x 4],
+        exact: [1 x 4 2 x 4 3 x 4 4 x 2 5 x 2 6 x 2 7 x 2 8 x 2 9 x 2 10 x 2], expand: 4
     );
 
     #[cfg(not(batchgemm_emulate_avx512))]
@@ -135,7 +135,8 @@ target!(dotprod, compile_for);
 #[cfg(neon_simd)]
 static DOTPROD: Kernels = kernels!(
     Neon, dotprod, crate::simd::words::neon::Dotprod,
-    dots: [1 x 4 2 x 4 3 x 4 4 x 4 5 x 4], exact: [1 x 4 2 x 4 3 x 4 4 x 4], expand: 4
+    bytes: [1 x 4 2 x 4 3 x 4 4 x 4 5 x 4], rounded: [1 x 4 2 x 4 3 x 4 4 x 4],
+    exact: [1 x 4 2 x 4 3 x 4 4 x 4], expand: 4
 );
 
 impl Kernels {
@@ -146,7 +147,7 @@ impl Kernels {
         match isa {
             #[cfg(x86_simd)]
             Isa::Avx512 if target::has_avx512_vnni() => &x86::AVX512_VNNI,
-            #[cfg(all(x86_simd, batchgemm_avx_vnni))]
+            #[cfg(x86_simd)]
             Isa::Avx2 | Isa::Avx512 if target::has_avx_vnni() => &x86::AVX_VNNI,
             #[cfg(x86_simd)]
             Isa::Avx2 | Isa::Avx512 => &x86::AVX2,

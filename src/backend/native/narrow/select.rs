@@ -70,9 +70,11 @@ impl Strategy {
         approximate: bool,
         isa: Isa,
     ) -> Self {
+        // Each tile dequantises anew, which costs the less the taller it is.
+        let tallest = Kernels::of(isa).weights(encoding.bits).exact.len();
         let method = if approximate {
             Method::Rounded(encoding, if encoding.group.is_multiple_of(32) { 32 } else { 16 })
-        } else if problem.rows.len <= Kernels::of(isa).weights(encoding.bits).exact.len() {
+        } else if problem.rows.len <= tallest * (tallest / 2).max(1) {
             Method::Exact(encoding)
         } else {
             Method::Expanded(encoding)
@@ -103,14 +105,14 @@ impl Strategy {
         let (mc, nc, kc) = if let Method::Expanded(_) = method {
             // The panels and the sums each take a quarter of L2, and each block of rows expands anew.
             let side = (tuning.l2 / 16).isqrt();
-            (even_block(m, 2 * side, 12), side, side)
+            ((2 * side / 12 * 12).min(m), side, side)
         } else {
             // A panel of B stays in L2 while the block of A, which is there too, passes it.
             let rows = (tuning.l2 / 4 / strategy.packed_bytes(span)).clamp(12, 192);
-            let mc = even_block(m, rows, 12);
+            let mc = (rows / 12 * 12).min(m);
             let kc = (tuning.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK);
-            // The sums stay in L1, unless A is packed again for each block of columns.
-            let nc = if span < k { 1024 } else { (tuning.l1 / 8 / mc).max(PANEL) };
+            // The sums stay in L2, unless A is packed again for each block of columns.
+            let nc = if span < k { 1024 } else { (tuning.l2 / 32 / mc).max(PANEL) };
             match method {
                 Method::Bytes { packs_b: true } => (mc, nc.min(256), tuning.l2 / 8 / nc.min(256)),
                 _ => (mc, nc, kc),

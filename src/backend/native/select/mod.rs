@@ -168,9 +168,7 @@ impl<F: Family> Facts<'_, F> {
     #[inline(always)]
     fn kernel(&self) -> (MicroKernel, AccessToB) {
         let problem = self.problem;
-        // Widening in registers is done anew for each strip of rows, and by packing only once.
-        let strip = self.fitting.tiles.get(self.fitting.panel - 1).map_or(0, |tiles| tiles.len());
-        let in_place = F::B::IS_LANE || self.m <= 2 * strip;
+        let in_place = F::B::IS_LANE || self.m <= self.most_rows_that_widen();
         let (has_rows, has_columns) = (problem.cols.strides.b == 1, problem.depth.strides.b == 1);
         if problem.packed_for.is_some() {
             (MicroKernel::Tile, if in_place { AccessToB::Prepacked } else { AccessToB::Packed })
@@ -186,6 +184,18 @@ impl<F: Family> Facts<'_, F> {
                 MicroKernel::Tile,
                 if has_rows && in_place { AccessToB::InPlace } else { AccessToB::Packed },
             )
+        }
+    }
+
+    /// Widening in registers is done anew for each strip of rows, and by packing only once. Whole
+    /// panels hide most of it behind their FMAs.
+    #[inline(always)]
+    fn most_rows_that_widen(&self) -> usize {
+        let strip = self.fitting.tiles.get(self.fitting.panel - 1).map_or(0, |tiles| tiles.len());
+        match self.fitting.width() {
+            width if self.n < width => 2 * strip,
+            width if width * Self::SIZE < 256 => 4 * strip,
+            _ => 20 * strip,
         }
     }
 

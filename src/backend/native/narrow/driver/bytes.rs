@@ -1,18 +1,29 @@
 //! The stages of an exact 8-bit product.
 //!
 //! The tiles multiply signed bytes of A by unsigned ones of B, whatever the caller's types are. The
-//! difference, and the zero points, are made up from the sums of A's rows and of B's columns.
+//! difference, and the zero points, are made up from the sums of A's rows and of B's columns. With
+//! `za` and `zb` as the zero points of the flipped bytes, the sum of `(a - za) (b - zb)` is
+//!
+//! ```text
+//! sum + (centre - zb) * row_sum - za * (col_sum - k * zb)
+//! ```
+//!
+//! The tiles add those terms if an item has one zero point for each factor, and else the finish does.
 
 use core::{ops::Range, slice};
 
-use super::{Block, Buffers, Stages, finish::Finish, run_tiles};
+use super::{
+    Block, Buffers, Stages, Sums,
+    finish::{Finish, zero_point_shifts},
+    run_tiles,
+};
 use crate::{
     backend::{
         Part, blocks,
         native::narrow::{
             Strategy,
             family::Kernels,
-            kernel::{RowArgs, StripArgs},
+            kernel::{Corrections, RowArgs, StripArgs},
             strips::{LINE, STRIP, strip_bytes, sums_offset},
         },
     },
@@ -20,7 +31,7 @@ use crate::{
     options::Isa,
     problem::{
         Panels, advance,
-        bytes::{ByteProblem, Origins, Role},
+        bytes::{ByteProblem, Origins, Output, Role},
     },
     view::{TensorRef, validate},
 };
@@ -90,6 +101,36 @@ struct Item<'a> {
 }
 
 impl Item<'_> {
+    fn corrects_in_tiles(&self) -> bool {
+        self.problem.rows.strides[Role::ZeroA] == 0 && self.problem.cols.strides[Role::ZeroB] == 0
+    }
+
+    /// # Safety
+    /// The item must be valid.
+    unsafe fn corrections(&self, block: &Block) -> Corrections {
+        let ByteProblem { depth, is_signed, b_is_packed, .. } = self.problem;
+        let mut terms =
+            Corrections { row_sums: self.row_sums, row_factor: 0, col_factor: 0, constant: 0 };
+        if self.corrects_in_tiles() {
+            let shifts = zero_point_shifts(*is_signed);
+            // SAFETY: each factor has a zero point, if only an absent one.
+            let [za, zb] =
+                [(Role::ZeroA, shifts[0]), (Role::ZeroB, shifts[1])].map(|(role, shift)| {
+                    unsafe { self.at[role].cast::<i32>().read() }.wrapping_add(shift)
+                });
+            let is_last = block.depth.end == depth.len;
+            if is_last {
+                terms.row_factor = self.kernels.centre.wrapping_sub(zb);
+                terms.constant = za.wrapping_mul(zb).wrapping_mul(depth.len as i32);
+            }
+            // The copy of a block of B ends in the sums of its own steps.
+            if is_last || !b_is_packed {
+                terms.col_factor = za.wrapping_neg();
+            }
+        }
+        terms
+    }
+
     /// Sets the sums of `cols` columns to those in the strips at `b`, or adds those to them.
     ///
     /// # Safety
@@ -110,6 +151,13 @@ impl Item<'_> {
 }
 
 impl Stages for Item<'_> {
+    fn output(&self) -> Option<Sums> {
+        let ByteProblem { rows, cols, output, .. } = self.problem;
+        let strides = [rows, cols].map(|axis| axis.strides[Role::C] / 4);
+        Sums::in_output(self.at[Role::C], strides)
+            .filter(|_| !matches!(output, Output::Bytes { .. }))
+    }
+
     unsafe fn pack_a(&mut self, block: &Block) {
         let ByteProblem { rows, depth, is_signed, .. } = self.problem;
         let (stride, mut gathered) = (depth.strides[Role::A], [0; 256]);
@@ -160,26 +208,31 @@ impl Stages for Item<'_> {
                     to: self.strips,
                 };
                 (self.kernels.pack_strips)(&copy);
-                self.take_col_sums(self.strips, [copy.depth, copy.cols], !block.is_first);
+                if !self.corrects_in_tiles() {
+                    self.take_col_sums(self.strips, [copy.depth, copy.cols], !block.is_first);
+                }
                 (self.strips.cast_const(), strip_bytes(copy.depth))
             };
             run_tiles(
                 self.kernels.bytes,
-                &self.buffers.tile_args(block, b, pitch, ()),
+                &self.buffers.tile_args(block, b, pitch, self.corrections(block)),
                 block.rows.len(),
             );
         }
     }
 
-    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>) {
-        let (problem, Buffers { sums, sums_pitch, .. }) = (self.problem, self.buffers);
-        // SAFETY: the stages before wrote all sums, or else they are zeroed here.
+    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>, sums: Sums) {
+        let problem = self.problem;
+        let corrects = problem.depth.len > 0 && !self.corrects_in_tiles();
+        if sums.in_output && !corrects && problem.output == Output::Sums && !problem.has_bias[0] {
+            return;
+        }
+        // SAFETY: the stages before wrote all sums, unless there are no steps. Then they are in
+        // scratch memory, and are zeroed here.
         unsafe {
             if problem.depth.len == 0 {
-                sums.write_bytes(0, rows.len() * sums_pitch);
-                self.row_sums.write_bytes(0, rows.len());
-                self.col_sums.write_bytes(0, cols.len());
-            } else if problem.b_is_packed {
+                sums.first.write_bytes(0, rows.len() * sums.pitch);
+            } else if corrects && problem.b_is_packed {
                 let strips =
                     self.at[Role::B].add(cols.start / STRIP * strip_bytes(problem.depth.len));
                 self.take_col_sums(strips, [problem.depth.len, cols.len()], false);
@@ -187,10 +240,12 @@ impl Stages for Item<'_> {
             let finish = Finish {
                 problem,
                 at: self.at.advanced(&problem.rows, rows.start).advanced(&problem.cols, cols.start),
-                sums: sums.cast(),
-                sums_pitch,
-                row_sums: slice::from_raw_parts(self.row_sums, rows.len()),
-                col_sums: slice::from_raw_parts(self.col_sums, cols.len()),
+                shape: [rows.len(), cols.len()],
+                sums,
+                factor_sums: corrects.then(|| {
+                    [(self.row_sums, rows.len()), (self.col_sums, cols.len())]
+                        .map(|(sums, len)| slice::from_raw_parts(sums, len))
+                }),
                 centre: self.kernels.centre,
             };
             finish.run(self.kernels.isa);

@@ -2,6 +2,7 @@
 
 use core::{mem::MaybeUninit, slice};
 
+use super::Sums;
 use crate::{
     backend::{
         blocks,
@@ -16,15 +17,20 @@ use crate::{
     simd::target::enter,
 };
 
-/// A block of sums of `a * (b - centre)`, for signed bytes of A and unsigned ones of B.
+/// What flipping the bytes of A to signed ones, and those of B to unsigned ones, adds to them.
+pub(super) fn zero_point_shifts(is_signed: [bool; 2]) -> [i32; 2] {
+    [-128 * i32::from(!is_signed[0]), 128 * i32::from(is_signed[1])]
+}
+
+/// A block of sums.
 pub(super) struct Finish<'a> {
     pub problem: &'a ByteProblem,
     /// The block's corner.
     pub at: Origins,
-    pub sums: *mut i32,
-    pub sums_pitch: usize,
-    pub row_sums: &'a [i32],
-    pub col_sums: &'a [i32],
+    pub shape: [usize; 2],
+    pub sums: Sums,
+    /// Of A's rows and of B's columns, if the zero points have yet to be taken off.
+    pub factor_sums: Option<[&'a [i32]; 2]>,
     pub centre: i32,
 }
 
@@ -41,7 +47,7 @@ impl Finish<'_> {
                 isa,
                 #[inline(always)]
                 || {
-                    for cols in blocks(0..self.col_sums.len(), STRETCH, 0) {
+                    for cols in blocks(0..self.shape[1], STRETCH, 0) {
                         self.stretch(isa, cols.start, cols.len());
                     }
                 },
@@ -62,32 +68,36 @@ impl Finish<'_> {
         let [mut scale_room, mut float_room] = [Room::uninit(); 2];
         // SAFETY: every operand is valid over the block, an absent one as a single zero.
         unsafe {
-            // With both zero points as those of the flipped bytes, the sum of (a - za) (b - zb) is
-            //     sum + (centre - zb) * row_sum - za * (col_sum - k * zb).
-            let [a_shift, b_shift] =
-                [-128 * i32::from(!is_signed[0]), 128 * i32::from(is_signed[1])];
-            let b_terms = row::<i32>(isa, &corner, cols, Role::ZeroB, &mut zero_room, len);
-            let col_terms =
-                gather(isa, self.col_sums[start..].as_ptr(), 1, term_room.as_mut_ptr().cast(), len);
-            for (zero, term) in b_terms.iter_mut().zip(&mut *col_terms) {
-                let shifted = zero.wrapping_add(b_shift);
-                *term = term.wrapping_sub(shifted.wrapping_mul(depth.len as i32));
-                *zero = self.centre.wrapping_sub(shifted);
+            let [a_shift, b_shift] = zero_point_shifts(is_signed);
+            let mut terms = None;
+            if let Some([row_sums, col_sums]) = self.factor_sums {
+                let b_terms = row::<i32>(isa, &corner, cols, Role::ZeroB, &mut zero_room, len);
+                let col_terms =
+                    gather(isa, col_sums[start..].as_ptr(), 1, term_room.as_mut_ptr().cast(), len);
+                for (zero, term) in b_terms.iter_mut().zip(&mut *col_terms) {
+                    let shifted = zero.wrapping_add(b_shift);
+                    *term = term.wrapping_sub(shifted.wrapping_mul(depth.len as i32));
+                    *zero = self.centre.wrapping_sub(shifted);
+                }
+                terms = Some((row_sums, &*b_terms, &*col_terms));
             }
             let b_scales = match output {
                 Output::Sums => &mut [],
                 _ => row::<f32>(isa, &corner, cols, Role::ScaleB, &mut scale_room, len),
             };
 
-            for (index, &row_sum) in self.row_sums.iter().enumerate() {
+            for index in 0..self.shape[0] {
                 let at = corner.advanced(rows, index);
-                let sums =
-                    slice::from_raw_parts_mut(self.sums.add(index * self.sums_pitch + start), len);
-                let a_zero = at[Role::ZeroA].cast::<i32>().read().wrapping_add(a_shift);
-                for ((sum, b_term), col_term) in sums.iter_mut().zip(&*b_terms).zip(&*col_terms) {
-                    *sum = sum
-                        .wrapping_add(b_term.wrapping_mul(row_sum))
-                        .wrapping_sub(col_term.wrapping_mul(a_zero));
+                let sums: &mut [i32] =
+                    slice::from_raw_parts_mut(self.sums.at(index, start).first.cast(), len);
+                if let Some((row_sums, b_terms, col_terms)) = terms {
+                    let a_zero = at[Role::ZeroA].cast::<i32>().read().wrapping_add(a_shift);
+                    let row_sum = row_sums[index];
+                    for ((sum, b_term), col_term) in sums.iter_mut().zip(b_terms).zip(col_terms) {
+                        *sum = sum
+                            .wrapping_add(b_term.wrapping_mul(row_sum))
+                            .wrapping_sub(col_term.wrapping_mul(a_zero));
+                    }
                 }
                 if has_bias[0] {
                     let bias = row::<i32>(isa, &at, cols, Role::IntegerBias, &mut bias_room, len);

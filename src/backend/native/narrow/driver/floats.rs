@@ -2,11 +2,11 @@
 
 use core::{mem::MaybeUninit, ops::Range, ptr};
 
-use super::{Block, Buffers, Stages, run_tiles};
+use super::{Block, Buffers, Stages, Sums, run_tiles};
 use crate::{
     backend::{
         Part, Runs, blocks,
-        epilogue::{Pass, STRETCH, Sums, gather},
+        epilogue::{self, Pass, STRETCH, gather},
         native::{
             family::{Factor, PanelLayout, TilePlan},
             kernel::{KernelArgs, Prefetch},
@@ -99,7 +99,7 @@ impl<A: Stored<Wide = f32>> Item<'_, A> {
         let next_rows = sums.rows.strides.a.wrapping_mul(6);
         let prefetch =
             Prefetch { a: next_rows, rows: shape[0] > 24, a_lines: 4, ..Prefetch::default() };
-        let mut args = KernelArgs::new(&sums, prefetch).into_scratch([0, self.buffers.sums_pitch]);
+        let mut args = KernelArgs::new(&sums, prefetch).into_scratch([0, block.sums.pitch]);
         (args.depth, args.linear) = (depth, args.linear.of_block(block.is_first, false));
         layout.read_by(&mut args);
 
@@ -110,13 +110,20 @@ impl<A: Stored<Wide = f32>> Item<'_, A> {
         unsafe {
             let expand = Kernels::of(isa).weights(encoding.bits).expand;
             expand(&ExpandArgs { tile, to: self.panels, width: layout.width });
-            let at = Pointers::in_place(a, self.panels, self.buffers.sums.cast());
+            let at = Pointers::in_place(a, self.panels, block.sums.first.cast());
             TilePlan::tiled(kernels, shape, depth).run(&args, &at, 1);
         }
     }
 }
 
 impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
+    fn output(&self) -> Option<Sums> {
+        let Problem { rows, cols, epilogue, .. } = self.problem;
+        // The input may be the output.
+        Sums::in_output(self.at.c, [rows.strides.c, cols.strides.c])
+            .filter(|_| !epilogue.reads_input())
+    }
+
     unsafe fn pack_a(&mut self, block: &Block) {
         let (strategy, stride) = (self.strategy, self.problem.depth.strides.a);
         if let Method::Expanded(_) = strategy.method {
@@ -184,12 +191,15 @@ impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
         }
     }
 
-    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>) {
-        let (problem, pitch) = (self.problem, self.buffers.sums_pitch);
-        let first = self.buffers.sums.cast::<f32>();
+    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>, sums: Sums) {
+        let (problem, first, pitch) = (self.problem, sums.first.cast::<f32>(), sums.pitch);
         let ragged = cols.len() % STRIP;
-        let sums =
-            if problem.lacks_product() { Sums::None } else { Sums::Apart(first, [0, pitch]) };
+        let sums = match sums.in_output {
+            true if problem.epilogue == Epilogue::IDENTITY => return,
+            true => epilogue::Sums::InOutput,
+            false if problem.lacks_product() => epilogue::Sums::None,
+            false => epilogue::Sums::Apart(first, [0, pitch]),
+        };
         // SAFETY: the sums hold the block in whole vectors, and the block lies in the item.
         unsafe {
             if self.strategy.method == Method::Pairs && ragged > 0 && !problem.lacks_product() {

@@ -2,6 +2,8 @@
 //!
 //! From the outside in: `mc` rows, `nc` columns (whose sums are finished here), a span of k (A is
 //! packed here, once if the span is all of k), `kc` steps, panels, and tiles down the rows.
+//!
+//! Whole panels are summed in the output itself where it suits, and the rest in scratch memory.
 
 mod bytes;
 mod finish;
@@ -20,10 +22,33 @@ use super::{
 use crate::{
     backend::{
         Part, blocks,
-        native::scratch::{Purpose, Scratch},
+        native::{
+            scratch::{Purpose, Scratch},
+            select::even_block,
+        },
     },
     simd::CACHE_LINE,
 };
+
+/// Rows of `i32` or `f32`, and the elements between them.
+#[derive(Clone, Copy)]
+struct Sums {
+    first: *mut u32,
+    pitch: usize,
+    in_output: bool,
+}
+
+impl Sums {
+    /// The output at `first`, if tiles can sum in it. Its strides count elements of four bytes.
+    fn in_output<T>(first: *const T, [row, col]: [isize; 2]) -> Option<Self> {
+        let pitch = usize::try_from(row).ok().filter(|_| col == 1)?;
+        Some(Self { first: first.cast_mut().cast(), pitch, in_output: true })
+    }
+
+    fn at(self, row: usize, col: usize) -> Self {
+        Self { first: self.first.wrapping_add(row * self.pitch + col), ..self }
+    }
+}
 
 /// Some rows, columns and steps of one item.
 struct Block {
@@ -34,6 +59,7 @@ struct Block {
     term: usize,
     /// Where the packed rows of A have the first step.
     a: *mut u8,
+    sums: Sums,
     /// Its terms are the first of their sums.
     is_first: bool,
 }
@@ -41,10 +67,12 @@ struct Block {
 /// What differs between kinds of product. Each method needs its block to lie in a valid item and to
 /// fit the [`Buffers`], and needs the methods before it to have run as [`Buffers::run`] runs them.
 trait Stages {
+    /// The item's output, if it can hold its sums until they are finished.
+    fn output(&self) -> Option<Sums>;
     unsafe fn pack_a(&mut self, block: &Block);
     unsafe fn multiply(&mut self, block: &Block);
     /// Turns sums into results.
-    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>);
+    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>, sums: Sums);
 }
 
 /// Scratch memory for one thread's blocks. Each buffer starts on a cache line.
@@ -53,9 +81,7 @@ struct Buffers {
     a: *mut u8,
     /// In bytes.
     a_pitch: usize,
-    sums: *mut u32,
-    /// In elements.
-    sums_pitch: usize,
+    sums: Sums,
 }
 
 impl Buffers {
@@ -70,11 +96,11 @@ impl Buffers {
         let sizes = strategy.blocks;
         let pitches = [pitch(strategy.packed_bytes(sizes.span)), pitch(4 * sizes.nc)];
         let rows = part.rows.len().min(sizes.mc);
-        let (ours, [a, sums]) = Scratch::take(Purpose::Staging, pitches.map(|pitch| rows * pitch));
+        let (ours, [a, sums]) =
+            Scratch::take::<u8, 2>(Purpose::Staging, pitches.map(|pitch| rows * pitch));
         let (theirs, more) = Scratch::take(Purpose::Packing, more);
-        let buffers =
-            Self { a, a_pitch: pitches[0], sums: sums.cast(), sums_pitch: pitches[1] / 4 };
-        ([ours, theirs], buffers, more)
+        let sums = Sums { first: sums.cast(), pitch: pitches[1] / 4, in_output: false };
+        ([ours, theirs], Self { a, a_pitch: pitches[0], sums }, more)
     }
 
     /// Computes the rectangle of `part` in one item, from `terms` products of `depth` steps.
@@ -90,15 +116,24 @@ impl Buffers {
     ) {
         let sizes = strategy.blocks;
         debug_assert!(part.cols.start.is_multiple_of(PANEL));
-        for rows in blocks(part.rows.clone(), sizes.mc, 0) {
-            for cols in blocks(part.cols.clone(), sizes.nc, 0) {
-                let holds_a = cols.start > part.cols.start && terms == 1 && depth <= sizes.span;
+        let Range { start, end } = part.cols;
+        let output = stages.output().filter(|_| terms > 0 && depth > 0);
+        let edge = if output.is_some() { end - end % PANEL } else { end };
+        let height = even_block(part.rows.len(), sizes.mc, 12).min(sizes.mc);
+        for rows in blocks(part.rows.clone(), height, 0) {
+            for cols in blocks(start..edge, sizes.nc, 0).chain(blocks(edge..end, sizes.nc, 0)) {
+                let sums = match output {
+                    Some(output) if cols.start < edge => output.at(rows.start, cols.start),
+                    _ => self.sums,
+                };
+                let holds_a = cols.start > start && terms == 1 && depth <= sizes.span;
                 for term in 0..terms {
                     for span in blocks(0..depth, sizes.span, 0) {
                         let block = |depth: Range<usize>| Block {
                             rows: rows.clone(),
                             cols: cols.clone(),
                             a: self.a.wrapping_add(strategy.packed_bytes(depth.start - span.start)),
+                            sums,
                             is_first: term == 0 && depth.start == 0,
                             depth,
                             term,
@@ -115,7 +150,7 @@ impl Buffers {
                     }
                 }
                 // SAFETY: all terms of these sums have been added.
-                unsafe { stages.finish(rows.clone(), cols) };
+                unsafe { stages.finish(rows.clone(), cols, sums) };
             }
         }
     }
@@ -125,14 +160,14 @@ impl Buffers {
         TileArgs {
             a: block.a,
             a_pitch: self.a_pitch,
+            row: 0,
             b,
             b_pitch,
             cols: block.cols.len(),
             depth: block.depth.len(),
-            sums: self.sums,
-            sums_pitch: self.sums_pitch,
+            sums: block.sums.first,
+            sums_pitch: block.sums.pitch,
             accumulates: !block.is_first,
-            prefetch: 1024,
             extra,
         }
     }
@@ -157,6 +192,7 @@ unsafe fn run_tiles<X: Copy>(tiles: Tiles<X>, whole: &TileArgs<X>, rows: usize) 
             let height = height + usize::from(tile < taller);
             // SAFETY: the heights add up to `rows`.
             unsafe { tiles[height - 1](&args) };
+            args.row += height;
             args.a = args.a.wrapping_add(height * args.a_pitch);
             args.sums = args.sums.wrapping_add(height * args.sums_pitch);
         }

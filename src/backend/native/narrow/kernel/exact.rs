@@ -3,18 +3,78 @@
 
 use core::marker::PhantomData;
 
-use super::{Body, Strips, TileArgs, WeightArgs, decode::code, store_floats};
+use super::{Body, Strips, TileArgs, WeightArgs, store_floats};
 use crate::{
     backend::native::narrow::strips::{LINE, STRIP},
-    simd::{Simd, end_of_step, opaque, words::Words},
+    simd::{
+        Simd, end_of_step, opaque,
+        words::{Words, byte_position},
+    },
 };
 
 /// Takes the weights of one step along k after another.
 trait Sink<S, const VECTORS: usize> {
     /// # Safety
     /// The processor must have `S`, and there must be such a step in the current line.
-    unsafe fn take(&mut self, step: usize, vector: usize, weights: S);
+    unsafe fn take(&mut self, step: usize, weights: [S; VECTORS]);
     fn advance(&mut self, steps: usize);
+}
+
+/// A line of codes of each of a tile's vectors.
+struct Line<W: Words, const BITS: usize, const VECTORS: usize> {
+    words: [W; VECTORS],
+    zero: f32,
+    scales: [W::Floats; VECTORS],
+}
+
+/// Each method needs the processor to have `W`, and the sink to have room for the line.
+impl<W: Words, const BITS: usize, const VECTORS: usize> Line<W, BITS, VECTORS> {
+    #[inline(always)]
+    unsafe fn give(
+        &self,
+        offsets: Option<[W::Floats; VECTORS]>,
+        sink: &mut impl Sink<W::Floats, VECTORS>,
+    ) {
+        // SAFETY: a line has these steps.
+        unsafe {
+            // Written out, as the compiler leaves a loop this long rolled and computes its masks in it.
+            self.give_step(0, offsets, sink);
+            self.give_step(1, offsets, sink);
+            self.give_step(2, offsets, sink);
+            self.give_step(3, offsets, sink);
+            if BITS == 4 {
+                self.give_step(4, offsets, sink);
+                self.give_step(5, offsets, sink);
+                self.give_step(6, offsets, sink);
+                self.give_step(7, offsets, sink);
+            }
+        }
+        sink.advance(32 / BITS);
+    }
+
+    #[inline(always)]
+    unsafe fn give_step(
+        &self,
+        step: usize,
+        offsets: Option<[W::Floats; VECTORS]>,
+        sink: &mut impl Sink<W::Floats, VECTORS>,
+    ) {
+        let lowest = byte_position(step % 4) + (step / 4 * BITS) as u32;
+        let mut weights = self.scales;
+        // SAFETY: the conditions are the same.
+        unsafe {
+            for vector in 0..VECTORS {
+                let scaled =
+                    self.words[vector].field::<BITS>(lowest, self.zero).mul(weights[vector]);
+                weights[vector] = match offsets {
+                    Some(offsets) => scaled.add(offsets[vector]),
+                    None => scaled,
+                };
+            }
+            sink.take(step, weights);
+        }
+        end_of_step();
+    }
 }
 
 /// Gives `sink` the weights of a tile, over all of the depth.
@@ -33,30 +93,26 @@ unsafe fn dequantize<W: Words, const BITS: usize, const VECTORS: usize>(
     let mut left = args.depth;
     while left > 0 {
         let steps = left.min(cursor.steps_left);
+        let lines = (0..steps * BITS / 32).map(|line| cursor.codes + line * LINE);
         // SAFETY: the group at the cursor has these lines.
         unsafe {
             let scales = strips.scales::<W>(&layout, &cursor);
-            // Written twice, so that the loop has no test in it.
-            macro_rules! lines {
-                (|$scaled:ident, $vector:ident| $weights:expr) => {
-                    for line in 0..steps * BITS / 32 {
-                        strips.prefetch::<W>(cursor.codes + line * LINE + args.prefetch);
-                        let words: [W; VECTORS] = strips.line(cursor.codes + line * LINE);
-                        for step in 0..32 / BITS {
-                            for $vector in 0..VECTORS {
-                                let code = code::<W, BITS>(words[$vector], step, zero);
-                                let $scaled = code.mul(scales[$vector]);
-                                sink.take(step, $vector, $weights);
-                            }
-                            end_of_step();
-                        }
-                        sink.advance(32 / BITS);
-                    }
-                };
-            }
+            // Two loops, so that neither has a test in it.
             match strips.offsets::<W>(&layout, &cursor) {
-                None => lines!(|scaled, vector| scaled),
-                Some(offsets) => lines!(|scaled, vector| scaled.add(offsets[vector])),
+                None => {
+                    for line in lines {
+                        strips.prefetch::<W>(line);
+                        Line::<W, BITS, _> { words: strips.line(line), zero, scales }
+                            .give(None, sink);
+                    }
+                }
+                offsets @ Some(_) => {
+                    for line in lines {
+                        strips.prefetch::<W>(line);
+                        Line::<W, BITS, _> { words: strips.line(line), zero, scales }
+                            .give(offsets, sink);
+                    }
+                }
             }
         }
         cursor.advance::<BITS>(&layout, steps);
@@ -80,13 +136,14 @@ impl<S: Simd<Lane = f32>, const ROWS: usize, const VECTORS: usize> Sink<S, VECTO
     for Sums<S, ROWS, VECTORS>
 {
     #[inline(always)]
-    unsafe fn take(&mut self, step: usize, vector: usize, weights: S) {
+    unsafe fn take(&mut self, step: usize, weights: [S; VECTORS]) {
         for row in 0..ROWS {
-            let sum = &mut self.sums[row][vector];
             // SAFETY: each row of A has this step.
             unsafe {
-                *sum =
-                    S::splat(*self.a.byte_add(row * self.pitch).add(step)).mul_add(weights, *sum);
+                let a = S::splat(*self.a.byte_add(row * self.pitch).add(step));
+                for vector in 0..VECTORS {
+                    self.sums[row][vector] = a.mul_add(weights[vector], self.sums[row][vector]);
+                }
             }
         }
     }
@@ -105,6 +162,7 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize> Body
     #[inline(always)]
     unsafe fn run(args: &Self::Args) {
         for col in (0..args.cols).step_by(VECTORS * W::LANES) {
+            args.prefetch_sums(col, ROWS, VECTORS * W::LANES);
             // SAFETY: the rows of A have all of the depth.
             unsafe {
                 let sums = [[W::Floats::zero(); VECTORS]; ROWS];
@@ -136,9 +194,13 @@ struct Rows<const VECTORS: usize> {
 
 impl<S: Simd<Lane = f32>, const VECTORS: usize> Sink<S, VECTORS> for Rows<VECTORS> {
     #[inline(always)]
-    unsafe fn take(&mut self, step: usize, vector: usize, weights: S) {
-        // SAFETY: the vector's panel has a row for each step.
-        unsafe { weights.store(self.starts[vector].add(self.offset + step * self.width)) };
+    unsafe fn take(&mut self, step: usize, weights: [S; VECTORS]) {
+        for vector in 0..VECTORS {
+            // SAFETY: the vector's panel has a row for each step.
+            unsafe {
+                weights[vector].store(self.starts[vector].add(self.offset + step * self.width))
+            };
+        }
     }
 
     #[inline(always)]

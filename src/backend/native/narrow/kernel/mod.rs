@@ -1,13 +1,13 @@
 //! The kernels, each written once over [`Words`].
 //!
-//! A tile reads packed rows of A and strips of B, and writes sums to scratch memory. All three are
+//! A tile reads packed rows of A and strips of B, and writes whole panels of sums. A and B are
 //! padded, so no tile has an edge.
 
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
 
 mod bytes;
-mod decode;
+mod coefficients;
 mod exact;
 mod pack_a;
 mod pack_b;
@@ -15,7 +15,7 @@ mod pack_b;
 mod pairs;
 mod rounded;
 
-pub(super) use bytes::Bytes;
+pub(super) use bytes::{Bytes, Corrections};
 pub(super) use exact::{Exact, Expand, ExpandArgs};
 pub(super) use pack_a::{PackBytes, RoundBlocks, RowArgs, block_bytes};
 pub(super) use pack_b::{PackStrips, StripArgs};
@@ -28,6 +28,9 @@ use super::{
     weights::{Cursor, Layout},
 };
 use crate::simd::{Simd, prefetch, words::Words};
+
+/// How many bytes ahead of B its lines are asked for.
+const PREFETCH: usize = 1536;
 
 /// A [`Body`] compiled for an instruction set.
 pub(super) type Kernel<Args> = unsafe fn(&Args);
@@ -48,6 +51,8 @@ pub(super) struct TileArgs<X> {
     /// The first of the tile's packed rows, and the bytes between them.
     pub a: *const u8,
     pub a_pitch: usize,
+    /// The number of that row in its block.
+    pub row: usize,
     /// The first of the strips that hold `cols`, and the bytes between them.
     pub b: *const u8,
     pub b_pitch: usize,
@@ -59,9 +64,21 @@ pub(super) struct TileArgs<X> {
     pub sums_pitch: usize,
     /// The sums hold earlier terms. Otherwise they are not read.
     pub accumulates: bool,
-    /// How many bytes ahead of B its lines are asked for.
-    pub prefetch: usize,
     pub extra: X,
+}
+
+impl<X> TileArgs<X> {
+    /// Asks for the sums of a tile, which may lie in the output, while its terms are added.
+    #[inline(always)]
+    fn prefetch_sums(&self, col: usize, rows: usize, cols: usize) {
+        // A few rows are as many streams, which the hardware follows.
+        for row in 0..if rows > 3 { rows } else { 0 } {
+            let first = self.sums.wrapping_add(row * self.sums_pitch + col);
+            for line in 0..=cols / STRIP {
+                prefetch(first.wrapping_add((line * STRIP).min(cols - 1)));
+            }
+        }
+    }
 }
 
 /// Where in their strips quantised weights start, and the steps that share a scale of A.
@@ -112,10 +129,11 @@ impl<const VECTORS: usize> Strips<VECTORS> {
         }
     }
 
+    /// Asks for what will follow the line at `offset`.
     #[inline(always)]
     fn prefetch<W: Words>(&self, offset: usize) {
         for strip in 0..VECTORS * W::LANES / STRIP {
-            prefetch(self.0[strip * STRIP / W::LANES].wrapping_add(offset));
+            prefetch(self.0[strip * STRIP / W::LANES].wrapping_add(offset + PREFETCH));
         }
     }
 }

@@ -70,7 +70,7 @@ pub(super) struct BlockTail {
     pub scale: f32,
     /// What the weights' zero adds to the block's integer sums.
     pub correction: i32,
-    /// Of the activations, for the weights' offsets.
+    /// Of the codes, for the weights' offsets.
     pub sum: f32,
 }
 
@@ -113,13 +113,14 @@ unsafe fn round_blocks<const BLOCK: usize>(values: &[f32], to: *mut u8, centre: 
 
     let bytes = block_bytes(BLOCK, widens);
     for (index, values) in values.as_chunks::<BLOCK>().0.iter().enumerate() {
-        // As integers, infinity and NaN are the largest, and so spoil the scale and all its sums.
+        // As integers, infinity and NaN are the largest.
         let mut largest = 0;
         for value in values {
             largest = largest.max(value.to_bits() & 0x7FFF_FFFF);
         }
         let range = f32::from_bits(largest.max(LEAST.to_bits()));
-        let (scale, inverse) = (if largest == 0 { 0.0 } else { range / 127.0 }, 127.0 / range);
+        let inverse = 127.0 / range;
+        let scale = if range.is_finite() { range / 127.0 } else { f32::NAN };
 
         let (mut codes, mut sum) = ([0; BLOCK], 0);
         for step in 0..BLOCK {
@@ -129,7 +130,7 @@ unsafe fn round_blocks<const BLOCK: usize>(values: &[f32], to: *mut u8, centre: 
             codes[step] = code as u8;
             sum += code;
         }
-        let tail = BlockTail { scale, correction: centre * sum, sum: scale * sum as f32 };
+        let tail = BlockTail { scale, correction: centre * sum, sum: sum as f32 };
         // SAFETY: the codes and then the tail fill the block.
         unsafe {
             store_words(to.add(index * bytes), codes.as_chunks().0, 0, widens);

@@ -3,7 +3,7 @@
 //! It reads the ordinary panels of a packed B, 64 columns wide, and pairs their rows in registers.
 //! So one packed copy serves both this tile and the exact ones.
 
-use super::{Body, RowArgs, TileArgs, store_floats};
+use super::{Body, PREFETCH, RowArgs, TileArgs, store_floats};
 use crate::{
     backend::native::narrow::strips::PANEL,
     simd::{Simd, avx512::F32x16, opaque, prefetch, words::x86::Bf16x32},
@@ -21,6 +21,7 @@ impl<const ROWS: usize> Body for PairTile<ROWS> {
     #[inline(always)]
     unsafe fn run(args: &TileArgs<()>) {
         for col in (0..args.cols).step_by(PANEL) {
+            args.prefetch_sums(col, ROWS, PANEL);
             // SAFETY: a panel is whole, and has a row for each step. A is padded to whole pairs.
             unsafe {
                 let (mut a, mut b) = (args.a, args.b.add(col / PANEL * 4 * args.b_pitch));
@@ -28,7 +29,7 @@ impl<const ROWS: usize> Body for PairTile<ROWS> {
                 let mut sums = [[F32x16::zero(); 4]; ROWS];
                 for _ in 0..args.depth / 2 {
                     for line in 0..4 {
-                        prefetch(b.wrapping_add(args.prefetch + 64 * line));
+                        prefetch(b.wrapping_add(2 * PREFETCH + 64 * line));
                     }
                     Self::add_pair(&mut sums, (a, args.a_pitch), [row(b), row(b.add(ROW))]);
                     (a, b) = (opaque(a.add(4)), opaque(b.add(2 * ROW)));

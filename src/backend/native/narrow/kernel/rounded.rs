@@ -6,6 +6,7 @@ use super::{
     Body, Strips, TileArgs, WeightArgs,
     bytes::add_line,
     pack_a::{BlockTail, block_bytes},
+    store_floats,
 };
 use crate::{
     backend::native::narrow::strips::LINE,
@@ -15,8 +16,8 @@ use crate::{
 /// Sums each block of A exactly in integers, then scales it and adds it in `f32`. A is packed by
 /// [`RoundBlocks`](super::RoundBlocks).
 ///
-/// The floats stay in memory, where they are touched once a block. So the integers can have the
-/// registers of a whole tile.
+/// The floats of a tall tile stay in memory, where they are touched once a block. So the integers
+/// can have all of the registers.
 pub(crate) struct Rounded<W, const BITS: usize, const ROWS: usize, const VECTORS: usize>(
     PhantomData<W>,
 );
@@ -31,18 +32,18 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize> Body
         let WeightArgs { layout, start, block } = args.extra;
         debug_assert!(layout.encoding.bits == BITS && matches!(block, 16 | 32));
         debug_assert!(args.depth.is_multiple_of(block) && start.steps_left.is_multiple_of(block));
-        let (a_pitch, pitch, ahead) = (args.a_pitch, args.sums_pitch, args.prefetch);
+        let a_pitch = args.a_pitch;
         let block_bytes = block_bytes(block, W::WIDENS && BITS == 8);
         for col in (0..args.cols).step_by(VECTORS * W::LANES) {
             let (strips, mut cursor) = (Strips::<VECTORS>::new::<W, _>(args, col), start);
+            args.prefetch_sums(col, ROWS, VECTORS * W::LANES);
             // SAFETY: A and B have each block, and the rows of sums hold whole tiles.
             unsafe {
-                let totals = args.sums.add(col).cast::<f32>();
-                for row in 0..if args.accumulates { 0 } else { ROWS } {
-                    for vector in 0..VECTORS {
-                        W::Floats::zero().store(totals.add(row * pitch + vector * W::LANES));
-                    }
-                }
+                let mut room = [[W::Floats::zero(); VECTORS]; ROWS];
+                let totals = match Self::TOTALS_FIT {
+                    true => &raw mut room,
+                    false => opaque(&raw mut room).cast_mut(),
+                };
                 let mut a = args.a;
                 for _ in 0..args.depth / block {
                     let next = a.add(block_bytes);
@@ -53,9 +54,10 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize> Body
                     }
                     for part in 0..block / 16 {
                         let codes = cursor.codes + part * BITS / 2 * LINE;
-                        a = opaque(Self::add_16(&mut sums, (a, a_pitch), &strips, codes, ahead));
+                        a = opaque(Self::add_16(&mut sums, (a, a_pitch), &strips, codes));
                     }
 
+                    let mut terms = [[W::Floats::zero(); VECTORS]; ROWS];
                     let scales = strips.scales::<W>(&layout, &cursor);
                     for row in 0..ROWS {
                         for vector in 0..VECTORS {
@@ -63,23 +65,29 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize> Body
                             if Self::IN_HALVES {
                                 sum = sum.join_halves().add(W::splat(tail(row).correction));
                             }
-                            let scale = scales[vector].mul(Simd::splat(tail(row).scale));
-                            let to = totals.add(row * pitch + vector * W::LANES);
-                            sum.to_floats().mul_add(scale, Simd::load(to)).store(to);
+                            terms[row][vector] = sum.to_floats().mul(scales[vector]);
                         }
                     }
                     if let Some(offsets) = strips.offsets::<W>(&layout, &cursor) {
                         for row in 0..ROWS {
+                            let sum = W::Floats::splat(tail(row).sum);
                             for vector in 0..VECTORS {
-                                let to = totals.add(row * pitch + vector * W::LANES);
-                                let sum = W::Floats::splat(tail(row).sum);
-                                sum.mul_add(offsets[vector], Simd::load(to)).store(to);
+                                terms[row][vector] =
+                                    sum.mul_add(offsets[vector], terms[row][vector]);
                             }
+                        }
+                    }
+                    for row in 0..ROWS {
+                        let scale = W::Floats::splat(tail(row).scale);
+                        for vector in 0..VECTORS {
+                            let total = &mut (*totals)[row][vector];
+                            *total = terms[row][vector].mul_add(scale, *total);
                         }
                     }
                     a = opaque(next);
                     cursor.advance::<BITS>(&layout, block);
                 }
+                store_floats(args, col, *totals);
             }
         }
     }
@@ -89,6 +97,7 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize>
     Rounded<W, BITS, ROWS, VECTORS>
 {
     const IN_HALVES: bool = BITS == 4 && W::SUMS_NIBBLES_IN_HALVES;
+    const TOTALS_FIT: bool = (2 * ROWS + 2) * VECTORS <= W::Floats::REGISTERS;
 
     /// Adds the 16 steps whose codes lie `codes` bytes into the strips. Returns A after them.
     ///
@@ -100,10 +109,9 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize>
         (mut a, pitch): (*const u8, usize),
         strips: &Strips<VECTORS>,
         codes: usize,
-        ahead: usize,
     ) -> *const u8 {
         for line in 0..BITS / 2 {
-            strips.prefetch::<W>(codes + line * LINE + ahead);
+            strips.prefetch::<W>(codes + line * LINE);
             // SAFETY: a line is four steps, or eight of nibbles.
             unsafe {
                 if BITS == 8 {
@@ -112,8 +120,9 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize>
                     end_of_step();
                     continue;
                 }
+                let words: [W; VECTORS] = strips.line(codes + line * LINE);
                 for shift in [0, 4] {
-                    let mut nibbles: [W; VECTORS] = strips.line(codes + line * LINE);
+                    let mut nibbles = words;
                     for vector in 0..VECTORS {
                         nibbles[vector] =
                             nibbles[vector].shift_right(shift).and(W::splat(0x0F0F_0F0F));

@@ -72,9 +72,10 @@ impl Writer {
     pub fn set(&mut self, at: [usize; 2], codes: &[u8], coefficients: [f32; 2], factors: [f32; 2]) {
         let place = Place::new(&self.panels, &self.layout, at);
         let buffer = &mut self.panels.buffer[..];
-        for (k, code) in codes.iter().enumerate() {
-            let (byte, shift) = place.code(k);
-            buffer[byte].0 |= code << shift;
+        for (index, &word) in codes.as_chunks().0.iter().enumerate() {
+            let (first, shift) = place.code(4 * index);
+            let word = (u32::from_ne_bytes(word) << shift).to_ne_bytes();
+            buffer[first..first + 4].iter_mut().zip(word).for_each(|(to, byte)| to.0 |= byte);
         }
         let mut write = |at: usize, bytes: &[u8]| {
             buffer[at..].iter_mut().zip(bytes).for_each(|(to, &byte)| to.0 = byte);

@@ -1,4 +1,4 @@
-//! Turns the codes and coefficients of quantised weights into floats, in registers.
+//! Turns the coefficients of quantised weights into floats, in registers.
 
 use half::{bf16, f16};
 
@@ -9,10 +9,7 @@ use crate::{
         weights::{Cursor, Layout},
     },
     problem::Coefficient,
-    simd::{
-        Simd,
-        words::{Words, byte_position},
-    },
+    simd::{Simd, words::Words},
 };
 
 impl<const VECTORS: usize> Strips<VECTORS> {
@@ -77,29 +74,5 @@ impl<const VECTORS: usize> Strips<VECTORS> {
             }
             values
         }
-    }
-}
-
-/// The code of `step` in each word, less `zero`.
-///
-/// The code stays where it is, under an exponent that gives its lowest bit the value one. That
-/// needs no conversion, and only one shift for the whole word.
-///
-/// # Safety
-/// The processor must have `W`.
-#[inline(always)]
-pub(super) unsafe fn code<W: Words, const BITS: usize>(
-    words: W,
-    step: usize,
-    zero: f32,
-) -> W::Floats {
-    let position = byte_position(step % 4) + (step / 4 * BITS) as u32;
-    let lowest = position % 16;
-    let power = (1 << (23 - lowest)) as f32;
-    // SAFETY: the processor has `W`.
-    unsafe {
-        let half = if position < 16 { words } else { words.shift_right(16) };
-        let field = half.and(W::splat(((1 << BITS) - 1) << lowest));
-        field.or(W::splat(power.to_bits() as i32)).as_floats().add(Simd::splat(-power - zero))
     }
 }
