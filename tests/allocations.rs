@@ -23,6 +23,8 @@ struct Tally {
 thread_local! {
     /// By thread, so that tests can run side by side.
     static TALLY: Cell<Tally> = const { Cell::new(Tally { calls: 0, bytes: 0 }) };
+    /// The bytes that this thread has allocated, less those that it has freed.
+    static HELD: Cell<isize> = const { Cell::new(0) };
 }
 
 struct Counting;
@@ -32,11 +34,13 @@ unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let Tally { calls, bytes } = TALLY.get();
         TALLY.set(Tally { calls: calls + 1, bytes: bytes + layout.size() });
+        HELD.set(HELD.get().wrapping_add_unsigned(layout.size()));
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        HELD.set(HELD.get().wrapping_sub_unsigned(layout.size()));
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -231,4 +235,136 @@ fn a_threaded_call_allocates_for_its_threads_and_not_for_its_items() {
             },
         );
     });
+}
+
+#[cfg(feature = "mixed")]
+mod mixed {
+    use batchgemm::{Gguf, ProductOf, Quantization, int8};
+    use half::{bf16, f16};
+
+    use super::*;
+
+    #[test]
+    fn packed_weights_are_little_larger_than_their_gguf_bytes() {
+        // The bytes of 256 weights, and how many times that they may take.
+        let formats = [
+            (Gguf::Q8_0, 8 * 34, 1.15),
+            (Gguf::Q4_0, 8 * 18, 1.15),
+            (Gguf::Q4_K, 144, 1.15),
+            (Gguf::Q6_K, 210, 1.4),
+        ];
+        for (format, size, most) in formats {
+            for [k, n] in [[256, 1001], [1536, 576], [8192, 16]] {
+                let bytes = Vec::from_iter((0..k / 256 * n * size).map(|at| (at % 59) as u8));
+                let packed = Packed::from_gguf(format, &bytes, [k, n]).unwrap();
+                let with_them = HELD.get();
+                drop(packed);
+                let ratio = (with_them - HELD.get()) as f64 / bytes.len() as f64;
+                assert!((0.9..=most).contains(&ratio), "{format:?}, {k} by {n}: {ratio}");
+            }
+        }
+    }
+
+    /// Items, m, n and k.
+    const SIZES: [[usize; 4]; 4] =
+        [[300, 2, 2, 16], [20, 17, 13, 48], [3, 1, 300, 96], [2, 110, 90, 128]];
+
+    /// What a first call allocates, and what a warm plan does.
+    fn tallies<A: Element, B: Copy + Send + Sync>(
+        [items, m, n, k]: [usize; 4],
+        (b, slice): (RightOperand<B>, Option<&[B]>),
+        (options, approximate): (Options, bool),
+    ) -> [Tally; 2]
+    where
+        f32: ProductOf<A, B>,
+    {
+        let (a, bias) = (vec![A::default(); items * m * k], vec![0.0; n]);
+        let product = Product::mixed(TensorRef::new(&a, &[items, m, k]).unwrap(), b);
+        let product = product.bias(TensorRef::new(&bias, &[n]).unwrap()).options(options);
+        let product = if approximate { product.approximate() } else { product };
+        let (mut out, shape) = (vec![0.0; items * m * n], [items, m, n]);
+        let cold = cold_tally(&mut || {
+            product.write_to(TensorMut::new(&mut out, &shape).unwrap()).unwrap()
+        });
+
+        let plan = Plan::new(product, &TensorMut::new(&mut out, &shape).unwrap()).unwrap();
+        let inputs = PlanInputs::mixed(&a).bias(&bias);
+        let inputs = slice.map_or(inputs, |slice| inputs.b(slice));
+        plan.run_with(inputs, &mut out).unwrap();
+        [cold, tally(&mut || plan.run_with(inputs, &mut out).unwrap())]
+    }
+
+    /// With a B for each item, a shared and transposed one, and a packed one.
+    fn float_tallies<A: Element, B: Element>(
+        size: [usize; 4],
+        how: (Options, bool),
+    ) -> Vec<[Tally; 2]>
+    where
+        f32: ProductOf<A, B>,
+    {
+        let [items, _, n, k] = size;
+        let zeros = vec![B::default(); items * k * n];
+        let view = |shape: &[usize]| TensorRef::new(&zeros, shape).unwrap();
+        let packed = Packed::new_with(how.0, view(&[k, n])).unwrap();
+        let forms = [
+            (view(&[items, k, n]).into(), Some(&zeros[..])),
+            (view(&[n, k]).transposed().into(), Some(&zeros[..])),
+            ((&packed).into(), None),
+        ];
+        forms.map(|b| tallies::<A, B>(size, b, how)).to_vec()
+    }
+
+    fn all_tallies(size: [usize; 4], how: (Options, bool)) -> Vec<[Tally; 2]> {
+        let [_, _, n, k] = size;
+        let weights = TensorRef::with_strides(&[1.0], 0, &[k, n], &[0, 0]).unwrap();
+        let schemes = [Quantization::bits8(16), Quantization::bits4(k).with_offsets()];
+        let quantized = schemes.map(|scheme| {
+            let packed = Packed::quantize(weights, scheme).unwrap();
+            tallies::<f32, _>(size, ((&packed).into(), None), how)
+        });
+        let floats = [float_tallies::<f32, bf16>(size, how), float_tallies::<f16, f16>(size, how)];
+        floats.into_iter().flatten().chain(quantized).collect()
+    }
+
+    #[test]
+    fn a_warm_plan_on_one_thread_allocates_nothing() {
+        for how in engines().into_iter().flat_map(|options| [(options, false), (options, true)]) {
+            for size in SIZES {
+                for (form, [_, warm]) in all_tallies(size, how).into_iter().enumerate() {
+                    assert_eq!(warm, Tally::default(), "{size:?}, form {form}, {how:?}");
+                }
+            }
+        }
+    }
+
+    /// With a B for each item, and with a packed one.
+    fn byte_tallies([items, m, n, k]: [usize; 4], options: Options) -> [Tally; 2] {
+        let a = TensorRef::with_strides(&[1_u8], 0, &[items, m, k], &[0; 3]).unwrap();
+        let (b, mut out) = (vec![1_i8; items * k * n], vec![0; items * m * n]);
+        let b = TensorRef::new(&b, &[items, k, n]).unwrap();
+        let packed = int8::Packed::new(b.selected(0, 0).unwrap()).unwrap();
+        let point = TensorRef::new(&[3], &[]).unwrap();
+        [int8::Product::new(a, b), int8::Product::new(a, &packed)].map(|product| {
+            let product = product.zero_point_a(point).zero_point_b(point).options(options);
+            cold_tally(&mut || {
+                product.write_to(TensorMut::new(&mut out, &[items, m, n]).unwrap()).unwrap();
+            })
+        })
+    }
+
+    /// A copy of all of A, even in bytes, would take more than is allowed.
+    #[test]
+    fn scratch_is_bounded_whatever_the_batch() {
+        for (options, approximate) in engines().into_iter().zip([false, true].into_iter().cycle()) {
+            for [m, n, k] in [[2, 2, 16], [17, 5, 48]] {
+                let size = [(3 << 20) / (m * k), m, n, k];
+                let cold =
+                    all_tallies(size, (options, approximate)).into_iter().map(|[cold, _]| cold);
+                for (form, tally) in cold.chain(byte_tallies(size, options)).enumerate() {
+                    let is_bounded = tally.calls <= 4 && tally.bytes <= 2 << 20;
+                    assert!(is_bounded, "{size:?}, form {form}, {options:?}: {tally:?}");
+                }
+            }
+        }
+    }
 }

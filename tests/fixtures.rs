@@ -9,6 +9,10 @@ use batchgemm::{
     sparse::{Csr, Product},
 };
 
+#[cfg(feature = "mixed")]
+#[path = "fixtures/mixed.rs"]
+mod mixed;
+
 /// A number in a fixture.
 trait Recorded: Copy + PartialEq + Debug {
     fn read(text: &str) -> Self;

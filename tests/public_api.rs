@@ -353,3 +353,77 @@ fn math() -> Outcome {
     assert_eq!(math::sum(&owned).item()?, -4.0);
     Ok(())
 }
+
+#[test]
+#[cfg(feature = "mixed")]
+fn mixed() -> Outcome {
+    use batchgemm::{Gguf, ProductOf, Quantization, Quantized, int8};
+    use half::{bf16, f16};
+
+    fn factors<T: ProductOf<A, B>, A, B>() {}
+    fn byte<T: int8::Byte>() {}
+    fn cloneable<T: Send + Sync + Debug + Clone>(_: &T) {}
+    fn plain<T: Send + Sync + Debug + Copy>(_: T) {}
+    fn keyword<T: Send + Sync + Debug + Copy + Eq + Hash>(_: T) {}
+    factors::<f32, f32, f32>();
+    factors::<f32, f32, f16>();
+    factors::<f32, f32, bf16>();
+    factors::<f32, f16, f16>();
+    factors::<f32, bf16, bf16>();
+    factors::<f32, f32, Quantized>();
+    byte::<u8>();
+    byte::<i8>();
+
+    let (q, mut c) = (Q.map(bf16::from_f32), [0.0; 4]);
+    let (p_view, q_view) = (TensorRef::new(&P, &[2, 2])?, TensorRef::new(&q, &[2, 2])?);
+    let product: Product<f32, f32, bf16> = Product::mixed(p_view, q_view);
+    let plan: Plan<f32, f32, bf16> = Plan::new(product, &TensorMut::new(&mut c, &[2, 2])?)?;
+    plan.run(&P, &q, &mut c)?;
+    assert_eq!(c, PQ);
+    assert_eq!(Product::mixed(p_view, &Packed::new(q_view)?).approximate().eval()?.as_slice(), PQ);
+    plain(product);
+    cloneable(&plan);
+
+    // Each holds 32 weights of 127.
+    let (ones, one) = (TensorRef::new(&[1.0_f32; 32], &[32])?, TensorRef::new(&[1.0], &[1, 1])?);
+    let (codes, offset) =
+        (TensorRef::new(&[7_i8; 32], &[32, 1])?, TensorRef::new(&[120.0], &[1, 1])?);
+    let scheme = Quantization::bits4(32).with_offsets();
+    let block = [&f16::ONE.to_le_bytes()[..], &[127; 32]].concat();
+    let all: [Packed<Quantized>; 3] = [
+        Packed::quantize(TensorRef::new(&[127.0; 32], &[32, 1])?, Quantization::bits8(16))?,
+        Packed::from_parts(scheme, codes, one, Some(offset))?,
+        Packed::from_gguf(Gguf::Q8_0, &block, [32, 1])?,
+    ];
+    for weights in &all {
+        assert_eq!(weights.shape(), [32, 1]);
+        assert_eq!(weights.dequantize()?.as_slice(), [127.0; 32]);
+        let layer = Plan::new(Product::mixed(ones, weights), &TensorMut::new(&mut c, &[1])?)?;
+        layer.run_with(PlanInputs::mixed(&[2.0; 32]), &mut c)?;
+        assert_eq!(c[0], 8128.0);
+    }
+    cloneable(&all);
+    keyword((scheme, [Gguf::Q4_0, Gguf::Q4_K, Gguf::Q6_K]));
+
+    let gguf = |bytes: &[u8], k| Packed::from_gguf(Gguf::Q8_0, bytes, [k, 1]);
+    assert!(matches!(gguf(&block, 31), Err(Error::Block { .. })));
+    assert!(matches!(gguf(&block, 64), Err(Error::ByteCount { .. })));
+    assert!(matches!(gguf(&[0xFF; 34], 32), Err(Error::NotFinite { .. })));
+    let large = Packed::from_parts(scheme, TensorRef::new(&[16_u8; 32], &[32, 1])?, one, Some(one));
+    assert!(matches!(large, Err(Error::Code { .. })));
+
+    let (a, b) = (TensorRef::new(&[2_u8, 3], &[1, 2])?, TensorRef::new(&[6_i8, 8], &[2, 1])?);
+    let (point, packed) = (TensorRef::new(&[1], &[])?, int8::Packed::new(b)?);
+    assert_eq!(packed.shape(), [2, 1]);
+    assert_eq!(int8::Product::new(a, int8::RightOperand::from(b)).eval()?.as_slice(), [36]);
+    let sums = int8::Product::new(a, &packed).zero_point_a(point).zero_point_b(point).bias(point);
+    let scaled = sums.options(Options::new()).scales(one, one).bias(offset);
+    scaled.write_to(TensorMut::new(&mut c, &[1, 1])?)?;
+    assert_eq!(c[0], 140.0);
+    assert_eq!(scaled.requantize(2.0, -100_i8).eval()?.as_slice(), [-30]);
+    plain((sums, scaled));
+    cloneable(&packed);
+    keyword([Operand::ZeroPointA, Operand::ZeroPointB, Operand::ScaleA, Operand::ScaleB]);
+    keyword(Operand::OffsetB);
+    Ok(())
+}

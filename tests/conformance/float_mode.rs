@@ -88,6 +88,17 @@ fn in_sparse_products() {
 }
 
 #[test]
+#[cfg(feature = "mixed")]
+fn in_products_with_quantized_weights() {
+    use batchgemm::{Packed, Quantization};
+
+    let values = tiny(256 * 256);
+    let a = TensorRef::new(&values, &[256, 256]).unwrap();
+    let weights = Packed::quantize(a, Quantization::bits8(32)).unwrap();
+    follows_the_caller(|options| Product::mixed(a, &weights).options(options).eval().unwrap());
+}
+
+#[test]
 #[cfg(feature = "math")]
 fn in_math() {
     let values = tiny(1 << 19);

@@ -18,6 +18,8 @@ mod far_offsets;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
 mod known_faults;
+#[cfg(feature = "mixed")]
+mod mixed;
 mod properties;
 mod refusals;
 mod rounding;

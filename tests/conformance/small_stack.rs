@@ -73,3 +73,26 @@ fn math() {
         }
     });
 }
+
+#[test]
+#[cfg(feature = "mixed")]
+fn mixed_products() {
+    use crate::{
+        harness::{DENSE, Dice},
+        mixed::{ByteTrial, FloatTrial, PAIRS, QuantizedTrial, Trial, check_on},
+    };
+
+    fn check(trial: impl Trial + Sync) {
+        on_small_stacks(|options| check_on(&trial, &trial.entries(), &[options]));
+    }
+    let dice = &mut Dice::new(0);
+    for size in [[1, 1, 130, 1024], [2, 15, 65, 300], [1, 3, 17, 20_011]] {
+        let case = Case::layer(size, DENSE);
+        for approximate in [false, true] {
+            let pair = if approximate { PAIRS[1] } else { dice.pick(&PAIRS) };
+            check(FloatTrial::new(pair, &case.clone().exact()).approximate(approximate));
+            check(QuantizedTrial::layer(size, dice).approximate(approximate));
+        }
+        check(ByteTrial::any(case, dice));
+    }
+}

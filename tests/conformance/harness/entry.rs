@@ -137,11 +137,11 @@ struct Inputs<'a, T> {
     bias: Option<&'a [T]>,
 }
 
-fn view<'a, T>(array: &Array, buffer: &'a [T]) -> Result<TensorRef<'a, T>, Error> {
+pub fn view<'a, T>(array: &Array, buffer: &'a [T]) -> Result<TensorRef<'a, T>, Error> {
     TensorRef::with_strides(buffer, array.offset, &array.shape, &array.strides)
 }
 
-fn view_mut<'a, T>(array: &Array, buffer: &'a mut [T]) -> Result<TensorMut<'a, T>, Error> {
+pub fn view_mut<'a, T>(array: &Array, buffer: &'a mut [T]) -> Result<TensorMut<'a, T>, Error> {
     TensorMut::with_strides(buffer, array.offset, &array.shape, &array.strides)
 }
 

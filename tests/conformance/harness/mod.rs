@@ -21,6 +21,12 @@ pub use memory::Placement;
 #[cfg(all(unix, target_pointer_width = "64"))]
 pub use memory::pages::Pages;
 pub use reference::Expected;
+#[cfg(feature = "mixed")]
+pub use {
+    array::step,
+    entry::{Report, view, view_mut},
+    memory::Buffer,
+};
 
 pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Portable];
 pub const VENDORS: [Backend; 2] = [Backend::Mkl, Backend::OpenBlas];
