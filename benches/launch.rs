@@ -8,10 +8,11 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 /// The features that the benchmark has too, and whether this build has them.
-const FEATURES: [(&str, bool); 5] = [
+const FEATURES: [(&str, bool); 6] = [
     ("half", cfg!(feature = "half")),
     ("complex", cfg!(feature = "complex")),
     ("math", cfg!(feature = "math")),
+    ("mixed", cfg!(feature = "mixed")),
     ("mkl", cfg!(feature = "mkl")),
     ("openblas", cfg!(feature = "openblas")),
 ];

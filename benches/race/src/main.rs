@@ -10,6 +10,7 @@
 //! cargo bench -- --against HEAD~1 --isa avx2
 //! cargo bench -- sweep nxnxn:NT --sizes 1..64 --peers libxsmm,faer
 //! cargo bench --features half,complex -- elements
+//! cargo bench --features mixed -- narrow int8 q4_k 32x768x768
 //! cargo bench -- --help                    # every suite and option
 //! ```
 //!

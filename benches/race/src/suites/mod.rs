@@ -5,6 +5,8 @@ mod groups;
 mod interleaved;
 #[cfg(feature = "math")]
 mod math;
+#[cfg(feature = "mixed")]
+mod narrow;
 mod packed;
 mod plan;
 mod plot;
@@ -33,6 +35,7 @@ pub const ALL: &[Suite] = &[
     Suite::new("scaling", scaling::run, "time and scratch memory for ten times the batch; selects shapes"),
     Suite::new("plan", plan::run, "one product a call through a plan, against nano-gemm; selects shapes"),
     Suite::new("packed", packed::run, "packed weights against unpacked ones, gemmkit's and oneDNN's; selects shapes"),
+    Suite::new("narrow", narrow::run, "with --features mixed: int8, bf16 and GGUF weights against oneDNN, AOCL, rten and ggml; selects kinds, parts, shapes"),
     Suite::new("elements", elements::run, "i32, and with --features half,complex those types"),
     Suite::new("sparse", sparse::run, "CSR products against sprs and SciPy; selects MxNxK:E, with E entries a row"),
     Suite::new("math", math::run, "with --features math: element-wise functions and reductions against NumPy; selects f32, f64"),
@@ -43,6 +46,13 @@ pub const ALL: &[Suite] = &[
 mod math {
     pub fn run(_: &harness::Bench) -> anyhow::Result<()> {
         anyhow::bail!("this suite needs `--features math`")
+    }
+}
+
+#[cfg(not(feature = "mixed"))]
+mod narrow {
+    pub fn run(_: &harness::Bench) -> anyhow::Result<()> {
+        anyhow::bail!("this suite needs `--features mixed`")
     }
 }
 
