@@ -1,4 +1,4 @@
-/* CBLAS's gemm and MKL's batch calls, on batchgemm. Link with -lbatchgemm_cblas.
+/* CBLAS's gemm and MKL's batch and low-precision calls, on batchgemm. Link with -lbatchgemm_cblas.
  *
  * Every product is C = alpha * op(A) op(B) + beta * C, where op(A) is m by k and op(B) is k by n.
  * A complex number is a pair of float (c) or of double (z), the real part first.
@@ -24,6 +24,8 @@
 
 /* MKL's header declares all of it. */
 #ifndef __MKL_CBLAS_H__
+
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -102,6 +104,35 @@ void cblas_cgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLA
 void cblas_zgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
     int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
     int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
+
+/* The two routines below also refuse a call if a BATCHGEMM_ variable of the environment has a bad
+ * value, or their scratch memory cannot be had. They report that with position zero. */
+
+/* One product of bfloat16 factors, each element given as its bits. The sums are in float, and
+ * nothing is rounded to fewer bits. */
+void cblas_gemm_bf16bf16f32(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    int m, int n, int k, float alpha, const uint16_t *a, int lda, const uint16_t *b, int ldb,
+    float beta, float *c, int ldc);
+
+/* What is added to C[i][j], in either layout. */
+typedef enum CBLAS_OFFSET {
+    CblasRowOffset = 171, /* co[j], of n entries */
+    CblasColOffset = 172, /* co[i], of m entries */
+    CblasFixOffset = 173  /* co[0] */
+} CBLAS_OFFSET;
+
+/* C = alpha * (op(A) + ao) (op(B) + bo) + beta * C + co, for factors of 8 bits.
+ *
+ * - With CblasColMajor A is int8_t and B is uint8_t. With CblasRowMajor it is the other way round.
+ * - The sums of products are exact, for any values and any k. The rest is computed in double and
+ *   rounded once to the nearest integer, halves away from zero. Results beyond int32_t saturate.
+ * - With alpha or k zero, C = beta * C + co. Only if m or n is zero may co be null. It may not
+ *   overlap C.
+ * - With alpha one and beta zero the product goes straight to C, unless k and the offsets are
+ *   large enough for a result to saturate. Other calls go through at most 3 MiB. */
+void cblas_gemm_s8u8s32(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLAS_TRANSPOSE transb,
+    CBLAS_OFFSET offsetc, int m, int n, int k, float alpha, const void *a, int lda, int8_t ao,
+    const void *b, int ldb, int8_t bo, float beta, int32_t *c, int ldc, const int32_t *co);
 
 #ifdef __cplusplus
 }

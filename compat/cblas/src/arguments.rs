@@ -33,7 +33,11 @@ pub(crate) struct Arguments<T> {
 /// A product whose arguments are good.
 pub(crate) struct Checked<T: Element> {
     pub product: Gemm<T>,
-    reads_factors: bool,
+    /// m, n and k.
+    pub sizes: [usize; 3],
+    /// From row to row and from column to column, in op(A), op(B) and C.
+    pub strides: [[isize; 2]; 3],
+    pub reads_factors: bool,
     c: Lines,
 }
 
@@ -65,7 +69,8 @@ impl<T: Element<Scalar = T>> Arguments<T> {
             .alpha(alpha)
             .beta(beta)
             .conjugate(conjugate_a, conjugate_b);
-        Ok(Checked { product, reads_factors: k > 0 && alpha != T::default(), c })
+        let (sizes, strides) = ([m, n, k], [a_strides, b_strides, c_strides]);
+        Ok(Checked { product, sizes, strides, reads_factors: k > 0 && alpha != T::default(), c })
     }
 }
 
@@ -76,7 +81,7 @@ impl<T: Element> Checked<T> {
 
     /// Refuses a null pointer to a matrix that would be touched.
     #[inline(always)]
-    pub fn check_matrices(&self, a: *const T, b: *const T, c: *mut T) -> Result<(), Fault> {
+    pub fn check_matrices<F, C>(&self, a: *const F, b: *const F, c: *mut C) -> Result<(), Fault> {
         if !self.is_empty() {
             if self.reads_factors {
                 not_null("a", a)?;

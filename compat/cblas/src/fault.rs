@@ -8,6 +8,8 @@ pub(crate) const GROUPED: &str =
     "layout transa transb m n k alpha a lda b ldb beta c ldc group_count group_size";
 pub(crate) const STRIDED: &str =
     "layout transa transb m n k alpha a lda stridea b ldb strideb beta c ldc stridec batch_size";
+pub(crate) const INT8: &str =
+    "layout transa transb offsetc m n k alpha a lda ao b ldb bo beta c ldc co";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Cause {

@@ -1,4 +1,5 @@
-//! `cblas_?gemm`, `cblas_?gemm_batch` and `cblas_?gemm_batch_strided` for C and C++ programs.
+//! `cblas_?gemm`, `cblas_?gemm_batch` and `cblas_?gemm_batch_strided` for C and C++ programs, and
+//! MKL's `cblas_gemm_s8u8s32` and `cblas_gemm_bf16bf16f32`.
 //! `include/batchgemm_cblas.h` declares them and states their contract.
 //!
 //! Nothing here panics; and were it to, `extern "C"` would abort rather than unwind into C.
@@ -6,6 +7,8 @@
 mod arguments;
 mod calls;
 mod fault;
+mod integer;
+mod mixed;
 mod report;
 
 use std::ffi::c_int;

@@ -2,19 +2,24 @@
 
 use std::{
     ffi::{c_char, c_int},
+    fmt::Display,
     io::{self, Write},
 };
 
-use crate::{arguments::ROW_MAJOR, fault::Fault};
+use crate::arguments::ROW_MAJOR;
 
 /// `cblas_xerbla(position, routine, format, ...)`.
 type Xerbla = unsafe extern "C" fn(c_int, *const c_char, *const c_char, ...);
 
 /// Calls the program's `cblas_xerbla` if it has one, and otherwise writes to standard error.
+/// Position zero blames no argument.
 #[cold]
-pub(crate) fn report(routine: &str, position: c_int, fault: Fault) {
+pub(crate) fn report(routine: &str, position: c_int, fault: impl Display) {
     let Some(xerbla) = program::xerbla() else {
-        let line = format!("{routine}: bad argument {position}: {fault}\n");
+        let line = match position {
+            0 => format!("{routine}: {fault}\n"),
+            _ => format!("{routine}: bad argument {position}: {fault}\n"),
+        };
         // With standard error closed there is nobody left to tell.
         let _ = io::stderr().write_all(line.as_bytes());
         return;

@@ -30,12 +30,13 @@ void cblas_xerbla(int position, const char *routine, const char *format, ...) {
 
 static const float x[16] = {1, 2, 3, 4, 5, 6, 7, 8};
 static float c[16];
+static int32_t sums[16];
 
-#define REFUSED(call, position, text)                   \
-    do {                                                \
-        call;                                           \
-        CHECK_REPORT(position, text);                   \
-        for (int i = 0; i < 16; i++) CHECK(c[i] == 0);  \
+#define REFUSED(call, position, text)                                   \
+    do {                                                                \
+        call;                                                           \
+        CHECK_REPORT(position, text);                                   \
+        for (int i = 0; i < 16; i++) CHECK(c[i] == 0 && sums[i] == 0);  \
     } while (0)
 
 #define NO CblasNoTrans
@@ -72,6 +73,27 @@ static void one_group(int size, int m, float alpha, const float **factors, float
                       &beta, outputs, &one, 1, &size);
 }
 
+static const int8_t bytes[] = {1, 2, 3, 4};
+static const int32_t co[] = {100, 200};
+static const uint16_t ones[] = {0x3f80, 0x3f80, 0x3f80, 0x3f80};
+
+/* Good arguments, but for the one at `position`: a number is then `value`, and a pointer null. */
+#define NUMBER(place, good) (position == (place) ? value : (good))
+#define POINTER(place, good) (position == (place) ? NULL : (good))
+
+static void int8(int position, int value) {
+    cblas_gemm_s8u8s32(NUMBER(1, CblasRowMajor), NUMBER(2, NO), NUMBER(3, NO),
+                       NUMBER(4, CblasRowOffset), NUMBER(5, 2), NUMBER(6, 2), NUMBER(7, 2), 1,
+                       POINTER(9, bytes), NUMBER(10, 2), 0, POINTER(12, bytes), NUMBER(13, 2), 0, 0,
+                       POINTER(16, sums), NUMBER(17, 2), POINTER(18, co));
+}
+
+static void bf16(int position, int value) {
+    cblas_gemm_bf16bf16f32(NUMBER(1, CblasColMajor), NUMBER(2, NO), NUMBER(3, NO), NUMBER(4, 2),
+                           NUMBER(5, 2), NUMBER(6, 2), 1, POINTER(8, ones), NUMBER(9, 2),
+                           POINTER(10, ones), NUMBER(11, 2), 0, POINTER(13, c), NUMBER(14, 2));
+}
+
 int main(void) {
     REFUSED(single(-1, 2, x), 4, "cblas_sgemm: m is -1, but must be at least 0");
     REFUSED(single(2, 1, x), 9, "cblas_sgemm: lda is 1, but must be at least 2");
@@ -95,7 +117,37 @@ int main(void) {
             GROUPED "group_size of group 1 is -3, but must be at least 0");
     REFUSED(without_arrays(INT_MAX), 16, GROUPED "group_size is null");
 
+#define INT8(position, value, text) \
+    REFUSED(int8(position, value), position, "cblas_gemm_s8u8s32: " text)
+    INT8(1, 0, "layout is 0, which means nothing");
+    INT8(2, 0, "transa is 0, which means nothing");
+    INT8(3, 0, "transb is 0, which means nothing");
+    INT8(4, 170, "offsetc is 170, which means nothing");
+    INT8(5, -1, "m is -1, but must be at least 0");
+    INT8(6, -1, "n is -1, but must be at least 0");
+    INT8(7, -1, "k is -1, but must be at least 0");
+    INT8(9, 0, "a is null");
+    INT8(10, 1, "lda is 1, but must be at least 2");
+    INT8(12, 0, "b is null");
+    INT8(13, 1, "ldb is 1, but must be at least 2");
+    INT8(16, 0, "c is null");
+    INT8(17, 1, "ldc is 1, but must be at least 2");
+    INT8(18, 0, "co is null");
+
+#define BF16(position, value, text) \
+    REFUSED(bf16(position, value), position, "cblas_gemm_bf16bf16f32: " text)
+    BF16(1, 0, "layout is 0, which means nothing");
+    BF16(3, 0, "transb is 0, which means nothing");
+    BF16(6, -1, "k is -1, but must be at least 0");
+    BF16(8, 0, "a is null");
+    BF16(11, 1, "ldb is 1, but must be at least 2");
+    BF16(13, 0, "c is null");
+    BF16(14, 1, "ldc is 1, but must be at least 2");
+
     /* The null pointers that the header allows. */
+    cblas_gemm_s8u8s32(CblasRowMajor, NO, NO, CblasFixOffset, 0, 1, 1, 1, NULL, 1, 0, NULL, 1, 0, 1,
+                       NULL, 1, NULL);
+    cblas_gemm_bf16bf16f32(CblasRowMajor, NO, NO, 1, 0, 1, 1, NULL, 1, NULL, 1, 1, NULL, 1);
     const float *no_factor[] = {NULL};
     float scaled = 3, *output[] = {&scaled}, *no_output[] = {NULL};
     without_arrays(0);
@@ -121,5 +173,9 @@ int main(void) {
     CHECK(c[0] == 7 && c[7] == 22);
     strided(6, 2, 3);
     CHECK(c[4] == 7 && c[11] == 22);
+    int8(0, 0);
+    CHECK(sums[0] == 107 && sums[3] == 222);
+    bf16(0, 0);
+    CHECK(c[0] == 2 && c[3] == 2);
     return 0;
 }

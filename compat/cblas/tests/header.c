@@ -10,3 +10,11 @@ void call_each_kind(const float **factors, float **outputs, int *sizes, float *s
     cblas_sgemm_batch(order, &op, &op, sizes, sizes, sizes, scalars, factors, sizes, factors, sizes,
                       scalars, outputs, sizes, 1, sizes);
 }
+
+void call_low_precision(const unsigned short *x, float *y, int *sums, const int *offsets) {
+    CBLAS_TRANSPOSE op = CblasNoTrans;
+    ORDER_TYPE order = CblasRowMajor;
+    CBLAS_OFFSET kind = CblasFixOffset;
+    cblas_gemm_bf16bf16f32(order, op, op, 1, 1, 1, 1, x, 1, x, 1, 0, y, 1);
+    cblas_gemm_s8u8s32(order, op, op, kind, 1, 1, 1, 1, x, 1, -1, x, 1, -1, 0, sums, 1, offsets);
+}
