@@ -1,0 +1,176 @@
+//! The forward pass. It allocates nothing.
+
+use anyhow::{Context, Result, ensure};
+use batchgemm::math::{self, InPlace};
+use batchgemm::{Product, TensorMut, TensorRef};
+
+use crate::checkpoint::{Config, Model};
+
+/// The most tokens in one pass, which bounds the memory for attention scores.
+const CHUNK: usize = 256;
+
+/// From `[token, group, head, size]` to `[group, head, token, size]`.
+const HEADS_FIRST: [usize; 4] = [1, 2, 0, 3];
+
+pub struct Sequence<'a> {
+    model: &'a Model,
+    len: usize,
+    capacity: usize,
+    /// For each layer its keys, then its values, both `[group, position, size]`.
+    caches: Vec<Vec<f32>>,
+    /// The sine and cosine for each position and pair of a head's elements.
+    rotations: Vec<(f32, f32)>,
+    /// The causal mask depends only on `key - query`, so its rows overlap in this.
+    mask: Vec<f32>,
+    /// The residual stream.
+    x: Vec<f32>,
+    /// The input of the next product with weights.
+    input: Vec<f32>,
+    /// The output of the last one that did not add to `x`.
+    output: Vec<f32>,
+    scores: Vec<f32>,
+    /// A maximum or a sum for each row of the scores.
+    per_row: Vec<f32>,
+}
+
+impl<'a> Sequence<'a> {
+    pub fn new(model: &'a Model, capacity: usize) -> Result<Self> {
+        let config = &model.config;
+        let most = config.max_position_embeddings;
+        ensure!(capacity <= most, "{capacity} tokens are more than the model's {most}");
+        let (pairs, tokens) = (config.head_size() / 2, CHUNK.min(capacity));
+        let rotation = |index: usize| {
+            let frequency = config.rope_theta.powf(-((index % pairs) as f64) / pairs as f64);
+            let (sin, cos) = ((index / pairs) as f64 * frequency).sin_cos();
+            (sin as f32, cos as f32)
+        };
+        let cache = vec![0.0; 2 * config.num_key_value_heads * capacity * config.head_size()];
+        let widest = config.hidden_size.max(config.intermediate_size);
+        Ok(Self {
+            model,
+            len: 0,
+            capacity,
+            caches: vec![cache; model.layers.len()],
+            rotations: (0..capacity * pairs).map(rotation).collect(),
+            mask: [vec![0.0; capacity], vec![f32::NEG_INFINITY; tokens]].concat(),
+            x: Vec::with_capacity(tokens * config.hidden_size),
+            input: vec![0.0; tokens * widest],
+            output: vec![0.0; config.vocab_size.max(tokens * 3 * widest)],
+            scores: vec![0.0; config.num_attention_heads * tokens * capacity],
+            per_row: vec![0.0; config.num_attention_heads * tokens],
+        })
+    }
+
+    /// Appends at least one id, and returns the likeliest to follow.
+    pub fn extend(&mut self, ids: &[u32]) -> Result<u32> {
+        ids.chunks(CHUNK).try_for_each(|chunk| self.forward(chunk))?;
+        let Model { config, norm, head, .. } = self.model;
+        let last = &self.x[self.x.len() - config.hidden_size..];
+        let logits = &mut self.output[..config.vocab_size];
+        head.apply(1, rms_norm(last, norm, config, &mut self.input)?, 0.0, logits)?;
+        let peak = math::max(TensorRef::new(logits, &[logits.len()])?).item()?;
+        Ok(logits.iter().position(|&logit| logit == peak).context("a logit is NaN")? as u32)
+    }
+
+    fn forward(&mut self, ids: &[u32]) -> Result<()> {
+        let Model { config, embeddings, layers, .. } = self.model;
+        let (tokens, size, inner) = (ids.len(), config.hidden_size, config.intermediate_size);
+        let width = size + 2 * config.num_key_value_heads * config.head_size();
+        self.x.clear();
+        for &id in ids {
+            let row = embeddings.chunks_exact(size).nth(id as usize);
+            self.x.extend(row.with_context(|| format!("id {id} is not in the vocabulary"))?);
+        }
+        for (index, layer) in layers.iter().enumerate() {
+            let normed = rms_norm(&self.x, &layer.attention_norm, config, &mut self.input)?;
+            layer.query_key_value.apply(tokens, normed, 0.0, &mut self.output[..tokens * width])?;
+            self.rotate_and_cache(index, tokens, width);
+            self.attend(index, tokens, width)?;
+            layer.output.apply(tokens, &self.input[..tokens * size], 1.0, &mut self.x)?;
+
+            let normed = rms_norm(&self.x, &layer.mlp_norm, config, &mut self.input)?;
+            let gate_up = &mut self.output[..tokens * 2 * inner];
+            layer.gate_up.apply(tokens, normed, 0.0, gate_up)?;
+            layer.down.apply(tokens, swiglu(gate_up, inner, &mut self.input)?, 1.0, &mut self.x)?;
+        }
+        self.len += tokens;
+        Ok(())
+    }
+
+    /// Each row of `output` has the heads of the queries, then of the keys, then of the values.
+    fn rotate_and_cache(&mut self, layer: usize, tokens: usize, width: usize) {
+        let config = &self.model.config;
+        let (size, heads) = (config.head_size(), config.num_attention_heads);
+        for (row, position) in self.output.chunks_exact_mut(width).zip(self.len..).take(tokens) {
+            let rotations = &self.rotations[position * size / 2..];
+            for head in row.chunks_exact_mut(size).take(heads + config.num_key_value_heads) {
+                let (first, second) = head.split_at_mut(size / 2);
+                for ((x, y), (sin, cos)) in first.iter_mut().zip(second).zip(rotations) {
+                    (*x, *y) = (*x * cos - *y * sin, *y * cos + *x * sin);
+                }
+            }
+            let caches = self.caches[layer].chunks_exact_mut(self.capacity * size);
+            for (cache, head) in caches.zip(row.chunks_exact(size).skip(heads)) {
+                cache[position * size..][..size].copy_from_slice(head);
+            }
+        }
+    }
+
+    /// From the queries in `output` to the joined heads in `input`.
+    fn attend(&mut self, layer: usize, tokens: usize, width: usize) -> Result<()> {
+        let config = &self.model.config;
+        let (size, groups) = (config.head_size(), config.num_key_value_heads);
+        let (heads, seen) = (config.num_attention_heads / groups, self.len + tokens);
+        let split = [tokens, groups, heads, size];
+        let queries = TensorRef::new(&self.output, &[tokens, width])?;
+        let queries = queries.sliced(1, ..config.hidden_size)?.reshaped(&split)?;
+        // An axis of one head broadcasts over the heads of its group.
+        let cache = TensorRef::new(&self.caches[layer], &[2, groups, 1, self.capacity, size])?;
+        let cache = cache.sliced(3, ..seen)?;
+        let origin = self.capacity - 1 - self.len;
+        let mask = TensorRef::with_strides(&self.mask, origin, &[tokens, seen], &[-1, 1])?;
+
+        let mut scores = TensorMut::new(&mut self.scores, &[groups, heads, tokens, seen])?;
+        Product::new(queries.permuted(&HEADS_FIRST)?, cache.selected(0, 0)?.transposed())
+            .alpha((size as f32).sqrt().recip())
+            .input(mask)
+            .write_to(scores.view_mut())?;
+
+        let mut per_row = TensorMut::new(&mut self.per_row, &[groups, heads, tokens, 1])?;
+        math::max(scores.view()).along(3).keep_dims().write_to(per_row.view_mut())?;
+        math::sub(InPlace, per_row.view()).write_to(scores.view_mut())?;
+        math::exp(InPlace).write_to(scores.view_mut())?;
+        math::sum(scores.view()).along(3).keep_dims().write_to(per_row.view_mut())?;
+        math::div(InPlace, per_row.view()).write_to(scores.view_mut())?;
+
+        let joined = TensorMut::new(&mut self.input, &split)?.permuted(&HEADS_FIRST)?;
+        Ok(Product::new(scores.view(), cache.selected(0, 1)?).write_to(joined)?)
+    }
+}
+
+fn rms_norm<'a>(x: &[f32], gain: &[f32], config: &Config, out: &'a mut [f32]) -> Result<&'a [f32]> {
+    let size = gain.len();
+    for (x, out) in x.chunks_exact(size).zip(out.chunks_exact_mut(size)) {
+        let (row, mut mean) = (TensorRef::new(x, &[size])?, [0.0]);
+        let product = Product::new(row, row).alpha((size as f32).recip());
+        product.write_to(TensorMut::new(&mut mean, &[])?)?;
+        let scale = (mean[0] + config.rms_norm_eps).sqrt().recip();
+        for ((out, x), gain) in out.iter_mut().zip(x).zip(gain) {
+            *out = x * scale * gain;
+        }
+    }
+    Ok(&out[..x.len()])
+}
+
+/// `silu(gate) * up`, from rows that hold `size` of each.
+fn swiglu<'a>(gate_up: &[f32], size: usize, out: &'a mut [f32]) -> Result<&'a [f32]> {
+    for (row, out) in gate_up.chunks_exact(2 * size).zip(out.chunks_exact_mut(size)) {
+        let (gate, up) = row.split_at(size);
+        math::neg(TensorRef::new(gate, &[size])?).write_to(TensorMut::new(out, &[size])?)?;
+        math::exp(InPlace).write_to(TensorMut::new(out, &[size])?)?;
+        for ((out, gate), up) in out.iter_mut().zip(gate).zip(up) {
+            *out = gate * up / (1.0 + *out);
+        }
+    }
+    Ok(&out[..gate_up.len() / 2])
+}
