@@ -18,7 +18,8 @@ use crate::{
 ///
 /// A and B follow the shape rules of [`crate::Product`]. All other operands broadcast to the shape
 /// of the result. The zero point and the scale of A may differ by item and by row, so their last
-/// axis has length one; those of B may differ by item and by column.
+/// axis has length one; those of B may differ by item and by column. A vector leaves no axis
+/// in the result, so against a vector B the shape for each row of A is `[m]`.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "a product does nothing until `write_to` or `eval`"]
 pub struct Product<'a, Out = i32> {
@@ -30,10 +31,10 @@ pub struct Product<'a, Out = i32> {
 
 impl<'a> Product<'a> {
     /// `A B`, where `b` is a view or a [`&Packed`](super::Packed). Nothing is checked yet.
-    pub fn new<A: Byte>(a: TensorRef<'a, A>, b: impl Into<RightOperand<'a>>) -> Self {
+    pub fn new<A: Byte>(a: impl Into<TensorRef<'a, A>>, b: impl Into<RightOperand<'a>>) -> Self {
         let b = b.into();
         let views = ByteViews {
-            a: a.unsigned(),
+            a: a.into().unsigned(),
             b: b.bytes,
             is_signed: [A::IS_SIGNED, b.is_signed],
             zero_points: [None; 2],

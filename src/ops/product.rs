@@ -79,8 +79,8 @@ where
     /// assert_eq!(Product::mixed(x, &weights).eval()?.as_slice(), [1002.5, 2004.0]);
     /// # Ok::<(), batchgemm::Error>(())
     /// ```
-    pub fn mixed(a: TensorRef<'a, A>, b: impl Into<RightOperand<'a, B>>) -> Self {
-        Self { views: ViewProduct::new(a, b.into().0), options: Options::new() }
+    pub fn mixed(a: impl Into<TensorRef<'a, A>>, b: impl Into<RightOperand<'a, B>>) -> Self {
+        Self { views: ViewProduct::new(a.into(), b.into().0), options: Options::new() }
     }
 
     /// Allows A to be rounded, so that the processor's dot instructions can be used.
@@ -88,7 +88,7 @@ where
     /// | B | what may happen | error added to each element of A |
     /// |---|---|---|
     /// | quantised | A is rounded to 8 bits, with a scale for each 32 steps along k, or each 16 if the group is no multiple of 32 | half a step: 1/254 of the block's largest magnitude, or of 2⁻¹¹⁹ if that is more |
-    /// | packed `bf16` | A is rounded to `bf16`; subnormal factors and sums become zero; the rounding mode is ignored | 2⁻⁸ of it, and none if it is `bf16` already |
+    /// | packed `bf16` | A is rounded to `bf16`; what is within 2⁻⁹ of `f32::MAX` becomes infinite; subnormal factors and sums become zero; the rounding mode is ignored | 2⁻⁸ of it, and none if it is `bf16` already |
     /// | any other | nothing | |
     ///
     /// Against quantised weights, an infinity in A makes its row of the result NaN, and weights

@@ -92,7 +92,9 @@ impl IntegerProduct<'_> {
 
     /// Writes a contiguous piece of one row of C.
     fn finish(&self, sums: &[f64], co: TensorRef<'_, i32>, mut c: TensorMut<'_, i32>) {
-        let (alpha, beta) = (f64::from(self.alpha), f64::from(self.beta));
+        // Without terms there is nothing for even an infinite alpha to scale.
+        let alpha = if self.depth() == 0 { 0.0 } else { f64::from(self.alpha) };
+        let beta = f64::from(self.beta);
         let (co, co_stride, c) = (co.as_ptr(), co.strides()[0], c.as_mut_ptr());
         for (col, sum) in sums.iter().enumerate() {
             // SAFETY: both views have an element for each sum, and with beta zero C is not read.

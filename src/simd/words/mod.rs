@@ -46,6 +46,13 @@ pub(crate) trait Words: Copy {
     /// For bytes of B below 16.
     unsafe fn dot_nibbles(self, a: *const u8, b: Self) -> Self;
 
+    /// [`Self::dot`] with ones.
+    #[inline(always)]
+    unsafe fn add_bytes(self, words: Self) -> Self {
+        let ones = if Self::WIDENS { [0x0001_0001_u32; 2] } else { [0x0101_0101; 2] };
+        self.dot(ones.as_ptr().cast(), words.bytes())
+    }
+
     /// Turns what [`Self::dot_nibbles`] has summed into whole words.
     #[inline(always)]
     unsafe fn join_halves(self) -> Self {

@@ -14,6 +14,9 @@ use crate::{
     simd::{CACHE_LINE, Simd, convert, end_of_step, opaque, prefetch},
 };
 
+/// How far ahead in its panel a low tile asks for a narrow B, in bytes.
+const NARROW_PREFETCH: usize = 3 << 10;
+
 /// How a tile's row ends: the values of its parameter `EDGE`.
 pub(crate) mod edge {
     /// In a whole vector, which moves back to overlap its neighbour if the row is ragged.
@@ -283,6 +286,13 @@ impl<
         b: [*const B; 2],
         width: usize,
     ) {
+        // Widening fills the processor's window, which then holds too few loads to hide memory.
+        for panel in 0..if !B::IS_LANE && ROWS <= 2 { VECTORS / PANEL } else { 0 } {
+            let row = b[0].wrapping_offset(Self::slot(args, panel * PANEL));
+            for line in 0..(PANEL * S::LANES * size_of::<B>()).div_ceil(CACHE_LINE) {
+                prefetch(row.wrapping_byte_add(NARROW_PREFETCH + line * CACHE_LINE));
+            }
+        }
         // SAFETY: only the tile's rows of A and vectors of B are read.
         unsafe {
             // Whichever of the two is smaller stays in registers.

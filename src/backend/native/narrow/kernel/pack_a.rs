@@ -3,7 +3,7 @@
 use core::{marker::PhantomData, slice};
 
 use super::Body;
-use crate::simd::words::Words;
+use crate::simd::{MOST_LANES, words::Words};
 
 /// A copy of `len` contiguous elements, to memory of its own that is aligned for words.
 pub(crate) struct RowArgs<T, X> {
@@ -58,8 +58,18 @@ impl<W: Words> Body for PackBytes<W> {
                     W::WIDENS,
                 );
             }
-            *sum =
-                bytes.iter().fold(*sum, |sum, byte| sum.wrapping_add(((byte ^ flip) as i8).into()));
+            // A dot product with ones sums whole vectors, as unsigned bytes.
+            let vectors = len / size_of::<W>();
+            let (mut sums, to_unsigned) =
+                (W::splat(0), W::splat(i32::from_ne_bytes([!flip & 0x80; 4])));
+            for vector in 0..vectors {
+                sums = sums.add_bytes(W::load(from.add(vector * size_of::<W>())).xor(to_unsigned));
+            }
+            let (mut lanes, done) = ([0_i32; MOST_LANES], vectors * size_of::<W>());
+            sums.store(lanes.as_mut_ptr().cast());
+            let rest = bytes[done..].iter().map(|byte| i32::from((byte ^ flip) as i8));
+            let start = (*sum).wrapping_add((W::CENTRE - 128).wrapping_mul(done as i32));
+            *sum = rest.fold(lanes.into_iter().fold(start, i32::wrapping_add), i32::wrapping_add);
         }
     }
 }

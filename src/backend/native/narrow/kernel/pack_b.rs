@@ -127,15 +127,13 @@ impl<W: Words> PackStrips<W> {
     #[inline(always)]
     unsafe fn sum_columns(args: &StripArgs, strip: usize) {
         let (first, lines) = (Self::ends(args, strip, 0).1, args.depth.div_ceil(4));
-        let ones = if W::WIDENS { [0x0001_0001_u32; 2] } else { [0x0101_0101; 2] };
         for col in (0..STRIP).step_by(W::LANES) {
             // SAFETY: the lines have been written.
             unsafe {
                 // Two sums, since each waits for its last instruction.
                 let mut sums = [W::splat(W::CENTRE.wrapping_mul((4 * lines) as i32)), W::splat(0)];
                 for line in 0..lines {
-                    let bytes = W::load(first.add(line * LINE + 4 * col)).bytes();
-                    sums = [sums[1], sums[0].dot(ones.as_ptr().cast(), bytes)];
+                    sums = [sums[1], sums[0].add_bytes(W::load(first.add(line * LINE + 4 * col)))];
                 }
                 sums[0].add(sums[1]).store(first.add(sums_offset(args.depth) + 4 * col));
             }

@@ -160,8 +160,12 @@ fn narrowest(
     shape: [usize; 2],
 ) -> Result<Coefficient, Error> {
     validate::same_shape(operand, values.shape(), &shape)?;
+    // A broadcast may be too large to visit, and is refused only when the weights are allocated.
+    let distinct =
+        |axis: usize| if values.strides()[axis] == 0 { shape[axis].min(1) } else { shape[axis] };
+    let (values, cols) = (values.sliced(0, ..distinct(0))?.sliced(1, ..distinct(1))?, distinct(1));
     if let Some(index) = values.iter().position(|value| !value.is_finite()) {
-        return Err(Error::NotFinite { operand, row: index / shape[1], col: index % shape[1] });
+        return Err(Error::NotFinite { operand, row: index / cols, col: index % cols });
     }
     let keeps = |round: fn(f32) -> f32| values.iter().all(|&x| round(x).to_bits() == x.to_bits());
     Ok(if keeps(|value| f16::from_f32(value).to_f32()) {
