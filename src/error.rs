@@ -39,6 +39,16 @@ pub enum Operand {
     ScaleB,
     /// The offsets of a quantised B.
     OffsetB,
+    /// The factors that scale a product, or the weight of a normalisation.
+    Scale,
+    /// The queries of an attention.
+    Query,
+    /// Its keys.
+    Key,
+    /// Its values.
+    Value,
+    /// Its mask.
+    Mask,
 }
 
 impl fmt::Display for Operand {
@@ -55,6 +65,11 @@ impl fmt::Display for Operand {
             Self::ScaleA => "the scale of A",
             Self::ScaleB => "the scale of B",
             Self::OffsetB => "the offset of B",
+            Self::Scale => "the scale",
+            Self::Query => "the queries",
+            Self::Key => "the keys",
+            Self::Value => "the values",
+            Self::Mask => "the mask",
         })
     }
 }
@@ -219,7 +234,7 @@ pub enum Error {
     #[non_exhaustive]
     IsaUnavailable { isa: Isa },
 
-    /// An environment variable has a value that means nothing.
+    /// An environment variable, or a text that is parsed, has a value that means nothing.
     #[error("{name} is {value:?}, but must be {expected}")]
     #[non_exhaustive]
     Setting { name: &'static str, value: String, expected: &'static str },
@@ -243,6 +258,16 @@ pub enum Error {
     #[error("the code at row {row} and column {col} is {code}, but must be from {min} to {max}")]
     #[non_exhaustive]
     Code { row: usize, col: usize, code: i16, min: i16, max: i16 },
+
+    /// A vector does not have exactly the elements of the tensor that it is to become.
+    #[error("shape {shape:?} has {needed} elements, but the vector has {len}")]
+    #[non_exhaustive]
+    ElementCount { shape: Vec<usize>, needed: usize, len: usize },
+
+    /// The heads of an attention's queries cannot share those of its keys evenly.
+    #[error("the queries have {heads} heads, which is no multiple of the {key_heads} of the keys")]
+    #[non_exhaustive]
+    Heads { heads: usize, key_heads: usize },
 }
 
 struct Between(usize, usize);

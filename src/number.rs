@@ -23,6 +23,12 @@ pub(crate) trait Number: Copy + Default + Debug + PartialEq + Send + Sync + 'sta
         self
     }
 
+    /// The same values, if they are real floats.
+    #[inline(always)]
+    fn as_reals(_: &mut [Self]) -> Option<Reals<'_>> {
+        None
+    }
+
     /// `factor * self`, but exactly `self` for a factor of one, which a complex product with an
     /// infinite part would not give.
     #[inline]
@@ -31,8 +37,13 @@ pub(crate) trait Number: Copy + Default + Debug + PartialEq + Send + Sync + 'sta
     }
 }
 
+pub(crate) enum Reals<'a> {
+    F32(&'a mut [f32]),
+    F64(&'a mut [f64]),
+}
+
 macro_rules! real_numbers {
-    ($($type:ty: $zero:literal, $one:literal, $plus:path, $times:path;)+) => {$(
+    ($($type:ty: $zero:literal, $one:literal, $plus:path, $times:path $(, $reals:path)?;)+) => {$(
         impl Number for $type {
             const ZERO: Self = $zero;
             const EMPTY_SUM: Self = -$zero;
@@ -52,13 +63,20 @@ macro_rules! real_numbers {
             fn relu(self) -> Self {
                 if self < $zero { $zero } else { self }
             }
+
+            $(
+                #[inline(always)]
+                fn as_reals(values: &mut [Self]) -> Option<Reals<'_>> {
+                    Some($reals(values))
+                }
+            )?
         }
     )+};
 }
 
 real_numbers! {
-    f32: 0.0, 1.0, core::ops::Add::add, core::ops::Mul::mul;
-    f64: 0.0, 1.0, core::ops::Add::add, core::ops::Mul::mul;
+    f32: 0.0, 1.0, core::ops::Add::add, core::ops::Mul::mul, Reals::F32;
+    f64: 0.0, 1.0, core::ops::Add::add, core::ops::Mul::mul, Reals::F64;
     i32: 0, 1, i32::wrapping_add, i32::wrapping_mul;
     i64: 0, 1, i64::wrapping_add, i64::wrapping_mul;
 }

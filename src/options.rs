@@ -18,6 +18,8 @@ pub enum Backend {
 }
 
 impl Backend {
+    pub(crate) const ALL: [Self; 4] = [Self::Auto, Self::Native, Self::Mkl, Self::OpenBlas];
+
     /// The name that `BATCHGEMM_BACKEND` takes.
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -114,6 +116,17 @@ pub enum Activation {
     Identity,
     /// Replaces negative values with zero. NaN stays NaN. Refused for complex elements.
     Relu,
+    /// `x Φ(x)`, where Φ is the standard normal distribution. This and the following ones are for
+    /// real floats only.
+    Gelu,
+    /// GELU's approximation `x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2`.
+    GeluTanh,
+    /// `x / (1 + exp(-x))`, also called swish.
+    Silu,
+    /// `1 / (1 + exp(-x))`.
+    Sigmoid,
+    /// The hyperbolic tangent.
+    Tanh,
 }
 
 /// Where and on how many threads one call runs.

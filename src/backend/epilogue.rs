@@ -5,10 +5,11 @@ use core::{mem::MaybeUninit, slice};
 
 use super::blocks;
 use crate::{
-    number::{Number, Stored},
-    options::Isa,
+    number::{Number, Reals, Stored},
+    options::{Activation, Isa},
     problem::{Axis, Epilogue, Pointers, Problem, advance},
     simd::{
+        activation,
         convert::{narrow_run, widen_run},
         target::enter,
     },
@@ -22,7 +23,7 @@ pub(super) const STRETCH: usize = 256;
 pub(crate) enum Sums<W> {
     /// There are none.
     None,
-    /// In the output, which is of the wide type.
+    /// In the output, which is of the wide type. The epilogue then reads no input.
     InOutput,
     /// In rows of their own, which may be overwritten: the first, and the strides between items and
     /// between rows.
@@ -70,14 +71,14 @@ impl<W: Number> Pass<W> {
     #[inline(never)]
     unsafe fn walk<T: Stored<Wide = W>>(self, isa: Isa, sums: Sums<W>, mut at: Pointers<W, (), T>) {
         let Self { mut epilogue, mut axes } = self;
-        debug_assert!(T::IS_LANE || !matches!(sums, Sums::InOutput));
+        debug_assert!(!matches!(sums, Sums::InOutput) || (T::IS_LANE && !epilogue.reads_input()));
         // With no addend either, the result is a positive zero.
         let nothing = if epilogue.reads_input() || epilogue.bias { W::EMPTY_SUM } else { W::ZERO };
         // The sums take the place of A.
         let strides;
         (at.a, strides) = match sums {
             Sums::None => {
-                epilogue.alpha = W::ONE;
+                (epilogue.alpha, epilogue.scale) = (W::ONE, false);
                 (&raw const nothing, [0; 3])
             }
             Sums::InOutput => (at.c.cast(), axes.map(|axis| axis.strides.c)),
@@ -89,6 +90,7 @@ impl<W: Number> Pass<W> {
             (strides.a, strides.b) = (sums, 0);
             strides.input *= isize::from(epilogue.reads_input());
             strides.bias *= isize::from(epilogue.bias);
+            strides.scale *= isize::from(epilogue.scale);
         }
         // C's shortest stride goes innermost, and takes over the loops that continue it.
         axes.sort_unstable_by_key(|axis| (axis.len == 1, axis.strides.c.unsigned_abs()));
@@ -134,7 +136,7 @@ unsafe fn apply<T: Stored>(
 ) {
     let [mut gathered, mut addend] = [const { MaybeUninit::<[T::Wide; STRETCH]>::uninit() }; 2];
     // SAFETY: each buffer is written before it is viewed, and an addend is read only if it is used.
-    // It is copied first, so it may be C itself.
+    // It may be C itself, but then the sums are not.
     unsafe {
         let sums = match strides.a {
             1 => slice::from_raw_parts_mut(at.a.cast_mut(), len),
@@ -143,16 +145,25 @@ unsafe fn apply<T: Stored>(
         if epilogue.alpha != Number::ONE {
             sums.iter_mut().for_each(|sum| *sum = sum.times(epilogue.alpha));
         }
+        if epilogue.scale {
+            let factors = view(isa, at.scale, strides.scale, addend.as_mut_ptr().cast(), len);
+            sums.iter_mut().zip(factors).for_each(|(sum, factor)| *sum = sum.times(*factor));
+        }
         let input = epilogue.reads_input().then_some((at.input, strides.input, epilogue.beta));
         let bias = epilogue.bias.then_some((at.bias, strides.bias, Number::ONE));
         for (from, stride, factor) in [input, bias].into_iter().flatten() {
-            let values = gather(isa, from, stride, addend.as_mut_ptr().cast(), len);
+            let values = view(isa, from, stride, addend.as_mut_ptr().cast(), len);
             for (sum, value) in sums.iter_mut().zip(values) {
                 *sum = sum.plus(value.scaled(factor));
             }
         }
-        if epilogue.relu {
-            sums.iter_mut().for_each(|sum| *sum = T::rectify(*sum));
+        match (epilogue.activation, Number::as_reals(sums)) {
+            (Activation::Identity, _) => {}
+            (Activation::Relu, _) | (_, None) => {
+                sums.iter_mut().for_each(|sum| *sum = T::rectify(*sum))
+            }
+            (smooth, Some(Reals::F32(sums))) => activation::apply(isa, smooth, sums),
+            (smooth, Some(Reals::F64(sums))) => activation::apply(isa, smooth, sums),
         }
         scatter(isa, sums, at.c.cast_mut(), strides.c);
     }
@@ -163,7 +174,7 @@ unsafe fn apply<T: Stored>(
 /// # Safety
 /// The processor must have `isa`. The elements must be writable, and be `values` or apart from them.
 #[inline(always)]
-pub(super) unsafe fn scatter<T: Stored>(isa: Isa, values: &[T::Wide], to: *mut T, stride: isize) {
+pub(crate) unsafe fn scatter<T: Stored>(isa: Isa, values: &[T::Wide], to: *mut T, stride: isize) {
     // SAFETY: one element is written for each value.
     unsafe {
         if stride != 1 {
@@ -176,12 +187,33 @@ pub(super) unsafe fn scatter<T: Stored>(isa: Isa, values: &[T::Wide], to: *mut T
     }
 }
 
+/// As [`gather`], but without a copy of elements that are wide and contiguous already.
+///
+/// # Safety
+/// As [`gather`], and the elements must not be written during `'a`.
+#[inline(always)]
+pub(crate) unsafe fn view<'a, T: Stored>(
+    isa: Isa,
+    from: *const T,
+    stride: isize,
+    room: *mut T::Wide,
+    len: usize,
+) -> &'a [T::Wide] {
+    // SAFETY: a lane is its own wide type.
+    unsafe {
+        match T::IS_LANE && stride == 1 {
+            true => slice::from_raw_parts(from.cast(), len),
+            false => gather(isa, from, stride, room, len),
+        }
+    }
+}
+
 /// Widens `len` elements, `stride` apart, into `to`.
 ///
 /// # Safety
 /// The processor must have `isa`. The elements must be readable, and `to` ours alone during `'a`.
 #[inline(always)]
-pub(super) unsafe fn gather<'a, T: Stored>(
+pub(crate) unsafe fn gather<'a, T: Stored>(
     isa: Isa,
     from: *const T,
     stride: isize,

@@ -1,6 +1,6 @@
 //! The code that computes. A backend gets a valid problem and cannot fail.
 
-mod epilogue;
+pub(crate) mod epilogue;
 pub(crate) mod native;
 #[cfg(feature = "std")]
 pub(crate) mod thread_exit;
@@ -8,4 +8,5 @@ pub(crate) mod vendor;
 mod walk;
 
 pub(crate) use walk::Part;
-use walk::{Runs, blocks};
+use walk::Runs;
+pub(crate) use walk::blocks;

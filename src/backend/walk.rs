@@ -95,7 +95,7 @@ impl<A: Copy, B: Copy, T: Stored> Iterator for Runs<'_, A, B, T> {
 
 /// Cuts `range` into blocks of `size`. A rest below `least` joins the block before it.
 #[inline]
-pub(super) fn blocks(
+pub(crate) fn blocks(
     range: Range<usize>,
     size: usize,
     least: usize,

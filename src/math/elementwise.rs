@@ -32,7 +32,7 @@ pub struct InPlace;
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
-pub struct Argument<'a, T>(Input<'a, T>);
+pub struct Argument<'a, T>(pub(super) Input<'a, T>);
 
 impl<'a, T: Float> From<TensorRef<'a, T>> for Argument<'a, T> {
     fn from(view: TensorRef<'a, T>) -> Self {
@@ -120,21 +120,10 @@ impl<'a, T: Float> Elementwise<'a, T> {
     /// be had, or a setting is bad or not available.
     pub fn eval(self) -> Result<Tensor<T>, Error> {
         let [x, y] = &self.inputs;
-        let (x, y) = (own_shape(x)?, own_shape(y)?);
+        let (x, y) = (x.own_shape()?, y.own_shape()?);
         let (shape, rank) = broadcast_shapes(x, y)
             .map_err(|axis| validate::mismatch((Operand::B, y), axis, (Operand::A, x)))?;
-        let mut result = Tensor::zeros(&shape[..rank])?;
-        self.write_to(result.view_mut())?;
-        Ok(result)
-    }
-}
-
-fn own_shape<'a, T>(input: &'a Input<'_, T>) -> Result<&'a [usize], Error> {
-    match input {
-        Input::View(view) => Ok(view.shape()),
-        Input::Scalar(_) => Ok(&[]),
-        Input::Output => Err(Error::Unsupported {
-            reason: "an argument is `InPlace`, but a new tensor holds nothing to work on",
-        }),
+        // SAFETY: it writes all of its output. An argument that has a shape is not that output.
+        unsafe { Tensor::written_by(&shape[..rank], |out| self.write_to(out)) }
     }
 }

@@ -210,3 +210,75 @@ pub fn log1p<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> 
 pub fn tanh<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> {
     Elementwise::unary(Function::Tanh, x.into())
 }
+
+/// `1 / sqrt(x)`, with the root rounded first.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[4.0, 0.0], &[2])?;
+/// assert_eq!(math::rsqrt(x).eval()?.as_slice(), [0.5, f32::INFINITY]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn rsqrt<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> {
+    Elementwise::unary(Function::Rsqrt, x.into())
+}
+
+/// The error function, within 4 ulps.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[0.0, -100.0], &[2])?;
+/// assert_eq!(math::erf(x).eval()?.as_slice(), [0.0, -1.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn erf<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> {
+    Elementwise::unary(Function::Erf, x.into())
+}
+
+/// [`Activation::Gelu`](crate::Activation::Gelu), with the bits that it has in a product.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[-1e4, 0.0, 100.0], &[3])?;
+/// assert_eq!(math::gelu(x).eval()?.as_slice(), [0.0, 0.0, 100.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn gelu<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> {
+    Elementwise::unary(Function::Gelu, x.into())
+}
+
+/// [`Activation::GeluTanh`](crate::Activation::GeluTanh), with the bits that it has in a product.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[-1e4, 0.0, 100.0], &[3])?;
+/// assert_eq!(math::gelu_tanh(x).eval()?.as_slice(), [0.0, 0.0, 100.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn gelu_tanh<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> {
+    Elementwise::unary(Function::GeluTanh, x.into())
+}
+
+/// [`Activation::Silu`](crate::Activation::Silu), with the bits that it has in a product.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[-1e4, 0.0, 100.0], &[3])?;
+/// assert_eq!(math::silu(x).eval()?.as_slice(), [0.0, 0.0, 100.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn silu<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> {
+    Elementwise::unary(Function::Silu, x.into())
+}
+
+/// [`Activation::Sigmoid`](crate::Activation::Sigmoid), with the bits that it has in a product.
+///
+/// ```
+/// # use batchgemm::{TensorRef, math};
+/// let x = TensorRef::new(&[-1e4, 0.0, 100.0], &[3])?;
+/// assert_eq!(math::sigmoid(x).eval()?.as_slice(), [0.0, 0.5, 1.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn sigmoid<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> {
+    Elementwise::unary(Function::Sigmoid, x.into())
+}

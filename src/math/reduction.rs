@@ -69,12 +69,10 @@ impl<'a, T: Float> Reduction<'a, T> {
     /// minimum is asked of no elements, the order of a norm is negative or NaN, or a setting is bad
     /// or not available. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
-        let settings = Settings::new(self.options)?;
-        let (shape, rank) = self.shape()?;
-        validate::same_shape(Operand::Output, out.shape(), &shape[..rank])?;
-        let (shape, rank) = self.keep_dims().shape()?;
-        let out = out.reshaped(&shape[..rank])?;
-        (T::engine().reduce)(self.statistic, self.x, self.axis, out, settings)
+        let reduce = T::engine().reduce;
+        self.write_with(out, |x, axis, out, settings| {
+            reduce(self.statistic, x, axis, out, settings)
+        })
     }
 
     /// Computes the result into a new row-major tensor.
@@ -82,10 +80,7 @@ impl<'a, T: Float> Reduction<'a, T> {
     /// # Errors
     /// As [`Self::write_to`], and if the memory cannot be had.
     pub fn eval(self) -> Result<Tensor<T>, Error> {
-        let (shape, rank) = self.shape()?;
-        let mut result = Tensor::zeros(&shape[..rank])?;
-        self.write_to(result.view_mut())?;
-        Ok(result)
+        self.eval_with(|out| self.write_to(out))
     }
 
     /// Computes a result that has one element, and returns that.
@@ -93,9 +88,44 @@ impl<'a, T: Float> Reduction<'a, T> {
     /// # Errors
     /// As [`Self::write_to`], and if the result has another number of elements.
     pub fn item(self) -> Result<T, Error> {
+        self.item_with(|out| self.write_to(out))
+    }
+
+    /// Checks the shape of `out`, and gives it to `reduce` with the reduced axes in place.
+    pub(super) fn write_with<R>(
+        self,
+        out: TensorMut<'_, R>,
+        reduce: impl FnOnce(
+            TensorRef<'_, T>,
+            Option<usize>,
+            TensorMut<'_, R>,
+            Settings,
+        ) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let settings = Settings::new(self.options)?;
+        let (shape, rank) = self.shape()?;
+        validate::same_shape(Operand::Output, out.shape(), &shape[..rank])?;
+        let (shape, rank) = self.keep_dims().shape()?;
+        reduce(self.x, self.axis, out.reshaped(&shape[..rank])?, settings)
+    }
+
+    pub(super) fn eval_with<R: Copy + Default>(
+        self,
+        write: impl FnOnce(TensorMut<'_, R>) -> Result<(), Error>,
+    ) -> Result<Tensor<R>, Error> {
+        let (shape, rank) = self.shape()?;
+        let mut result = Tensor::zeros(&shape[..rank])?;
+        write(result.view_mut())?;
+        Ok(result)
+    }
+
+    pub(super) fn item_with<R: Copy + Default>(
+        self,
+        write: impl FnOnce(TensorMut<'_, R>) -> Result<(), Error>,
+    ) -> Result<R, Error> {
         let (_, rank) = self.shape()?;
-        let mut item = [T::default()];
-        self.write_to(TensorMut::new(&mut item, &[1; MAX_RANK][..rank])?)?;
+        let mut item = [R::default()];
+        write(TensorMut::new(&mut item, &[1; MAX_RANK][..rank])?)?;
         Ok(item[0])
     }
 

@@ -3,6 +3,7 @@
 mod named;
 mod packed;
 mod plan;
+mod plan_builder;
 mod product;
 #[cfg(feature = "mixed")]
 mod quantized;
@@ -10,4 +11,5 @@ mod quantized;
 pub use named::{addbmm, addmm, addmv, addr, affine, baddbmm, bmm, dot, matmul};
 pub use packed::{Packed, RightOperand};
 pub use plan::{Plan, PlanInputs};
+pub use plan_builder::PlanBuilder;
 pub use product::Product;

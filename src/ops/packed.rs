@@ -8,7 +8,7 @@ use crate::{
     options::Options,
     problem::{Panels, Right, Shared},
     schedule::Settings,
-    view::TensorRef,
+    view::{Tensor, TensorRef},
 };
 
 /// A copy of a constant matrix B, in the order that the native kernels read fastest.
@@ -66,13 +66,20 @@ impl<T> fmt::Debug for Packed<T> {
     }
 }
 
-/// The B of a product: a [`TensorRef`] or a reference to a [`Packed`], both of which convert to it.
+/// The B of a product: a [`TensorRef`], or a reference to a [`Tensor`] or to a [`Packed`]. All
+/// convert to it.
 #[derive(Clone, Copy, Debug)]
 pub struct RightOperand<'a, T>(pub(super) Right<'a, T>);
 
 impl<'a, T> From<TensorRef<'a, T>> for RightOperand<'a, T> {
     fn from(view: TensorRef<'a, T>) -> Self {
         Self(Right::View(view))
+    }
+}
+
+impl<'a, T> From<&'a Tensor<T>> for RightOperand<'a, T> {
+    fn from(tensor: &'a Tensor<T>) -> Self {
+        tensor.view().into()
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
 /// A plan keeps the shape, the strides and the offset of each view, and borrows nothing. Each run
 /// takes slices in place of those that the views were made from, and checks only their lengths.
 /// (For a view from raw parts, that slice starts at its lowest element.) On one thread, and with
-/// feature `std`, no run after the first allocates.
+/// feature `std`, no run after the first allocates. [`Plan::builder`] needs no views.
 ///
 /// ```
 /// use batchgemm::{Plan, Product, TensorMut, TensorRef};
@@ -31,7 +31,7 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Plan<T: ProductOf<A, B>, A = T, B = T> {
-    prepared: Prepared<T, A, B>,
+    pub(super) prepared: Prepared<T, A, B>,
 }
 
 impl<T: ProductOf<A, B>, A, B> Plan<T, A, B> {
@@ -112,7 +112,7 @@ impl<'a, A, B> PlanInputs<'a, f32, A, B> {
 impl<'a, T, A, B> PlanInputs<'a, T, A, B> {
     #[inline]
     fn of(a: &'a [A]) -> Self {
-        Self(Buffers { a, b: None, input: None, bias: None })
+        Self(Buffers { a, b: None, input: None, bias: None, scale: None })
     }
 
     /// The slice for B, unless it is packed.
@@ -131,5 +131,11 @@ impl<'a, T, A, B> PlanInputs<'a, T, A, B> {
     #[inline]
     pub fn bias(self, bias: &'a [T]) -> Self {
         Self(Buffers { bias: Some(bias), ..self.0 })
+    }
+
+    /// The slice for the [scale](Product::scale).
+    #[inline]
+    pub fn scale(self, scale: &'a [T]) -> Self {
+        Self(Buffers { scale: Some(scale), ..self.0 })
     }
 }

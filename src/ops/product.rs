@@ -6,18 +6,17 @@ use super::RightOperand;
 use crate::{
     element::{Element, ProductOf},
     error::Error,
-    number::Number,
     options::{Activation, Backend, Options},
     problem::{BatchRule, ViewProduct},
     schedule::{Prepared, Route, Settings},
     view::{Tensor, TensorMut, TensorRef},
 };
 
-/// The general product: `activation(alpha * A B + beta * input + bias)`.
+/// The general product: `activation(alpha * scale * A B + beta * input + bias)`.
 ///
 /// A and B follow NumPy's `matmul`. The last two axes of each are a matrix, and the axes before
 /// them broadcast against each other. An operand with one axis is a vector, and leaves no axis in
-/// the result. The input and the bias broadcast to the shape of the result.
+/// the result. The scale, the input and the bias broadcast to the shape of the result.
 ///
 /// `T` is the type of the result and of all operands, unless `Product::mixed` gave A and B others.
 ///
@@ -47,7 +46,9 @@ pub struct Product<'a, T: Element, A = T, B = T> {
 }
 
 impl<'a, T: Element> Product<'a, T> {
-    /// `A B`, where `b` is a view or a [`&Packed`](crate::Packed). Nothing is checked yet.
+    /// `A B`, where `b` is a view, a `&Tensor` or a [`&Packed`](crate::Packed). Nothing is checked
+    /// yet.
+    // A generic `a` would leave the `Product::new(x.into(), b)` of existing programs without a type.
     pub fn new(a: TensorRef<'a, T>, b: impl Into<RightOperand<'a, T>>) -> Self {
         Self { views: ViewProduct::new(a, b.into().0), options: Options::new() }
     }
@@ -104,7 +105,7 @@ where
     /// # Ok::<(), batchgemm::Error>(())
     /// ```
     pub fn approximate(mut self) -> Self {
-        self.views.approximate = true;
+        self.views.recipe.approximate = true;
         self
     }
 }
@@ -112,14 +113,14 @@ where
 impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// Scales `A B`. The default is one. With zero, A and B are never read.
     pub fn alpha(mut self, alpha: T::Scalar) -> Self {
-        self.views.alpha = alpha.into();
+        self.views.recipe.alpha = alpha.into();
         self
     }
 
     /// Scales the [input](Self::input) or, without one, what the output held before. The default
     /// is one with an input and zero without. With zero, neither is ever read.
     pub fn beta(mut self, beta: T::Scalar) -> Self {
-        self.views.beta = Some(beta.into());
+        self.views.recipe.beta = Some(beta.into());
         self
     }
 
@@ -135,18 +136,53 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
         self
     }
 
+    /// Multiplies each element of `alpha * A B` by `scale`, before the input and the bias are added:
+    /// shape `[n]` for each column, or `[m, 1]` for each row.
+    ///
+    /// ```
+    /// use batchgemm::{Product, TensorRef};
+    ///
+    /// let (a, rows) = (TensorRef::new(&[1.0, 2.0, 3.0, 4.0], &[2, 2])?, [10.0, -1.0]);
+    /// let c = Product::new(a, a).scale(TensorRef::new(&rows, &[2, 1])?).eval()?;
+    /// assert_eq!(c.as_slice(), [70.0, 100.0, -15.0, -22.0]);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn scale(mut self, scale: impl Into<TensorRef<'a, T>>) -> Self {
+        self.views.scale = Some(scale.into());
+        self
+    }
+
     /// Applies `activation` to each element, last of all.
     pub fn activation(mut self, activation: Activation) -> Self {
-        self.views.relu = match activation {
-            Activation::Identity => false,
-            Activation::Relu => true,
-        };
+        self.views.recipe.activation = activation;
         self
     }
 
     /// Pairs the items of A and B by another rule than broadcasting.
     pub fn batch_rule(mut self, rule: BatchRule) -> Self {
-        self.views.rule = rule;
+        self.views.recipe.rule = rule;
+        self
+    }
+
+    /// Gives each row of the result the same bits, whatever is multiplied along with it.
+    ///
+    /// They then depend only on that row of A, on B and whether it is packed, on the other operands
+    /// and options, and on the instruction set: not on the number of rows or items, on any strides
+    /// or on the threads. The product runs natively. It costs little if B is packed.
+    ///
+    /// ```
+    /// use batchgemm::{Packed, Product, TensorRef};
+    ///
+    /// let data: Vec<f32> = (0..90_000).map(|index| (index as f32).sin()).collect();
+    /// let x = TensorRef::new(&data, &[300, 300])?;
+    /// let weights = Packed::new(x)?;
+    /// let all = Product::new(x, &weights).batch_invariant().eval()?;
+    /// let one = Product::new(x.selected(0, 7)?, &weights).batch_invariant().eval()?;
+    /// assert_eq!(one.view(), all.view().selected(0, 7)?);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn batch_invariant(mut self) -> Self {
+        self.views.recipe.is_batch_invariant = true;
         self
     }
 
@@ -168,7 +204,7 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// Computes the product into `out`, which has exactly the shape of the result.
     ///
     /// # Errors
-    /// If an operand has no axis, the shapes do not fit, ReLU is asked of complex elements, or a
+    /// If an operand has no axis, the shapes do not fit, the elements lack the activation, or a
     /// setting is bad or not available. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
         T::execute(&self.views, out, Settings::new(self.options)?)
@@ -180,14 +216,7 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// As [`Self::write_to`]; if the memory cannot be had; and if `beta` is not zero but there is
     /// no input for it to scale.
     pub fn eval(self) -> Result<Tensor<T>, Error> {
-        if self.views.input.is_none() && self.views.beta() != Number::ZERO {
-            let reason = "beta is not zero, but a new tensor has no input for it to scale";
-            return Err(Error::Unsupported { reason });
-        }
-        let (shape, rank) = self.views.result_shape()?;
-        let mut result = Tensor::zeros(&shape[..rank])?;
-        self.write_to(result.view_mut())?;
-        Ok(result)
+        T::evaluate(&self.views, Settings::new(self.options)?)
     }
 
     /// How [`Self::write_to`] would compute the product into `out`. No element is touched.

@@ -2,8 +2,8 @@
 
 use core::mem;
 
-/// How far each operand of `c = alpha * a b + beta * input + bias` moves, in elements, for one step
-/// along an axis.
+/// How far each operand of `c = alpha * scale * a b + beta * input + bias` moves, in elements, for
+/// one step along an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Strides {
     pub a: isize,
@@ -11,21 +11,23 @@ pub(crate) struct Strides {
     pub c: isize,
     pub input: isize,
     pub bias: isize,
+    pub scale: isize,
 }
 
 impl Strides {
     pub const ZERO: Self = Self::in_place(0, 0, 0);
 
-    /// The strides of a product that has no bias and takes C as its input.
+    /// The strides of a product that has no bias or scale, and takes C as its input.
     #[inline(always)]
     pub const fn in_place(a: isize, b: isize, c: isize) -> Self {
-        Self { a, b, c, input: c, bias: 0 }
+        Self { a, b, c, input: c, bias: 0, scale: 0 }
     }
 
     #[inline(always)]
     pub fn wrapping_mul(self, factor: usize) -> Self {
-        let [a, b, c, input, bias] = self.all().map(|stride| stride.wrapping_mul(factor as isize));
-        Self { a, b, c, input, bias }
+        let [a, b, c, input, bias, scale] =
+            self.all().map(|stride| stride.wrapping_mul(factor as isize));
+        Self { a, b, c, input, bias, scale }
     }
 
     #[inline(always)]
@@ -34,8 +36,8 @@ impl Strides {
     }
 
     #[inline(always)]
-    fn all(self) -> [isize; 5] {
-        [self.a, self.b, self.c, self.input, self.bias]
+    fn all(self) -> [isize; 6] {
+        [self.a, self.b, self.c, self.input, self.bias, self.scale]
     }
 }
 
@@ -60,6 +62,7 @@ pub(crate) struct Pointers<A, B = A, C = A> {
     pub c: *const C,
     pub input: *const C,
     pub bias: *const C,
+    pub scale: *const C,
 }
 
 impl<A, B, C> Copy for Pointers<A, B, C> {}
@@ -71,10 +74,10 @@ impl<A, B, C> Clone for Pointers<A, B, C> {
 }
 
 impl<A, B, C> Pointers<A, B, C> {
-    /// The pointers of a product that has no bias and takes C as its input.
+    /// The pointers of a product that has no bias or scale, and takes C as its input.
     #[inline(always)]
     pub fn in_place(a: *const A, b: *const B, c: *mut C) -> Self {
-        Self { a, b, c, input: c, bias: core::ptr::null() }
+        Self { a, b, c, input: c, bias: core::ptr::null(), scale: core::ptr::null() }
     }
 
     /// The pointers `index` steps further.
@@ -86,19 +89,27 @@ impl<A, B, C> Pointers<A, B, C> {
             c: advance(self.c, strides.c, index),
             input: advance(self.input, strides.input, index),
             bias: advance(self.bias, strides.bias, index),
+            scale: advance(self.scale, strides.scale, index),
         }
     }
 
     /// The same output and addends, with other factors.
     #[inline(always)]
     pub fn with_factors<X, Y>(self, a: *const X, b: *const Y) -> Pointers<X, Y, C> {
-        Pointers { a, b, c: self.c, input: self.input, bias: self.bias }
+        Pointers { a, b, c: self.c, input: self.input, bias: self.bias, scale: self.scale }
     }
 
     #[inline(always)]
     pub fn cast<X, Y, Z>(self) -> Pointers<X, Y, Z> {
-        let Self { a, b, c, input, bias } = self;
-        Pointers { a: a.cast(), b: b.cast(), c: c.cast(), input: input.cast(), bias: bias.cast() }
+        let Self { a, b, c, input, bias, scale } = self;
+        Pointers {
+            a: a.cast(),
+            b: b.cast(),
+            c: c.cast(),
+            input: input.cast(),
+            bias: bias.cast(),
+            scale: scale.cast(),
+        }
     }
 
     #[inline(always)]

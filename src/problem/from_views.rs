@@ -10,6 +10,7 @@ use super::{
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
+    options::Activation,
     view::{MAX_RANK, TensorMut, TensorRef, geometry::Geometry, validate},
 };
 
@@ -60,36 +61,55 @@ pub(crate) struct ViewProduct<'a, T: Stored, A = T, B = T> {
     /// Without one, `beta` scales the output itself.
     pub input: Option<TensorRef<'a, T>>,
     pub bias: Option<TensorRef<'a, T>>,
-    pub alpha: T::Wide,
+    pub scale: Option<TensorRef<'a, T>>,
+    pub recipe: Recipe<T::Wide>,
+}
+
+/// All that a product has besides its operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Recipe<W> {
+    pub alpha: W,
     /// Unless set, one with an input and zero without.
-    pub beta: Option<T::Wide>,
-    pub relu: bool,
+    pub beta: Option<W>,
+    pub activation: Activation,
     pub rule: BatchRule,
+    pub is_batch_invariant: bool,
     /// A may be rounded, where that is faster.
     #[cfg(feature = "mixed")]
     pub approximate: bool,
 }
 
+impl<W: Number> Recipe<W> {
+    pub const PLAIN: Self = Self {
+        alpha: W::ONE,
+        beta: None,
+        activation: Activation::Identity,
+        rule: BatchRule::Broadcast,
+        is_batch_invariant: false,
+        #[cfg(feature = "mixed")]
+        approximate: false,
+    };
+
+    fn check(&self) -> Result<(), Error> {
+        let reason = match self.activation {
+            Activation::Relu if W::IS_COMPLEX => "ReLU is not defined for complex elements",
+            Activation::Identity | Activation::Relu => return Ok(()),
+            _ if W::as_reals(&mut []).is_some() => return Ok(()),
+            _ => "this activation is defined only for real floats",
+        };
+        Err(Error::Unsupported { reason })
+    }
+}
+
 impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
     /// `A B`, and no more.
     pub fn new(a: TensorRef<'a, A>, b: Right<'a, B>) -> Self {
-        Self {
-            a,
-            b,
-            input: None,
-            bias: None,
-            alpha: Number::ONE,
-            beta: None,
-            relu: false,
-            rule: BatchRule::Broadcast,
-            #[cfg(feature = "mixed")]
-            approximate: false,
-        }
+        Self { a, b, input: None, bias: None, scale: None, recipe: Recipe::PLAIN }
     }
 
     fn pair(&self) -> Result<Pairing<'_>, Error> {
         let (a, b) = (&self.a, &self.b);
-        Pairing::new((a.shape(), a.strides()), (b.shape(), b.strides()), self.rule)
+        Pairing::new((a.shape(), a.strides()), (b.shape(), b.strides()), self.recipe.rule)
     }
 
     /// The shape of the result, and its rank.
@@ -98,7 +118,7 @@ impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
     }
 
     pub fn beta(&self) -> T::Wide {
-        self.beta.unwrap_or(if self.input.is_some() { Number::ONE } else { Number::ZERO })
+        self.recipe.beta.unwrap_or(if self.input.is_some() { Number::ONE } else { Number::ZERO })
     }
 
     /// The problem of writing this product to `output`.
@@ -106,32 +126,34 @@ impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
         let Pairing { a, b, shape, rank, batch_rank, summed } = self.pair()?;
         let shape = &shape[..rank];
         validate::same_shape(Operand::Output, output.shape(), shape)?;
-        if self.relu && T::Wide::IS_COMPLEX {
-            return Err(Error::Unsupported { reason: "ReLU is not defined for complex elements" });
-        }
+        self.recipe.check()?;
         let spread = |operand, view: Option<TensorRef<'_, T>>| {
             view.map(|view| view.geometry().broadcast(operand, shape)).transpose()
         };
         let (input, bias) =
             (spread(Operand::Input, self.input)?, spread(Operand::Bias, self.bias)?);
+        let scale = spread(Operand::Scale, self.scale)?;
 
         // An axis of the result, given how A and B move along it.
         let result_axis = |axis: usize, a, b| {
             let stride = |geometry: &Geometry| geometry.strides()[axis];
             let c = output.strides()[axis];
             let (input, bias) = (input.as_ref().map_or(c, stride), bias.as_ref().map_or(0, stride));
-            Axis { len: shape[axis], strides: Strides { a, b, c, input, bias } }
+            let scale = scale.as_ref().map_or(0, stride);
+            Axis { len: shape[axis], strides: Strides { a, b, c, input, bias, scale } }
         };
         let rows = a.free.map_or(Axis::UNIT, |(_, stride)| result_axis(batch_rank, stride, 0));
         let cols = b.free.map_or(Axis::UNIT, |(_, stride)| result_axis(rank - 1, 0, stride));
         let depth = Axis { len: a.depth.0, strides: Strides::in_place(a.depth.1, b.depth.1, 0) };
         let epilogue = Epilogue {
-            alpha: self.alpha,
+            alpha: self.recipe.alpha,
             beta: self.beta(),
             bias: self.bias.is_some(),
-            relu: self.relu,
+            scale: self.scale.is_some(),
+            activation: self.recipe.activation,
         };
         let mut problem = Problem::new(rows, cols, depth, epilogue);
+        problem.is_batch_invariant = self.recipe.is_batch_invariant;
         if let Right::Packed(panels) = self.b {
             problem.packed_for = Some(panels.isa);
         }
@@ -142,7 +164,7 @@ impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
             *axis = result_axis(batch_rank - 1 - inside, a_stride, b_stride);
         }
         let ((a_items, a_stride), (b_items, b_stride)) = (a.batch_axis(0), b.batch_axis(0));
-        if self.rule == BatchRule::Cyclic && a_items != b_items && a_items.min(b_items) > 1 {
+        if self.recipe.rule == BatchRule::Cyclic && a_items != b_items && a_items.min(b_items) > 1 {
             problem.batch = cycle(axes[0], a_items, b_items);
         } else {
             problem.repeat_along(&mut axes[..batch_rank]);
@@ -161,6 +183,7 @@ impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
             c,
             input: self.input.map_or(c, |input| input.as_ptr()),
             bias: self.bias.map_or(core::ptr::null(), |bias| bias.as_ptr()),
+            scale: self.scale.map_or(core::ptr::null(), |scale| scale.as_ptr()),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The checked, canonical form that every entry point translates into and every backend receives.
 
+#[cfg(feature = "math")]
+pub(crate) mod attention;
 mod axis;
 #[cfg(feature = "mixed")]
 pub(crate) mod bytes;
@@ -19,36 +21,46 @@ pub(crate) use axis::{Axis, Pointers, Strides, advance};
 #[cfg(feature = "mixed")]
 pub(crate) use encoding::{Coefficient, Encoding};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
-pub(crate) use from_views::{Right, ViewProduct};
+pub(crate) use from_views::{Recipe, Right, ViewProduct};
 pub use pairing::BatchRule;
 pub(crate) use panels::{Panels, Shared};
 pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 
-use crate::{number::Number, options::Isa};
+use crate::{
+    number::Number,
+    options::{Activation, Isa},
+};
 
-/// What turns a sum of products into a result: `relu(alpha * sum + beta * input + bias)`.
+/// What turns a sum of products into a result:
+/// `activation(alpha * sum * scale + beta * input + bias)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Epilogue<W> {
     pub alpha: W,
     /// Zero means that the input is never read.
     pub beta: W,
     pub bias: bool,
-    pub relu: bool,
+    pub scale: bool,
+    pub activation: Activation,
 }
 
 impl<W: Number> Epilogue<W> {
     /// Leaves a sum as it is.
-    pub const IDENTITY: Self = Self { alpha: W::ONE, beta: W::ZERO, bias: false, relu: false };
+    pub const IDENTITY: Self = Self::linear(W::ONE, W::ZERO);
 
     #[inline(always)]
-    pub fn linear(alpha: W, beta: W) -> Self {
-        Self { alpha, beta, bias: false, relu: false }
+    pub const fn linear(alpha: W, beta: W) -> Self {
+        Self { alpha, beta, bias: false, scale: false, activation: Activation::Identity }
     }
 
     #[inline(always)]
     pub fn reads_input(&self) -> bool {
         self.beta != W::ZERO
+    }
+
+    #[inline(always)]
+    pub fn activates(&self) -> bool {
+        self.activation != Activation::Identity
     }
 }
 
@@ -91,6 +103,8 @@ pub(crate) struct Problem<W> {
     pub transposed: bool,
     /// B lies in the [`Panels`] of this instruction set.
     pub packed_for: Option<Isa>,
+    /// The bits of a row may depend only on it, on B, on the epilogue and on the instruction set.
+    pub is_batch_invariant: bool,
 }
 
 impl<W: Number> Problem<W> {
@@ -108,6 +122,7 @@ impl<W: Number> Problem<W> {
             conjugate_b: false,
             transposed: false,
             packed_for: None,
+            is_batch_invariant: false,
         }
     }
 
@@ -141,18 +156,24 @@ impl<W: Number> Problem<W> {
         }
     }
 
+    /// B stays the right operand of the native kernels, with the columns and the depth that it has.
+    #[inline(always)]
+    pub fn keeps_b(&self) -> bool {
+        self.packed_for.is_some() || self.is_batch_invariant
+    }
+
     /// Makes `axis` more rows or more columns, if it shares an operand and the strides allow it.
     #[inline(always)]
     fn fold(&mut self, axis: Axis) -> bool {
         (axis.strides.b == 0 && self.rows.absorb(axis))
-            || (axis.strides.a == 0 && self.packed_for.is_none() && self.cols.absorb(axis))
+            || (axis.strides.a == 0 && !self.keeps_b() && self.cols.absorb(axis))
     }
 
     /// Sums the products along `axis` into one output.
     pub fn sum_along(&mut self, axis: Axis) {
         if axis.len == 0 {
             self.depth.len = 0;
-        } else if axis.len > 1 && (self.packed_for.is_some() || !self.depth.absorb(axis)) {
+        } else if axis.len > 1 && (self.keeps_b() || !self.depth.absorb(axis)) {
             self.summed = axis;
         }
     }
@@ -162,14 +183,14 @@ impl<W: Number> Problem<W> {
     #[inline(always)]
     pub fn orient(&mut self) {
         let column_major = self.rows.strides.c.unsigned_abs() < self.cols.strides.c.unsigned_abs();
-        if self.rows.len > 1 && (self.cols.len == 1 || column_major) && self.packed_for.is_none() {
+        if self.rows.len > 1 && (self.cols.len == 1 || column_major) && !self.keeps_b() {
             self.transpose();
         }
         if self.rows.len == 1 {
-            self.rows.strides = Strides { a: 1, b: 0, c: 1, input: 1, bias: 1 };
+            self.rows.strides = Strides { a: 1, b: 0, c: 1, input: 1, bias: 1, scale: 1 };
         }
         if self.cols.len == 1 {
-            self.cols.strides = Strides { a: 0, b: 1, c: 1, input: 1, bias: 1 };
+            self.cols.strides = Strides { a: 0, b: 1, c: 1, input: 1, bias: 1, scale: 1 };
         }
         if self.depth.len == 1 {
             self.depth.strides = Strides::in_place(1, 1, 0);

@@ -47,7 +47,7 @@ impl<A, B, C> Source<A, B, C> {
 /// A problem with matrices that are *valid* for it during `'a`:
 ///
 /// - every element of A and B that it names is readable, unless it lacks a product; so is every
-///   element of the input and of the bias, where the epilogue reads them;
+///   element of the input, the bias and the scale, where the epilogue reads them;
 /// - every element of C is writable, is named once, and is no other operand's element, except
 ///   that the input may be C itself, with C's strides.
 pub(crate) struct Checked<'a, T: Stored> {

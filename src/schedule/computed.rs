@@ -4,8 +4,9 @@ use super::{Compiled, Prepared, Route, Schedule, Settings, split, threads};
 use crate::{
     backend::native::{Native, SingleCall},
     error::Error,
+    number::Number,
     problem::{Pointers, Problem, Source, ViewProduct},
-    view::TensorMut,
+    view::{Tensor, TensorMut},
 };
 
 /// A type that the engine computes from an `A` and a `B`.
@@ -18,6 +19,20 @@ pub(crate) trait Computed<A, B>: Compiled {
         output: TensorMut<'_, Self>,
         settings: Settings,
     ) -> Result<(), Error>;
+
+    /// Executes `product` into a new tensor.
+    fn evaluate(
+        product: &ViewProduct<'_, Self, A, B>,
+        settings: Settings,
+    ) -> Result<Tensor<Self>, Error> {
+        if product.input.is_none() && product.beta() != Number::ZERO {
+            let reason = "beta is not zero, but a new tensor has no input for it to scale";
+            return Err(Error::Unsupported { reason });
+        }
+        let (shape, rank) = product.result_shape()?;
+        // SAFETY: a product writes all of its output, and reads none of it unless it is the input.
+        unsafe { Tensor::written_by(&shape[..rank], |out| Self::execute(product, out, settings)) }
+    }
 
     fn prepare(
         product: &ViewProduct<'_, Self, A, B>,

@@ -47,7 +47,7 @@ impl<A: Factor<Wide = f32>, B: Factor<Wide = f32>> Weight<A> for B {
         problem: &Problem<f32>,
         settings: Settings,
     ) -> Result<Engine, Error> {
-        if product.approximate
+        if product.recipe.approximate
             && B::FORMAT == Format::Bf16
             && let Some(strategy) = narrow::Strategy::for_pairs(problem)
         {
@@ -90,7 +90,7 @@ impl Weight<f32> for Quantized {
         let reason = "quantised weights must be packed, and cannot be a view";
         let encoding =
             panels.and_then(|panels| panels.encoding).ok_or(Error::Unsupported { reason })?;
-        let approximate = product.approximate;
+        let approximate = product.recipe.approximate;
         Ok(Engine::Narrow(narrow::Strategy::for_weights(
             problem,
             encoding,

@@ -1,6 +1,8 @@
 //! Which backend and kernel compute a problem, on how many threads; and the one hand-over from a
 //! checked problem to a backend.
 
+#[cfg(feature = "math")]
+pub(crate) mod attention;
 #[cfg(feature = "mixed")]
 pub(crate) mod bytes;
 mod computed;
@@ -9,6 +11,7 @@ mod entry;
 mod groups;
 #[cfg(feature = "mixed")]
 mod mixed;
+mod outline;
 mod prepared;
 #[cfg(feature = "std")]
 mod recent;
@@ -21,6 +24,7 @@ pub(crate) mod threads;
 pub(crate) use computed::Computed;
 use engine::Engine;
 pub(crate) use entry::Compiled;
+pub(crate) use outline::Outline;
 pub(crate) use prepared::{Buffers, Prepared};
 pub use route::Route;
 pub(crate) use settings::Settings;

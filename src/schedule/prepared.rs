@@ -14,6 +14,7 @@ pub(crate) struct Buffers<'a, T, A, B> {
     pub b: Option<&'a [B]>,
     pub input: Option<&'a [T]>,
     pub bias: Option<&'a [T]>,
+    pub scale: Option<&'a [T]>,
 }
 
 /// Where a view lay in its slice.
@@ -45,6 +46,7 @@ pub(crate) struct Prepared<T: Computed<A, B>, A = T, B = T> {
     b: Option<Footprint>,
     input: Option<Footprint>,
     bias: Option<Footprint>,
+    scale: Option<Footprint>,
     panels: Option<Shared<Panels<B>>>,
 }
 
@@ -67,6 +69,7 @@ impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
             b,
             input: product.input.map(|view| Footprint::of(view.geometry())),
             bias: product.bias.map(|view| Footprint::of(view.geometry())),
+            scale: product.scale.map(|view| Footprint::of(view.geometry())),
             panels,
         })
     }
@@ -86,6 +89,8 @@ impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
             c,
             input: optional(Operand::Input, self.input, buffers.input)?.unwrap_or(c),
             bias: optional(Operand::Bias, self.bias, buffers.bias)?.unwrap_or(core::ptr::null()),
+            scale: optional(Operand::Scale, self.scale, buffers.scale)?
+                .unwrap_or(core::ptr::null()),
         };
         // SAFETY: each slice holds the view that the problem was checked with, at the same
         // offset, and the output is borrowed exclusively. So the pointers are valid for it.

@@ -1,5 +1,7 @@
 //! A call's options, completed from the environment and the processor.
 
+use core::str::FromStr;
+
 use crate::{
     backend::vendor,
     error::Error,
@@ -112,6 +114,41 @@ impl Backend {
     }
 }
 
+const BACKENDS: &str = "auto, native, mkl or openblas";
+
+/// Parses what `Display` prints, in either case. The backend need not be available.
+///
+/// ```
+/// assert_eq!("OpenBLAS".parse(), Ok(batchgemm::Backend::OpenBlas));
+/// ```
+impl FromStr for Backend {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let found = Self::ALL.into_iter().find(|backend| backend.name().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| Error::Setting {
+            name: "the backend",
+            value: text.into(),
+            expected: BACKENDS,
+        })
+    }
+}
+
+/// Parses what `Display` prints, in either case. The processor need not have it.
+///
+/// ```
+/// assert_eq!("avx2".parse(), Ok(batchgemm::Isa::Avx2));
+/// ```
+impl FromStr for Isa {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let (name, expected) = ("the instruction set", "portable, avx2, avx512 or neon");
+        let found = Self::ALL.into_iter().find(|isa| isa.name().eq_ignore_ascii_case(text));
+        found.ok_or_else(|| Error::Setting { name, value: text.into(), expected })
+    }
+}
+
 /// What the environment asks for, as far as it is valid, and its first fault.
 struct Defaults {
     settings: Settings,
@@ -134,20 +171,13 @@ fn defaults() -> &'static Defaults {
 #[cfg(feature = "std")]
 #[cold]
 fn read_environment() -> Defaults {
-    const BACKENDS: [Backend; 4] =
-        [Backend::Auto, Backend::Native, Backend::Mkl, Backend::OpenBlas];
     let mut error = None;
     let threads =
         variable("BATCHGEMM_NUM_THREADS", "a whole number", &mut error, |value| value.parse().ok());
-    let backend =
-        variable("BATCHGEMM_BACKEND", "auto, native, mkl or openblas", &mut error, |value| {
-            BACKENDS.into_iter().find(|backend| backend.name().eq_ignore_ascii_case(value))
-        });
+    let backend = variable("BATCHGEMM_BACKEND", BACKENDS, &mut error, |value| value.parse().ok());
     let expected = "portable, or whichever of avx2, avx512 and neon this processor has";
     let isa = variable("BATCHGEMM_ISA", expected, &mut error, |value| {
-        Isa::ALL
-            .into_iter()
-            .find(|isa| isa.name().eq_ignore_ascii_case(value) && isa.is_available())
+        value.parse().ok().filter(|isa: &Isa| isa.is_available())
     });
     let fallback = Settings::fallback();
     let settings = Settings {

@@ -1,29 +1,70 @@
 //! What vector math needs of `f32` and `f64`.
 
-use num_traits::{PrimInt, WrappingAdd};
+// Without feature `math`, only what the activations need is used.
+#![cfg_attr(not(feature = "math"), allow(dead_code))]
 
-/// A type that the series are compiled for.
-pub(crate) trait Real: num_traits::Float + Into<f64> + Send + Sync + 'static {
-    /// The unsigned integer of the same width.
-    type Word: PrimInt + WrappingAdd;
+use core::{
+    num::Wrapping,
+    ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Shl, Shr, Sub},
+};
+
+/// A type that the series are compiled for. Its methods are those of the type itself.
+pub(crate) trait Real:
+    Copy
+    + PartialOrd
+    + Into<f64>
+    + Neg<Output = Self>
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + Div<Output = Self>
+    + Send
+    + Sync
+    + 'static
+{
+    /// The wrapping unsigned integer of the same width.
+    type Word: Copy
+        + Add<Output = Self::Word>
+        + Sub<Output = Self::Word>
+        + BitAnd<Output = Self::Word>
+        + BitOr<Output = Self::Word>
+        + Shl<usize, Output = Self::Word>
+        + Shr<usize, Output = Self::Word>;
+    const FRACTION_MASK: Self::Word;
     const FRACTION_BITS: usize;
     const EXPONENT_BIAS: f64;
-    /// How many terms of the series of `exp` and of `atanh` reach this precision. Both are even.
-    const TERMS: (usize, usize);
+    const EPSILON: Self;
+    const MIN_POSITIVE: Self;
 
     /// Rounds to this type.
     fn narrow(value: f64) -> Self;
     fn word(self) -> Self::Word;
     fn from_word(word: Self::Word) -> Self;
+
+    fn is_nan(self) -> bool;
+    fn abs(self) -> Self;
+    fn copysign(self, sign: Self) -> Self;
+    #[cfg(feature = "math")]
+    fn sqrt(self) -> Self;
+    #[cfg(feature = "math")]
+    fn powf(self, exponent: Self) -> Self;
+
+    /// `single` for `f32`, and `double` for `f64`.
+    #[inline(always)]
+    fn either<X>(single: X, double: X) -> X {
+        if size_of::<Self>() == size_of::<f32>() { single } else { double }
+    }
 }
 
 macro_rules! reals {
-    ($($type:ty: $word:ty, $terms:expr;)+) => {$(
+    ($($type:ty: $word:ty),+) => {$(
         impl Real for $type {
-            type Word = $word;
+            type Word = Wrapping<$word>;
+            const FRACTION_MASK: Self::Word = Wrapping((1 << Self::FRACTION_BITS) - 1);
             const FRACTION_BITS: usize = Self::MANTISSA_DIGITS as usize - 1;
             const EXPONENT_BIAS: f64 = (Self::MAX_EXP - 1) as f64;
-            const TERMS: (usize, usize) = $terms;
+            const EPSILON: Self = Self::EPSILON;
+            const MIN_POSITIVE: Self = Self::MIN_POSITIVE;
 
             #[inline(always)]
             fn narrow(value: f64) -> Self {
@@ -31,33 +72,67 @@ macro_rules! reals {
             }
 
             #[inline(always)]
-            fn word(self) -> $word {
-                self.to_bits()
+            fn word(self) -> Self::Word {
+                Wrapping(self.to_bits())
             }
 
             #[inline(always)]
-            fn from_word(word: $word) -> Self {
-                Self::from_bits(word)
+            fn from_word(word: Self::Word) -> Self {
+                Self::from_bits(word.0)
+            }
+
+            #[inline(always)]
+            fn is_nan(self) -> bool {
+                self.is_nan()
+            }
+
+            #[inline(always)]
+            fn abs(self) -> Self {
+                self.abs()
+            }
+
+            #[inline(always)]
+            fn copysign(self, sign: Self) -> Self {
+                self.copysign(sign)
+            }
+
+            #[cfg(feature = "math")]
+            #[inline(always)]
+            fn sqrt(self) -> Self {
+                self.sqrt()
+            }
+
+            #[cfg(feature = "math")]
+            #[inline(always)]
+            fn powf(self, exponent: Self) -> Self {
+                self.powf(exponent)
             }
         }
     )+};
 }
 
-reals! {
-    f32: u32, (6, 4);
-    f64: u64, (12, 10);
+reals!(f32: u32, f64: u64);
+
+/// `x`, or `limit` if that is less. NaN passes.
+#[inline(always)]
+pub(crate) fn at_most<T: Real>(x: T, limit: T) -> T {
+    if limit < x { limit } else { x }
+}
+
+/// `x`, or `limit` if that is greater. NaN passes.
+#[inline(always)]
+pub(crate) fn at_least<T: Real>(x: T, limit: T) -> T {
+    if limit > x { limit } else { x }
 }
 
 /// The greater, or NaN if either is.
 #[inline(always)]
-pub(crate) fn maximum<T: num_traits::Float>(x: T, y: T) -> T {
-    let greater = if x > y { x } else { y };
-    if x.is_nan() { x } else { greater }
+pub(crate) fn maximum<T: Real>(x: T, y: T) -> T {
+    if x.is_nan() { x } else { at_least(y, x) }
 }
 
 /// The lesser, or NaN if either is.
 #[inline(always)]
-pub(crate) fn minimum<T: num_traits::Float>(x: T, y: T) -> T {
-    let lesser = if x < y { x } else { y };
-    if x.is_nan() { x } else { lesser }
+pub(crate) fn minimum<T: Real>(x: T, y: T) -> T {
+    if x.is_nan() { x } else { at_most(y, x) }
 }

@@ -6,6 +6,7 @@
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
 
+pub(crate) mod activation;
 #[cfg(feature = "complex")]
 mod alternate;
 mod array;
@@ -16,13 +17,13 @@ pub(crate) mod avx512;
 #[cfg(feature = "complex")]
 mod complex;
 pub(crate) mod convert;
-#[cfg(feature = "math")]
 pub(crate) mod float;
 #[cfg(neon_simd)]
 pub(crate) mod neon;
 #[cfg(x86_simd)]
 mod permute;
 #[cfg(feature = "math")]
+pub(crate) mod rows;
 pub(crate) mod series;
 pub(crate) mod target;
 #[cfg(feature = "mixed")]

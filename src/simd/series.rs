@@ -8,11 +8,12 @@
 //! The polynomials are plain Taylor series, so there are no fitted constants to trust, and nothing
 //! is fused, so every instruction set gives the same bits.
 
+// Without feature `math`, only what the activations need is used.
+#![cfg_attr(not(feature = "math"), allow(dead_code))]
+
 use core::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use num_traits::{One, WrappingAdd};
-
-use super::float::Real;
+use super::float::{Real, at_least, at_most};
 
 /// 1/2!, 1/3! and so on: the series of `(exp(r) - 1 - r) / r²`, used for |r| ≤ ln(2) / 2.
 const EXP_SERIES: [f64; 12] = {
@@ -37,7 +38,7 @@ const ATANH_SERIES: [f64; 10] = {
 
 /// A polynomial with an even number of terms, two at a time to halve the chain of dependencies.
 #[inline(always)]
-fn polynomial<T: Real>(series: &[f64], x: T) -> T {
+pub(super) fn polynomial<T: Real>(series: &[f64], x: T) -> T {
     let pair = |index: usize| T::narrow(series[2 * index]) + T::narrow(series[2 * index + 1]) * x;
     let last = series.len() / 2 - 1;
     let mut sum = pair(last);
@@ -58,7 +59,7 @@ fn ln_2<T: Real>() -> (T, T) {
 /// Added to a small number, it rounds that to an integer, which is left in the low bits.
 #[inline(always)]
 fn rounder<T: Real>() -> T {
-    T::narrow(1.5) / T::epsilon()
+    T::narrow(1.5) / T::EPSILON
 }
 
 #[inline(always)]
@@ -78,66 +79,75 @@ fn split_exp<T: Real>(x: T) -> (T, T) {
     let (high, low) = ln_2::<T>();
     let k = round(x * T::narrow(LOG2_E));
     let r = (x - k * high) - k * low;
-    (k, r + r * r * polynomial(&EXP_SERIES[..T::TERMS.0], r))
+    (k, r + r * r * polynomial(&EXP_SERIES[..T::either(6, 12)], r))
 }
 
 #[inline(always)]
 pub(crate) fn exp<T: Real>(x: T) -> T {
     // Beyond this the result is zero or infinite anyway. NaN passes the clamp.
     let limit = T::narrow((T::EXPONENT_BIAS + T::FRACTION_BITS as f64 + 2.0) * LN_2);
-    let (k, q) = split_exp(x.clamp(-limit, limit));
+    let (k, q) = split_exp(at_most(at_least(x, -limit), limit));
     // Each half of the exponent is normal, even where the result is not.
     let half = round(T::narrow(0.5) * k);
     // Masked scores are common, and some processors are slow to underflow.
-    let rest = if x < -limit { T::zero() } else { power_of_two(k - half) };
-    (T::one() + q) * power_of_two(half) * rest
+    let rest = if x < -limit { T::narrow(0.0) } else { power_of_two(k - half) };
+    (T::narrow(1.0) + q) * power_of_two(half) * rest
+}
+
+/// [`exp`] of an `x` that is not positive, but zero where that nears the subnormals. It takes fewer
+/// steps, and spares later ones the processors that are slow on subnormals.
+#[inline(always)]
+pub(crate) fn decay<T: Real>(x: T) -> T {
+    let limit = T::narrow((2.0 - T::EXPONENT_BIAS) * LN_2);
+    let (k, q) = split_exp(at_least(x, limit));
+    if x < limit { T::narrow(0.0) } else { (T::narrow(1.0) + q) * power_of_two(k) }
 }
 
 #[inline(always)]
 pub(crate) fn tanh<T: Real>(x: T) -> T {
     // From here on the result rounds to one.
     let (limit, two) = (T::narrow(20.0), T::narrow(2.0));
-    let (k, q) = split_exp(-two * if x.abs() > limit { limit } else { x.abs() });
+    let (k, q) = split_exp(-two * at_most(x.abs(), limit));
     let scale = power_of_two(k);
-    let exp_minus_one = scale * q + (scale - T::one());
+    let exp_minus_one = scale * q + (scale - T::narrow(1.0));
     (exp_minus_one / (exp_minus_one + two)).copysign(x)
 }
 
 /// `ln(x) + correction`, for a correction below the precision of `x`.
 #[inline(always)]
 fn corrected_log<T: Real>(x: T, correction: T) -> T {
-    let (zero, one, (high, low)) = (T::zero(), T::one(), ln_2::<T>());
-    let subnormal = x < T::min_positive_value();
-    let normal = x * if subnormal { T::epsilon().recip() } else { one };
+    let (zero, one, (high, low)) = (T::narrow(0.0), T::narrow(1.0), ln_2::<T>());
+    let subnormal = x < T::MIN_POSITIVE;
+    let normal = x * if subnormal { one / T::EPSILON } else { one };
     let lift = if subnormal { T::narrow(T::FRACTION_BITS as f64) } else { zero };
 
     // x = 2^k (1 + f), with 1 + f between the square roots of a half and of two.
     let lowest = T::narrow(FRAC_1_SQRT_2).word();
-    let word = normal.word().wrapping_add(&(one.word() - lowest));
+    let word = normal.word() + (one.word() - lowest);
     let exponent = T::from_word(rounder::<T>().word() | word >> T::FRACTION_BITS);
     let k = exponent - (T::narrow(T::EXPONENT_BIAS) + rounder() + lift);
-    let fraction = word & (T::min_positive_value().word() - T::Word::one());
+    let fraction = word & T::FRACTION_MASK;
     let f = T::from_word(fraction + lowest) - one;
 
     // ln(1 + f) = 2 atanh(s), and 2s = f - sf, which leaves the exact f as the leading term.
     let s = f / (T::narrow(2.0) + f);
-    let shortfall = s * (f - s * s * polynomial(&ATANH_SERIES[..T::TERMS.1], s * s));
+    let shortfall = s * (f - s * s * polynomial(&ATANH_SERIES[..T::either(4, 10)], s * s));
     let log = k * high + (f - (shortfall - (k * low + correction)));
 
-    let log = if x < T::infinity() { log } else { x };
-    let log = if x == zero { T::neg_infinity() } else { log };
-    if x < zero { T::nan() } else { log }
+    let log = if x < T::narrow(f64::INFINITY) { log } else { x };
+    let log = if x == zero { T::narrow(f64::NEG_INFINITY) } else { log };
+    if x < zero { T::narrow(f64::NAN) } else { log }
 }
 
 #[inline(always)]
 pub(crate) fn log<T: Real>(x: T) -> T {
-    corrected_log(x, T::neg_zero())
+    corrected_log(x, T::narrow(-0.0))
 }
 
 #[inline(always)]
 pub(crate) fn log1p<T: Real>(x: T) -> T {
-    let sum = T::one() + x;
+    let sum = T::narrow(1.0) + x;
     // What rounding took from the sum, times the derivative of the logarithm.
-    let log = corrected_log(sum, (x - (sum - T::one())) / sum);
-    if sum == T::one() { x } else { log }
+    let log = corrected_log(sum, (x - (sum - T::narrow(1.0))) / sum);
+    if sum == T::narrow(1.0) { x } else { log }
 }

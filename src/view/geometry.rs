@@ -95,6 +95,11 @@ impl Geometry {
         self.shape.contains(&0)
     }
 
+    /// The elements lie side by side, in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        Self::dense(Operand::View, self.shape()).is_ok_and(|dense| dense.strides == self.strides)
+    }
+
     /// The number of elements.
     #[inline]
     pub fn count(&self) -> usize {

@@ -1,5 +1,6 @@
 //! Borrowed strided tensors, the owned result, and the one validator behind them.
 
+pub(crate) mod copy;
 pub(crate) mod geometry;
 mod owned;
 mod tensor_mut;

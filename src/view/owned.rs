@@ -36,12 +36,54 @@ impl<T> Tensor<T> {
     where
         T: Clone + Default,
     {
-        let geometry = Geometry::dense(Operand::Output, shape)?;
-        let mut data = Vec::new();
-        data.try_reserve_exact(geometry.count())
-            .map_err(|_| Error::Allocation { shape: shape.to_vec() })?;
+        let (mut data, geometry) = Self::reserve(shape)?;
         data.resize(geometry.count(), T::default());
         Ok(Self { data, geometry })
+    }
+
+    /// Takes `data` as the elements, in row-major order.
+    ///
+    /// # Errors
+    /// If `data` does not have exactly the elements of `shape`, or there are more than 8 axes.
+    ///
+    /// ```
+    /// let mut x = batchgemm::Tensor::from_vec(vec![1, 2, 3, 4], &[2, 2])?;
+    /// x.as_mut_slice()[3] = 0;
+    /// assert_eq!(x.view().transposed().to_tensor()?.into_vec(), [1, 3, 2, 0]);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn from_vec(data: Vec<T>, shape: &[usize]) -> Result<Self, Error> {
+        let geometry = Geometry::dense(Operand::View, shape)?;
+        let (needed, len) = (geometry.count(), data.len());
+        if needed != len {
+            return Err(Error::ElementCount { shape: shape.to_vec(), needed, len });
+        }
+        Ok(Self { data, geometry })
+    }
+
+    /// A tensor whose memory is not initialised before `write` gets it.
+    ///
+    /// # Safety
+    /// `write` must neither read nor drop an element that it has not written, and must have written
+    /// them all if it succeeds.
+    pub(crate) unsafe fn written_by(
+        shape: &[usize],
+        write: impl FnOnce(TensorMut<'_, T>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let (mut data, geometry) = Self::reserve(shape)?;
+        // SAFETY: the geometry names each reserved element once, and `write` initialises them.
+        unsafe {
+            write(TensorMut::assemble(data.as_mut_ptr(), geometry))?;
+            data.set_len(geometry.count());
+        }
+        Ok(Self { data, geometry })
+    }
+
+    fn reserve(shape: &[usize]) -> Result<(Vec<T>, Geometry), Error> {
+        let (mut data, geometry) = (Vec::new(), Geometry::dense(Operand::Output, shape)?);
+        data.try_reserve_exact(geometry.count())
+            .map_err(|_| Error::Allocation { shape: shape.to_vec() })?;
+        Ok((data, geometry))
     }
 
     /// The length of each axis.
@@ -56,9 +98,41 @@ impl<T> Tensor<T> {
         &self.data
     }
 
-    #[cfg(feature = "mixed")]
-    pub(crate) fn as_mut_slice(&mut self) -> &mut [T] {
+    /// The elements in row-major order, to change them.
+    #[must_use]
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
         &mut self.data
+    }
+
+    /// The element at `index`, or `None` if there is none.
+    #[must_use]
+    pub fn get(&self, index: &[usize]) -> Option<&T> {
+        self.data.get(self.geometry.position(index)?)
+    }
+
+    /// As [`TensorMut::get_mut`].
+    #[must_use]
+    pub fn get_mut(&mut self, index: &[usize]) -> Option<&mut T> {
+        self.data.get_mut(self.geometry.position(index)?)
+    }
+
+    /// As [`TensorMut::fill`].
+    pub fn fill(&mut self, value: T)
+    where
+        T: Copy,
+    {
+        self.data.fill(value);
+    }
+
+    /// As [`TensorMut::copy_from`].
+    ///
+    /// # Errors
+    /// If `source` does not broadcast to this shape.
+    pub fn copy_from<'a>(&mut self, source: impl Into<TensorRef<'a, T>>) -> Result<(), Error>
+    where
+        T: Copy + 'a,
+    {
+        self.view_mut().copy_from(source)
     }
 
     /// Takes the elements, in row-major order.
@@ -79,6 +153,17 @@ impl<T> Tensor<T> {
     pub fn view_mut(&mut self) -> TensorMut<'_, T> {
         // SAFETY: the geometry names each element of `data` once, and `data` is borrowed mutably.
         unsafe { TensorMut::assemble(self.data.as_mut_ptr(), self.geometry) }
+    }
+}
+
+impl<T: Copy> TensorRef<'_, T> {
+    /// Copies the elements into a new row-major tensor. See [`Tensor::from_vec`] for an example.
+    ///
+    /// # Errors
+    /// If the memory cannot be had.
+    pub fn to_tensor(self) -> Result<Tensor<T>, Error> {
+        // SAFETY: a copy writes every element, and reads none.
+        unsafe { Tensor::written_by(self.shape(), |mut out| out.copy_from(self)) }
     }
 }
 

@@ -1,8 +1,13 @@
 //! The exclusive view.
 
-use core::{fmt, marker::PhantomData, ops::RangeBounds};
+use core::{fmt, marker::PhantomData, ops::RangeBounds, ptr, slice};
 
-use super::{TensorRef, geometry::Geometry, validate};
+use super::{
+    TensorRef,
+    copy::{Run, for_each_run},
+    geometry::Geometry,
+    validate,
+};
 use crate::error::{Error, Operand};
 
 /// A mutably borrowed tensor of up to 8 axes, in which no two indices name the same element.
@@ -153,6 +158,93 @@ impl<'a, T> TensorMut<'a, T> {
     #[must_use]
     pub fn as_mut_ptr(&mut self) -> *mut T {
         self.buffer.wrapping_add(self.geometry.offset())
+    }
+
+    /// The element at `index`, or `None` if there is none.
+    #[must_use]
+    pub fn get_mut(&mut self, index: &[usize]) -> Option<&mut T> {
+        // SAFETY: it is a position of the geometry, and the view is borrowed mutably.
+        self.geometry.position(index).map(|position| unsafe { &mut *self.buffer.add(position) })
+    }
+
+    /// The elements as a slice, if they lie side by side in row-major order.
+    #[must_use]
+    pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
+        self.geometry.is_contiguous().then(|| match self.geometry.count() {
+            // The address of an empty view may be null.
+            0 => &mut [],
+            // SAFETY: these are exactly the positions, and the view is borrowed mutably.
+            len => unsafe { slice::from_raw_parts_mut(self.as_mut_ptr(), len) },
+        })
+    }
+
+    /// Sets every element to `value`.
+    pub fn fill(&mut self, value: T)
+    where
+        T: Copy,
+    {
+        let origin = self.as_mut_ptr();
+        for_each_run(&self.geometry, &self.geometry, &mut |Run { offsets, strides, len }| {
+            // SAFETY: a run holds positions of the geometry, which are ours.
+            unsafe {
+                let first = origin.offset(offsets[0]);
+                match strides[0] {
+                    1 => slice::from_raw_parts_mut(first, len).fill(value),
+                    stride => {
+                        (0..len).for_each(|step| *first.offset(step as isize * stride) = value)
+                    }
+                }
+            }
+        });
+    }
+
+    /// Copies `source`, which broadcasts to this shape.
+    ///
+    /// # Errors
+    /// If it does not. Nothing is then written.
+    ///
+    /// ```
+    /// use batchgemm::{TensorMut, TensorRef};
+    ///
+    /// let mut data = [0; 6];
+    /// let (mut left, mut right) = TensorMut::new(&mut data, &[2, 3])?.split_at(1, 2)?;
+    /// left.copy_from(TensorRef::new(&[1, 2], &[2])?)?;
+    /// right.fill(7);
+    /// *right.get_mut(&[1, 0]).unwrap() += 1;
+    /// assert_eq!(data, [1, 2, 7, 1, 2, 8]);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn copy_from<'b>(&mut self, source: impl Into<TensorRef<'b, T>>) -> Result<(), Error>
+    where
+        T: Copy + 'b,
+    {
+        let source = source.into().broadcast_as(Operand::Input, self.shape())?;
+        let origins = (self.as_mut_ptr(), source.as_ptr());
+        for_each_run(&self.geometry, source.geometry(), &mut |Run { offsets, strides, len }| {
+            // SAFETY: a run holds positions of both views, and no other view has any of ours.
+            unsafe {
+                let (to, from) = (origins.0.offset(offsets[0]), origins.1.offset(offsets[1]));
+                if strides == [1, 1] {
+                    return ptr::copy_nonoverlapping(from, to, len);
+                }
+                for step in 0..len as isize {
+                    to.offset(step * strides[0]).write(*from.offset(step * strides[1]));
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Splits the view into the indices of `axis` before `index` and those from it on. See
+    /// [`Self::copy_from`] for an example.
+    ///
+    /// # Errors
+    /// If there is no such axis, or `index` is above its length.
+    pub fn split_at(self, axis: usize, index: usize) -> Result<(Self, Self), Error> {
+        let (before, after) =
+            (self.geometry.sliced(axis, ..index)?, self.geometry.sliced(axis, index..)?);
+        // SAFETY: the two have no index in common, and so no position, and this view is gone.
+        Ok(unsafe { (Self::assemble(self.buffer, before), Self::assemble(self.buffer, after)) })
     }
 
     /// Lends the elements for reading.

@@ -1,6 +1,6 @@
 //! The shared view.
 
-use core::{fmt, marker::PhantomData, ops::RangeBounds};
+use core::{fmt, marker::PhantomData, ops::RangeBounds, slice};
 
 use super::{geometry::Geometry, validate};
 use crate::error::{Error, Operand};
@@ -144,6 +144,24 @@ impl<'a, T> TensorRef<'a, T> {
     pub fn get(&self, index: &[usize]) -> Option<&'a T> {
         // SAFETY: it is a position of the geometry.
         self.geometry.position(index).map(|position| unsafe { &*self.buffer.add(position) })
+    }
+
+    /// The elements as a slice, if they lie side by side in row-major order.
+    ///
+    /// ```
+    /// let x = batchgemm::TensorRef::new(&[1, 2, 3, 4], &[2, 2])?;
+    /// assert_eq!(x.selected(0, 1)?.as_slice(), Some(&[3, 4][..]));
+    /// assert_eq!(x.selected(1, 1)?.as_slice(), None);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    #[must_use]
+    pub fn as_slice(&self) -> Option<&'a [T]> {
+        self.geometry.is_contiguous().then(|| match self.geometry.count() {
+            // The address of an empty view may be null.
+            0 => &[],
+            // SAFETY: the positions of a contiguous geometry are exactly these.
+            len => unsafe { slice::from_raw_parts(self.as_ptr(), len) },
+        })
     }
 
     /// The elements in row-major order.

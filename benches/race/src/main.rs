@@ -23,6 +23,9 @@
 
 mod ours;
 mod per_call;
+#[cfg(feature = "math")]
+mod probe;
+mod python;
 mod suites;
 
 use std::process::ExitCode;

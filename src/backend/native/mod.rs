@@ -5,8 +5,11 @@
 //! - `family` lists the kernels of each type and instruction set;
 //! - `kernel` has their source, over [`crate::simd`].
 //!
-//! `narrow` and `sparse` are engines of their own, beside this dense one.
+//! `narrow` and `sparse` are engines of their own, beside this dense one, and `attention` is built
+//! on it.
 
+#[cfg(feature = "math")]
+pub(crate) mod attention;
 mod driver;
 mod family;
 mod kernel;

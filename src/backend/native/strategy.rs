@@ -21,6 +21,8 @@ pub(crate) struct Strategy {
     pub(super) b: AccessToB,
     /// A is copied, so that it is wide, contiguous along k and conjugated as the kernel needs.
     pub(super) pack_a: bool,
+    /// The kernels leave bare sums, and a pass applies all of the epilogue.
+    pub(super) defers_epilogue: bool,
     pub(super) blocks: Blocks,
     pub(super) summation: Summation,
     pub(super) prefetch: Prefetch,

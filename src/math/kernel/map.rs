@@ -6,6 +6,7 @@ use super::LANES;
 use crate::{
     problem::advance,
     simd::{
+        activation,
         float::{Real, maximum, minimum},
         opaque, series,
     },
@@ -29,6 +30,12 @@ pub(crate) enum Function<T> {
     Log,
     Log1p,
     Tanh,
+    Rsqrt,
+    Erf,
+    Gelu,
+    GeluTanh,
+    Silu,
+    Sigmoid,
 }
 
 impl<T> Function<T> {
@@ -38,6 +45,7 @@ impl<T> Function<T> {
         match self {
             Self::Pow => bytes.saturating_mul(4),
             Self::Exp | Self::Log | Self::Log1p | Self::Tanh => bytes / 2,
+            Self::Erf | Self::Gelu | Self::GeluTanh | Self::Silu | Self::Sigmoid => bytes / 2,
             _ => bytes / 8,
         }
     }
@@ -149,6 +157,27 @@ impl<T: Real> Run<T> {
                 Function::Tanh => self.zip(
                     #[inline(always)]
                     |x, _| series::tanh(x),
+                ),
+                Function::Rsqrt => self.zip(|x, _| T::narrow(1.0) / x.sqrt()),
+                Function::Erf => self.zip(
+                    #[inline(always)]
+                    |x, _| activation::erf(x),
+                ),
+                Function::Gelu => self.zip(
+                    #[inline(always)]
+                    |x, _| activation::gelu(x),
+                ),
+                Function::GeluTanh => self.zip(
+                    #[inline(always)]
+                    |x, _| activation::gelu_tanh(x),
+                ),
+                Function::Silu => self.zip(
+                    #[inline(always)]
+                    |x, _| activation::silu(x),
+                ),
+                Function::Sigmoid => self.zip(
+                    #[inline(always)]
+                    |x, _| activation::sigmoid(x),
                 ),
             }
         }

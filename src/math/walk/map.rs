@@ -30,6 +30,19 @@ pub(crate) enum Input<'a, T> {
     Output,
 }
 
+impl<T> Input<'_, T> {
+    /// The shape that it gives a new result.
+    pub fn own_shape(&self) -> Result<&[usize], Error> {
+        match self {
+            Self::View(view) => Ok(view.shape()),
+            Self::Scalar(_) => Ok(&[]),
+            Self::Output => Err(Error::Unsupported {
+                reason: "an argument is `InPlace`, but a new tensor holds nothing to work on",
+            }),
+        }
+    }
+}
+
 /// Sets `out` to `function(x, y)`, with both broadcast to its shape.
 pub(crate) fn map<T: Real + Vendor>(
     function: Function<T>,

@@ -3,13 +3,21 @@
 //! Where a tensor is cut, and in which order partial results meet, depends on its shape and
 //! strides alone. That is why any number of threads gives the same bits.
 
+mod argmax;
+#[cfg(feature = "half")]
+mod cast;
 mod cursor;
 mod map;
+mod normalize;
 mod product;
 mod reduce;
 mod statistic;
 
+pub(super) use argmax::argmax;
+#[cfg(feature = "half")]
+pub(super) use cast::cast;
 pub(super) use map::{Input, map};
+pub(super) use normalize::{Norm, Normalize, normalize};
 pub(super) use reduce::{reduce, reduced_shape};
 pub(super) use statistic::Statistic;
 

@@ -1,7 +1,5 @@
 //! A running product that neither overflows nor vanishes on the way.
 
-use num_traits::Float;
-
 use crate::simd::float::Real;
 
 /// The number `value * 2^exponent`. Only a factor that is zero, infinite or NaN makes `value` so.
@@ -42,8 +40,12 @@ impl RunningProduct {
     /// A finite number, exactly, with a whole `value` of at most 53 bits.
     #[inline]
     fn split(number: f64) -> Self {
-        let (digits, exponent, _) = number.integer_decode();
-        Self { value: (digits as f64).copysign(number), exponent: exponent.into() }
+        let (bits, one) = (number.abs().to_bits(), 1 << f64::FRACTION_BITS);
+        // Subnormals have the exponent of the least normal number, and no leading one.
+        let biased = (bits / one).max(1);
+        let digits = bits - (biased - 1) * one;
+        let exponent = biased as i64 - f64::EXPONENT_BIAS as i64 - f64::FRACTION_BITS as i64;
+        Self { value: (digits as f64).copysign(number), exponent }
     }
 }
 

@@ -36,6 +36,14 @@ pub(crate) fn reduced_shape<T>(
     Ok(shape)
 }
 
+/// The shape of what is reduced to one value: `shape` with length one for the axes that are kept.
+pub(super) fn line_shape(shape: &[usize], axis: Option<usize>) -> [usize; MAX_RANK] {
+    let mut line = [1; MAX_RANK];
+    let reduced = axis.map_or(0..shape.len(), |axis| axis..axis + 1);
+    line[reduced.clone()].copy_from_slice(&shape[reduced]);
+    line
+}
+
 /// Reduces `x` along `axis`, or over everything, into `out`, which has the [`reduced_shape`].
 pub(crate) fn reduce<T: Real>(
     statistic: Statistic,
@@ -47,9 +55,7 @@ pub(crate) fn reduce<T: Real>(
     let (shape, strides) = (x.shape(), x.strides());
     let kept = &reduced_shape(x, axis)?[..shape.len()];
     validate::same_shape(Operand::Output, out.shape(), kept)?;
-    let mut line = [1; MAX_RANK];
-    let reduced = axis.map_or(0..shape.len(), |axis| axis..axis + 1);
-    line[reduced.clone()].copy_from_slice(&shape[reduced]);
+    let line = line_shape(shape, axis);
     statistic.check(&line, shape)?;
 
     let line = Walk::new(&line[..shape.len()], strides, strides);

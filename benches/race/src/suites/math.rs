@@ -2,20 +2,16 @@
 //!
 //! NumPy runs in the `python3` on the path, which times its own turns.
 
-use std::cell::RefCell;
 use std::hint::black_box;
-use std::io::{BufRead, BufReader, Lines, Write};
 use std::iter::Sum;
 use std::ops::Mul;
-use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use batchgemm::math::{self, Float};
 use batchgemm::{Backend, Error, Options, TensorMut, TensorRef};
-use harness::{Bench, Contender, Table, Workload, against, ratio};
+use harness::{Bench, Contender, Table, against, ratio};
 
-use crate::ours;
+use crate::{ours, probe::Probe, python::Python};
 
 const BAR: f64 = 0.8;
 const SIDE: usize = 1000;
@@ -55,7 +51,11 @@ fn operations<T: Float + From<f32>>() -> [(&'static str, &'static [usize], Call<
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let mut numpy = NumPy::start().inspect_err(|why| println!("ABSENT: NumPy ({why:#}).")).ok();
+    let mut numpy = Python::start(include_str!("math_numpy.py"), 1)
+        .inspect(|(_, version)| println!("Peers: NumPy {version}."))
+        .inspect_err(|why| println!("ABSENT: NumPy ({why:#})."))
+        .ok()
+        .map(|(numpy, _)| numpy);
     println!("10^6 elements. Bold: under {BAR} of NumPy, which has one thread.\n");
     let table =
         Table::new(&["operation               ", "ns/element", "   NumPy", "plain loop", "MKL"]);
@@ -91,7 +91,7 @@ fn rows<T: Float + From<f32> + Into<f64> + Mul<Output = T> + Sum>(
     bench: &Bench,
     table: &Table,
     element: &str,
-    numpy: &mut Option<NumPy>,
+    numpy: &mut Option<Python>,
 ) -> Result<()> {
     let scattered = |step: usize, lowest: f32| -> Vec<T> {
         (0..COUNT).map(|index| ((index * step % 8191) as f32 / 1024.0 + lowest).into()).collect()
@@ -101,20 +101,13 @@ fn rows<T: Float + From<f32> + Into<f64> + Mul<Output = T> + Sum>(
     let (x, y) = (TensorRef::new(&data[0], &[SIDE; 2])?, TensorRef::new(&data[1], &[SIDE; 2])?);
 
     for (name, shape, call, last) in operations::<T>() {
-        let probe = RefCell::new(Probe { expected: last(&wide[0], &wide[1]), found: f64::NAN });
+        let probe = Probe::new(last(&wide[0], &wide[1]));
         let contender = |label, options| {
-            let mut out = vec![T::default(); shape.iter().product()];
-            Contender::new(label, &probe, move |probe| {
-                call(x, y, TensorMut::new(&mut out, shape)?, options)?;
-                probe.found = out[out.len() - 1].into();
-                Ok::<_, Error>(())
-            })
+            Probe::writer(&probe, label, shape, move |out| call(x, y, out, options))
         };
         let mut rivals = Vec::new();
         if let Some(numpy) = numpy {
-            rivals.push(Contender::staged("NumPy", &probe, |probe, turn| {
-                turn.time_elsewhere(|calls| numpy.time(&format!("{element} {calls} {name}"), probe))
-            }));
+            rivals.push(Probe::in_python(&probe, "NumPy", numpy, format!("{element} {name}")));
         }
         let mut out = vec![T::default(); COUNT];
         if let Some(plain) = plain_loop::<T>(name) {
@@ -138,65 +131,4 @@ fn rows<T: Float + From<f32> + Into<f64> + Mul<Output = T> + Sum>(
         ]);
     }
     Ok(())
-}
-
-/// The last element of a result: enough to show that everyone was given the same task.
-struct Probe {
-    expected: f64,
-    found: f64,
-}
-
-impl Workload for Probe {
-    fn reset(&mut self) {
-        self.found = f64::NAN;
-    }
-
-    fn check(&self) -> Result<()> {
-        let Self { expected, found } = self;
-        ensure!((found / expected - 1.0).abs() < 1e-4, "it gives {found}, not {expected}");
-        Ok(())
-    }
-}
-
-/// A Python process that waits for operations. It ends when its input is closed.
-struct NumPy {
-    process: Child,
-    answers: Lines<BufReader<ChildStdout>>,
-}
-
-impl NumPy {
-    fn start() -> Result<Self> {
-        let mut process = Command::new("python3")
-            .args(["-c", include_str!("math_numpy.py")])
-            .envs(["OMP", "OPENBLAS", "MKL"].map(|pool| (format!("{pool}_NUM_THREADS"), "1")))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .context("cannot start python3")?;
-        let answers = BufReader::new(process.stdout.take().context("no pipe")?).lines();
-        let mut numpy = Self { process, answers };
-        let version = numpy.answer().context("python3 cannot import it")?;
-        println!("Peers: NumPy {version}.");
-        Ok(numpy)
-    }
-
-    fn time(&mut self, request: &str, probe: &mut Probe) -> Result<Duration> {
-        writeln!(self.process.stdin.as_mut().context("no pipe")?, "{request}")?;
-        let answer = self.answer()?;
-        let (nanoseconds, last) = answer.split_once(' ').context("half an answer")?;
-        probe.found = last.parse()?;
-        Ok(Duration::from_nanos(nanoseconds.parse()?))
-    }
-
-    fn answer(&mut self) -> Result<String> {
-        Ok(self.answers.next().context("Python has ended")??)
-    }
-}
-
-impl Drop for NumPy {
-    fn drop(&mut self) {
-        // Waiting closes its input first.
-        let _ = self.process.wait();
-    }
 }

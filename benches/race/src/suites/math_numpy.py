@@ -1,6 +1,6 @@
 """NumPy's side of the `math` suite.
 
-It prints NumPy's version. Then, for each line `TYPE REPEATS OPERATION` that it reads, it repeats
+It prints NumPy's version. Then, for each line `REPEATS TYPE OPERATION` that it reads, it repeats
 the operation and prints the nanoseconds taken and the last element of the result.
 """
 
@@ -48,7 +48,7 @@ def main() -> None:
     tables = {"f32": operations("float32"), "f64": operations("float64")}
     print(np.__version__, flush=True)
     for request in sys.stdin:
-        element, repeats, name = request.strip().split(" ", 2)
+        repeats, element, name = request.strip().split(" ", 2)
         operation, result = tables[element][name], np.zeros(1)
         start = time.perf_counter_ns()
         for _ in range(int(repeats)):

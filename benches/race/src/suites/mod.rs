@@ -4,6 +4,8 @@ mod elements;
 mod groups;
 mod interleaved;
 #[cfg(feature = "math")]
+mod layers;
+#[cfg(feature = "math")]
 mod math;
 #[cfg(feature = "mixed")]
 mod narrow;
@@ -39,9 +41,12 @@ pub const ALL: &[Suite] = &[
     Suite::new("elements", elements::run, "i32, and with --features half,complex those types"),
     Suite::new("sparse", sparse::run, "CSR products against sprs and SciPy; selects MxNxK:E, with E entries a row"),
     Suite::new("math", math::run, "with --features math: element-wise functions and reductions against NumPy; selects f32, f64"),
+    Suite::new("layers", layers::run, "with --features math: attention and normalisations against PyTorch, and the cost of options; selects attention, rows, epilogue, invariant"),
     Suite::new("vendor", vendor::run, "with --features mkl or openblas: the wrapper's cost, the small-item cutoff"),
 ];
 
+#[cfg(not(feature = "math"))]
+use math as layers;
 #[cfg(not(feature = "math"))]
 mod math {
     pub fn run(_: &harness::Bench) -> anyhow::Result<()> {

@@ -48,8 +48,8 @@ pub(super) struct Blocked<'a, F: Family, Read: Stored> {
     problem: &'a Problem<F::Sum>,
     /// For all of the depth, on the factors as they lie.
     args: KernelArgs<F::Sum>,
-    /// Each finished block gets the problem's activation.
-    activates: bool,
+    /// What a pass applies to each finished block.
+    rest: Option<Epilogue<F::Sum>>,
     _scratch: Scratch,
     a: Buffer<F::A>,
     b: Buffer<F::B>,
@@ -64,8 +64,13 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         problem: &'a Problem<F::Sum>,
         shape: [usize; 2],
     ) -> Self {
-        let args = KernelArgs::new(problem, strategy.prefetch);
-        Self { activates: problem.epilogue.relu, ..Self::new(strategy, problem, args, shape) }
+        let mut args = KernelArgs::new(problem, strategy.prefetch);
+        let mut rest = Epilogue { activation: problem.epilogue.activation, ..Epilogue::IDENTITY };
+        if strategy.defers_epilogue {
+            (args.linear, rest) = (args.linear.bare(), problem.epilogue);
+        }
+        let rest = Some(rest).filter(|rest| *rest != Epilogue::IDENTITY);
+        Self { rest, ..Self::new(strategy, problem, args, shape) }
     }
 
     /// For rectangles of up to `rows` by `cols` of the output that `args` describe.
@@ -87,7 +92,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
             strategy,
             problem,
             args,
-            activates: false,
+            rest: None,
             _scratch: scratch,
             a: Buffer { start: a, held: (ptr::null(), [0; 3]) },
             b: Buffer { start: b, held: (ptr::null(), [0; 3]) },
@@ -180,8 +185,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
                     };
                     let shape = [rows.len(), cols];
                     self.plan(shape, args.depth).run(&args, &at.with_factors(a, at.b), items.len());
-                    if last && self.activates {
-                        let epilogue = Epilogue { relu: true, ..Epilogue::IDENTITY };
+                    if last && let Some(epilogue) = self.rest {
                         Pass::new(self.problem, epilogue, items.len(), shape).run(
                             strategy.isa,
                             Sums::InOutput,

@@ -74,7 +74,8 @@ impl<L: Number> KernelArgs<L> {
     /// Vectors can run along the batch.
     #[inline(always)]
     pub fn has_interleaved_items(&self) -> bool {
-        matches!(self.item, Strides { a: 1, b: 1, c: 1, input: 0 | 1, bias: 0 | 1 }) && !self.packed
+        matches!(self.item, Strides { a: 1, b: 1, c: 1, input: 0 | 1, bias: 0 | 1, .. })
+            && !self.packed
     }
 
     /// The epilogue has no more than alpha, and an input that lies like C.

@@ -53,7 +53,7 @@ impl<L: Number> Linear<L> {
     }
 
     /// Without alpha and the addends.
-    pub(super) fn bare(self) -> Self {
+    pub fn bare(self) -> Self {
         Self { steps: self.steps & CONJUGATE, ..self }
     }
 

@@ -8,7 +8,10 @@ use super::{
     strips::PANEL,
 };
 use crate::{
-    backend::native::{family::Factor, select::even_block},
+    backend::native::{
+        family::Factor,
+        select::{INVARIANT_PACKED_BLOCK, even_block},
+    },
     cpu::{Microarchitecture, Tuning},
     options::Isa,
     problem::{Encoding, Problem, bytes::ByteProblem},
@@ -60,7 +63,7 @@ impl Strategy {
 
     pub fn for_bytes(problem: &ByteProblem, isa: Isa) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
-        Self::new(Method::Bytes { packs_b: !problem.b_is_packed }, sides, isa, Tuning::host())
+        Self::new(Method::Bytes { packs_b: !problem.b_is_packed }, sides, None, isa, Tuning::host())
     }
 
     /// With `approximate`, A may be rounded.
@@ -71,10 +74,13 @@ impl Strategy {
         isa: Isa,
     ) -> Self {
         // Each tile dequantises anew, which costs the less the taller it is.
-        let tallest = Kernels::of(isa).weights(encoding.bits).exact.len();
+        let kernels = Kernels::of(isa);
+        let tallest = kernels.weights(encoding.bits).exact.len();
+        // Portable tiles would neither keep up with those of `isa`, nor round as they do.
+        let has_tiles = kernels.isa != Isa::Portable || isa == Isa::Portable;
         let method = if approximate {
             Method::Rounded(encoding, if encoding.group.is_multiple_of(32) { 32 } else { 16 })
-        } else if problem.rows.len <= tallest * (tallest / 2).max(1) {
+        } else if has_tiles && problem.rows.len <= tallest * (tallest / 2).max(1) {
             Method::Exact(encoding)
         } else {
             Method::Expanded(encoding)
@@ -94,10 +100,18 @@ impl Strategy {
 
     fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
-        Self::new(method, sides, isa, Tuning::host())
+        let depth_block = problem.is_batch_invariant.then_some(INVARIANT_PACKED_BLOCK);
+        Self::new(method, sides, depth_block, isa, Tuning::host())
     }
 
-    fn new(method: Method, sides: [usize; 3], isa: Isa, tuning: &Tuning) -> Self {
+    /// `kc` follows from the caches, unless `depth_block` sets it.
+    fn new(
+        method: Method,
+        sides: [usize; 3],
+        depth_block: Option<usize>,
+        isa: Isa,
+        tuning: &Tuning,
+    ) -> Self {
         let [m, n, k] = sides.map(|len| len.max(1));
         let blocks = Blocks { mc: m, nc: n, span: k, kc: k };
         let mut strategy = Self { isa, method, blocks };
@@ -105,12 +119,14 @@ impl Strategy {
         let (mc, nc, kc) = if let Method::Expanded(_) = method {
             // The panels and the sums each take a quarter of L2, and each block of rows expands anew.
             let side = (tuning.l2 / 16).isqrt();
-            ((2 * side / 12 * 12).min(m), side, side)
+            let kc = depth_block.unwrap_or(side);
+            ((2 * side / 12 * 12).min(m), side * side / kc, kc)
         } else {
             // A panel of B stays in L2 while the block of A, which is there too, passes it.
             let rows = (tuning.l2 / 4 / strategy.packed_bytes(span)).clamp(12, 192);
             let mc = (rows / 12 * 12).min(m);
-            let kc = (tuning.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK);
+            let kc = depth_block
+                .unwrap_or((tuning.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK));
             // The sums stay in L2, unless A is packed again for each block of columns.
             let nc = if span < k { 1024 } else { (tuning.l2 / 32 / mc).max(PANEL) };
             match method {

@@ -11,7 +11,11 @@ use crate::{
 
 /// Where no cache asks for blocks along k, accuracy does: one running `f32` sum stalls at 2^24.
 pub(super) const LONGEST_BLOCK: usize = 4096;
-/// For the same reason, this many blocks or more are added in pieces.
+/// The blocks of a batch-invariant product, which must suit one row as well as many, on any
+/// processor. Few rows read panels best in long runs, and a plain B in short ones.
+pub(crate) const INVARIANT_PACKED_BLOCK: usize = 1024;
+const INVARIANT_BLOCK: usize = 256;
+/// For accuracy too, this many blocks or more are added in pieces.
 const MOST_BLOCKS: usize = 256;
 const MOST_PIECES: usize = 64;
 /// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
@@ -66,7 +70,7 @@ impl<F: Family> Facts<'_, F> {
         let pieces = (k.saturating_mul(m + n).saturating_mul(Self::SIZE) / PIECE_BYTES)
             .min(k / side.saturating_mul(8).max(512))
             .min(room.min(MOST_PIECES));
-        if pieces >= 2 && self.problem.summed.len == 1 {
+        if pieces >= 2 && self.problem.summed.len == 1 && !self.problem.is_batch_invariant {
             // A power of two shares out evenly.
             let pieces = 1 << pieces.ilog2();
             let per_piece = k.div_ceil(pieces).div_ceil(summation.kc);
@@ -128,8 +132,10 @@ impl<F: Family> Facts<'_, F> {
         };
 
         if has_rows && b_is_small && m <= 2 * ROW_BLOCK && !a_is_scattered {
-            summation.kc = even_block(k, LONGEST_BLOCK, 16);
-        } else if in_place && m <= 2 && n > 2 * fitting.width() && self.b_is_far() {
+            summation.kc = self.depth_block(LONGEST_BLOCK);
+        } else if (in_place && m <= 2 && n > 2 * fitting.width() && self.b_is_far())
+            && !self.problem.is_batch_invariant
+        {
             // Memory sets the pace, so B is read along its rows, which the hardware follows.
             (*b, blocks.nc, summation.kc) =
                 (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
@@ -138,7 +144,7 @@ impl<F: Family> Facts<'_, F> {
         {
             // Whole panels, so that B is read in the order of its addresses.
             let row = fitting.width() * size_of::<F::B>();
-            summation.kc = even_block(k, (tuning.l2 / row).min(LONGEST_BLOCK), 16);
+            summation.kc = self.depth_block((tuning.l2 / row).min(LONGEST_BLOCK));
             // The lowest tiles are two panels wide, and two streams come faster from memory.
             let fewest = if m <= 3 { 2 } else { 1 };
             let panels = (tuning.l2 / 8 / row / summation.kc).next_multiple_of(fewest);
@@ -146,14 +152,14 @@ impl<F: Family> Facts<'_, F> {
         } else if in_place && n > 2 * fitting.width() && m <= few_rows && !a_is_scattered {
             // Each step along k may be on a page of its own, and from far away they take long.
             let most = if self.b_is_far() { 128 } else { tuning.l2 / 2048 };
-            summation.kc = even_block(k, most, 16);
+            summation.kc = self.depth_block(most);
             // One strip of rows crosses a block while it is in L1 or, with a short k, in L2.
             let bytes = if k < 128 && (is_wide || m > 8) { tuning.l2 / 8 } else { tuning.l1 / 2 };
             blocks.nc = (bytes / size_of::<F::B>() / summation.kc).max(1);
             *b = AccessToB::Streamed;
         } else if has_rows && m <= 6 {
             // One strip of A reads B once: there is nothing to keep in a cache.
-            summation.kc = LONGEST_BLOCK;
+            summation.kc = self.depth_block(LONGEST_BLOCK);
         } else {
             // Longer blocks save passes over C. A wide tile is slow enough to take A from L2, and a
             // B that is packed already has no copy to keep small.
@@ -162,7 +168,7 @@ impl<F: Family> Facts<'_, F> {
                 AccessToB::Prepacked => tuning.l1 * 3 / 32,
                 _ => tuning.l1 / 16,
             };
-            summation.kc = even_block(k, bytes / Self::SIZE, 16);
+            summation.kc = self.depth_block(bytes / Self::SIZE);
             let cols = tuning.l2 / 2 / Self::SIZE / summation.kc;
             blocks.nc = even_block(n, cols.max(1), strategy.col_grain);
             blocks.mc = ROW_BLOCK;
@@ -171,6 +177,17 @@ impl<F: Family> Facts<'_, F> {
                 *b = AccessToB::Packed;
             }
         }
+    }
+
+    /// A block of about `most` steps along k, unless the bits must not depend on the rows.
+    #[inline(always)]
+    fn depth_block(&self, most: usize) -> usize {
+        let most = match (self.problem.is_batch_invariant, self.problem.packed_for) {
+            (false, _) => most,
+            (true, Some(_)) => INVARIANT_PACKED_BLOCK,
+            (true, None) => INVARIANT_BLOCK,
+        };
+        even_block(self.k, most, 16)
     }
 
     /// B is too large for this core's share of L3.

@@ -9,7 +9,7 @@ mod small_k;
 mod tests;
 
 #[cfg(feature = "mixed")]
-pub(super) use blocks::even_block;
+pub(super) use blocks::{INVARIANT_PACKED_BLOCK, even_block};
 
 use super::{
     family::{Factor, Family, Kernels, PanelLayout},
@@ -20,7 +20,7 @@ use crate::{
     cpu::Tuning,
     number::{Number, Stored},
     options::Isa,
-    problem::Problem,
+    problem::{Epilogue, Problem},
 };
 
 /// In bytes.
@@ -81,12 +81,12 @@ pub(super) fn select_lone<F: Family>(
 /// Long rows of A against a few columns, too few to fill a vector. As columns of the right factor,
 /// those rows are read once by the dot-product kernels, which fill every lane.
 #[inline(always)]
-fn is_better_swapped<W>(problem: &Problem<W>, lanes: usize) -> bool {
+fn is_better_swapped<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
     // With one or two rows, a tile would wait on its own sums, and a copy of B is cheap.
     let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && problem.cols.strides.b == 1);
     (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays)
-        && (problem.depth.strides.a == 1 && problem.packed_for.is_none())
+        && (problem.depth.strides.a == 1 && !problem.keeps_b())
         // A copy of the problem then allocates nothing.
         && problem.batch.outer.is_empty()
 }
@@ -111,6 +111,8 @@ fn select_as_it_lies<F: Family>(
         col_grain: (2 * facts.fitting.width()).max(4),
         b: AccessToB::InPlace,
         pack_a: false,
+        // The kernels have no scale, and round alpha and the addends in as many ways as they are.
+        defers_epilogue: !is_lone && (problem.epilogue.scale || problem.is_batch_invariant),
         blocks: Blocks { items: 1, mc: m, nc: n, span: n },
         summation: Summation { kc: k, blocks_per_piece: usize::MAX, is_shared_out: false },
         prefetch: Prefetch::default(),
@@ -120,7 +122,7 @@ fn select_as_it_lies<F: Family>(
     }
 
     let is_batch = !is_lone && problem.batch.items > 1;
-    if is_batch && facts.suits_interleaving() {
+    if is_batch && !problem.is_batch_invariant && facts.suits_interleaving() {
         strategy.kernel = MicroKernel::Interleaved;
     } else if !facts.take_small_k_in_place(&mut strategy) {
         (strategy.kernel, strategy.b) = facts.kernel();
@@ -172,12 +174,13 @@ impl<F: Family> Facts<'_, F> {
         let (has_rows, has_columns) = (problem.cols.strides.b == 1, problem.depth.strides.b == 1);
         if problem.packed_for.is_some() {
             (MicroKernel::Tile, if in_place { AccessToB::Prepacked } else { AccessToB::Packed })
-        } else if has_columns
+        } else if !problem.is_batch_invariant
+            && has_columns
             && (self.n == 1 || !has_rows)
             && let Some(kernel) = self.cheaper_along_k()
         {
             (kernel, AccessToB::InPlace)
-        } else if has_rows && self.suits_gemv(in_place) {
+        } else if !problem.is_batch_invariant && has_rows && self.suits_gemv(in_place) {
             (MicroKernel::Gemv, AccessToB::InPlace)
         } else {
             (
@@ -242,12 +245,16 @@ impl<F: Family> Facts<'_, F> {
         let (problem, Strategy { blocks, summation, .. }) = (self.problem, *strategy);
         let stores_directly = F::Out::IS_LANE
             && summation.blocks_per_piece == usize::MAX
+            // The input may be the output, which bare sums would overwrite.
+            && !(strategy.defers_epilogue && problem.epilogue.reads_input())
             && (!strategy.kernel.stores_rows() || self.args().has_contiguous_output());
         if !stores_directly {
             return Driver::Staged(self.staging(strategy));
         }
         let is_one_block = blocks.mc >= self.m && blocks.nc >= self.n && summation.kc >= self.k;
-        if !is_one_block || problem.summed.len > 1 || strategy.pack_a || problem.epilogue.relu {
+        let has_pass = problem.epilogue.activates()
+            || (strategy.defers_epilogue && problem.epilogue != Epilogue::IDENTITY);
+        if !is_one_block || problem.summed.len > 1 || strategy.pack_a || has_pass {
             return Driver::Blocked;
         }
         if strategy.b == AccessToB::Packed {

@@ -42,10 +42,11 @@ impl<F: Family> Facts<'_, F> {
     pub(super) fn take_small_k_in_place(&self, strategy: &mut Strategy) -> bool {
         let (&Self { m, n, k, problem, widest, .. }, args) = (self, self.args());
         let is_plain = (F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE)
+            && !strategy.defers_epilogue
             && (args.has_contiguous_output() && args.has_simple_epilogue())
             && (args.step.a == 1 && (args.col.b == 1 || args.step.b == 1) && !args.packed)
             && !self.must_pack_a(MicroKernel::SmallK)
-            && (self.is_small() || (problem.summed.len == 1 && !problem.epilogue.relu));
+            && (self.is_small() || (problem.summed.len == 1 && !problem.epilogue.activates()));
         let kernels = self.fitting;
         if !(is_plain && kernels.small_k([n, k], false).is_some() && self.suits_strips(kernels)) {
             return false;
@@ -56,7 +57,7 @@ impl<F: Family> Facts<'_, F> {
         }
         strategy.kernel = match self.square(kernels, &args) {
             Some(square)
-                if args.col.b == 1 && !(problem.epilogue.relu || problem.summed.len > 1) =>
+                if args.col.b == 1 && !(problem.epilogue.activates() || problem.summed.len > 1) =>
             {
                 square
             }

@@ -1,74 +1,45 @@
 //! SciPy, in a Python process that takes its turns on command and times them itself.
 
 use std::cell::RefCell;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::io::{Read, Write};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use bytemuck::{cast_slice, cast_slice_mut};
 use harness::Contender;
 
 use super::workload::{Shape, Sparse};
+use crate::python::Python;
 
 /// `S @ D`, which allocates its result; and the routine under it, which is spared that.
 pub const WAYS: [&str; 2] = ["operator", "routine"];
 
-pub struct SciPy {
-    process: Child,
-    commands: ChildStdin,
-    answers: BufReader<ChildStdout>,
-}
+pub struct SciPy(Python);
 
 impl SciPy {
     /// Starts the `python3` on the path, and returns SciPy's version too.
     pub fn start() -> Result<(Self, String)> {
-        let mut process = Command::new("python3")
-            .args(["-c", include_str!("scipy_peer.py")])
-            // Idle BLAS threads would spin through the turns of others.
-            .env("OMP_NUM_THREADS", "1")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .context("cannot start python3")?;
-        let commands = process.stdin.take().context("no pipe to python3")?;
-        let answers = BufReader::new(process.stdout.take().context("no pipe from python3")?);
-        let mut scipy = Self { process, commands, answers };
-        let version = scipy.answer().context("python3 cannot import it")?;
-        Ok((scipy, version))
+        Python::start(include_str!("scipy_peer.py"), 1)
+            .map(|(python, version)| (Self(python), version))
     }
 
     pub fn load(&mut self, data: &Sparse) -> Result<()> {
         let Shape { m, n, k, .. } = data.shape;
-        writeln!(self.commands, "load {m} {n} {k} {}", data.values.len())?;
+        writeln!(self.0.commands, "load {m} {n} {k} {}", data.values.len())?;
         let (indices, numbers) = ([&data.offsets, &data.columns], [&data.values, &data.dense]);
-        indices.into_iter().try_for_each(|array| self.commands.write_all(cast_slice(array)))?;
-        numbers.into_iter().try_for_each(|array| self.commands.write_all(cast_slice(array)))?;
-        self.answer().map(drop)
+        indices.into_iter().try_for_each(|array| self.0.commands.write_all(cast_slice(array)))?;
+        numbers.into_iter().try_for_each(|array| self.0.commands.write_all(cast_slice(array)))?;
+        self.0.answer().map(drop)
     }
 
     fn time(&mut self, way: &str, calls: u32) -> Result<Duration> {
-        self.commands.write_all(format!("time {way} {calls}\n").as_bytes())?;
-        Ok(Duration::from_nanos(self.answer()?.parse()?))
+        self.0.commands.write_all(format!("time {way} {calls}\n").as_bytes())?;
+        Ok(Duration::from_nanos(self.0.answer()?.parse()?))
     }
 
     fn fetch(&mut self, way: &str, out: &mut [f32]) -> Result<()> {
-        writeln!(self.commands, "fetch {way}")?;
-        Ok(self.answers.read_exact(cast_slice_mut(out))?)
-    }
-
-    fn answer(&mut self) -> Result<String> {
-        let mut line = String::new();
-        ensure!(self.answers.read_line(&mut line)? > 0, "the process ended");
-        Ok(line.trim().to_owned())
-    }
-}
-
-impl Drop for SciPy {
-    fn drop(&mut self) {
-        // Neither can fail in a way that matters: the process may have ended already.
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        writeln!(self.0.commands, "fetch {way}")?;
+        Ok(self.0.answers.read_exact(cast_slice_mut(out))?)
     }
 }
 

@@ -113,9 +113,9 @@ impl Item<'_> {
             Corrections { row_sums: self.row_sums, row_factor: 0, col_factor: 0, constant: 0 };
         if self.corrects_in_tiles() {
             let shifts = zero_point_shifts(*is_signed);
-            // SAFETY: each factor has a zero point, if only an absent one.
             let [za, zb] =
                 [(Role::ZeroA, shifts[0]), (Role::ZeroB, shifts[1])].map(|(role, shift)| {
+                    // SAFETY: each factor has a zero point, if only an absent one.
                     unsafe { self.at[role].cast::<i32>().read() }.wrapping_add(shift)
                 });
             let is_last = block.depth.end == depth.len;

@@ -6,7 +6,7 @@ use super::{Block, Buffers, Stages, Sums, run_tiles};
 use crate::{
     backend::{
         Part, Runs, blocks,
-        epilogue::{self, Pass, STRETCH, gather},
+        epilogue::{self, Pass, STRETCH, view},
         native::{
             family::{Factor, PanelLayout, TilePlan},
             kernel::{KernelArgs, Prefetch},
@@ -140,13 +140,8 @@ impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
                 let (to, len) = (block.a.wrapping_add(offset), steps.len());
                 // SAFETY: the steps lie in the row, and their packed form in the buffer.
                 unsafe {
-                    let from = match in_place {
-                        true => from.cast(),
-                        false => {
-                            gather(strategy.isa, from, stride, gathered.as_mut_ptr().cast(), len)
-                                .as_ptr()
-                        }
-                    };
+                    let from = view(strategy.isa, from, stride, gathered.as_mut_ptr().cast(), len)
+                        .as_ptr();
                     match strategy.method {
                         Method::Pairs => {
                             (self.pairs().round)(&RowArgs { from, len, to, extra: () })

@@ -6,6 +6,7 @@ use core::marker::PhantomData;
 use super::{Body, Strips, TileArgs, WeightArgs, store_floats};
 use crate::{
     backend::native::narrow::strips::{LINE, STRIP},
+    number::Number,
     simd::{
         Simd, end_of_step, opaque,
         words::{Words, byte_position},
@@ -165,7 +166,8 @@ impl<W: Words, const BITS: usize, const ROWS: usize, const VECTORS: usize> Body
             args.prefetch_sums(col, ROWS, VECTORS * W::LANES);
             // SAFETY: the rows of A have all of the depth.
             unsafe {
-                let sums = [[W::Floats::zero(); VECTORS]; ROWS];
+                // So that the first term is a plain product, as in the ordinary tiles.
+                let sums = [[W::Floats::splat(f32::EMPTY_SUM); VECTORS]; ROWS];
                 let mut tile = Sums { sums, a: args.a.cast(), pitch: args.a_pitch };
                 dequantize::<W, BITS, VECTORS>(args, col, &mut tile);
                 store_floats(args, col, tile.sums);

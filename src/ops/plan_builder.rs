@@ -1,0 +1,145 @@
+//! Plans that are made before any data exists.
+
+use core::fmt;
+
+use super::{Packed, Plan};
+use crate::{
+    element::ProductOf,
+    error::Error,
+    options::{Activation, Options},
+    problem::BatchRule,
+    schedule::{Outline, Settings},
+};
+
+/// Makes a [`Plan`] from shapes and strides alone. Its options are those of
+/// [`Product`](crate::Product), with a pair of a shape and its strides in place of each view.
+///
+/// The slice that a run is given for an operand starts at that operand's lowest element.
+///
+/// ```
+/// use batchgemm::{Activation, Plan, PlanInputs};
+///
+/// let layer = Plan::<f32>::builder((&[1, 2], &[2, 1]), (&[1, 2], &[2, 1]))
+///     .b((&[2, 2], &[1, 2])) // stored transposed
+///     .bias((&[2], &[1]))
+///     .activation(Activation::Relu)
+///     .build()?;
+///
+/// let mut y = [0.0; 2];
+/// layer.run_with(PlanInputs::new(&[1.0, 2.0]).b(&[3.0, 4.0, 5.0, 6.0]).bias(&[0.5, -20.0]), &mut y)?;
+/// assert_eq!(y, [11.5, 0.0]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+#[must_use = "a builder does nothing until `build`"]
+pub struct PlanBuilder<'a, T: ProductOf<A, B>, A = T, B = T> {
+    outline: Outline<'a, T, A, B>,
+    options: Options,
+}
+
+impl<T: ProductOf<A, B>, A, B> Plan<T, A, B> {
+    /// Starts a plan from the shape and the strides of A and of the output. B comes
+    /// [next](PlanBuilder::b).
+    pub fn builder<'a>(
+        a: (&'a [usize], &'a [isize]),
+        out: (&'a [usize], &'a [isize]),
+    ) -> PlanBuilder<'a, T, A, B> {
+        PlanBuilder { outline: Outline::new(a, out), options: Options::new() }
+    }
+}
+
+impl<'a, T: ProductOf<A, B>, A, B> PlanBuilder<'a, T, A, B> {
+    /// B is a slice of each run, with this shape and these strides.
+    pub fn b(mut self, b: (&'a [usize], &'a [isize])) -> Self {
+        (self.outline.b, self.outline.packed) = (Some(b), None);
+        self
+    }
+
+    /// B is packed, and stays with the plan.
+    pub fn packed(mut self, b: &'a Packed<B>) -> Self {
+        (self.outline.b, self.outline.packed) = (None, Some(&b.panels));
+        self
+    }
+
+    /// As [`Product::input`](crate::Product::input).
+    pub fn input(mut self, input: (&'a [usize], &'a [isize])) -> Self {
+        self.outline.input = Some(input);
+        self
+    }
+
+    /// As [`Product::bias`](crate::Product::bias).
+    pub fn bias(mut self, bias: (&'a [usize], &'a [isize])) -> Self {
+        self.outline.bias = Some(bias);
+        self
+    }
+
+    /// As [`Product::scale`](crate::Product::scale).
+    pub fn scale(mut self, scale: (&'a [usize], &'a [isize])) -> Self {
+        self.outline.scale = Some(scale);
+        self
+    }
+
+    /// As [`Product::alpha`](crate::Product::alpha).
+    pub fn alpha(mut self, alpha: T::Scalar) -> Self {
+        self.outline.recipe.alpha = alpha.into();
+        self
+    }
+
+    /// As [`Product::beta`](crate::Product::beta).
+    pub fn beta(mut self, beta: T::Scalar) -> Self {
+        self.outline.recipe.beta = Some(beta.into());
+        self
+    }
+
+    /// As [`Product::activation`](crate::Product::activation).
+    pub fn activation(mut self, activation: Activation) -> Self {
+        self.outline.recipe.activation = activation;
+        self
+    }
+
+    /// As [`Product::batch_rule`](crate::Product::batch_rule).
+    pub fn batch_rule(mut self, rule: BatchRule) -> Self {
+        self.outline.recipe.rule = rule;
+        self
+    }
+
+    /// As [`Product::batch_invariant`](crate::Product::batch_invariant).
+    pub fn batch_invariant(mut self) -> Self {
+        self.outline.recipe.is_batch_invariant = true;
+        self
+    }
+
+    /// Chooses the backend, the instruction set and the most threads.
+    pub fn options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Checks the shapes and chooses the kernels.
+    ///
+    /// # Errors
+    /// As [`Plan::new`]; if B is missing; and if a shape and its strides could not make a view.
+    pub fn build(self) -> Result<Plan<T, A, B>, Error> {
+        Ok(Plan { prepared: self.outline.prepare(Settings::new(self.options)?)? })
+    }
+}
+
+#[cfg(feature = "mixed")]
+impl<A, B> PlanBuilder<'_, f32, A, B>
+where
+    f32: ProductOf<A, B>,
+{
+    /// As [`Product::approximate`](crate::Product::approximate).
+    pub fn approximate(mut self) -> Self {
+        self.outline.recipe.approximate = true;
+        self
+    }
+}
+
+impl<T: ProductOf<A, B>, A, B> fmt::Debug for PlanBuilder<'_, T, A, B> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("PlanBuilder")
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

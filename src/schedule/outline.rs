@@ -1,0 +1,58 @@
+//! A product of operands that do not exist yet, and its hand-over to planning.
+
+use core::{marker::PhantomData, ptr};
+
+use super::{Computed, Prepared, Settings};
+use crate::{
+    error::Error,
+    number::Stored,
+    problem::{Panels, Recipe, Right, Shared, ViewProduct},
+    view::{TensorMut, TensorRef},
+};
+
+/// A shape and its strides.
+type Strided<'a> = (&'a [usize], &'a [isize]);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Outline<'a, T: Stored, A, B> {
+    a: Strided<'a>,
+    out: Strided<'a>,
+    pub b: Option<Strided<'a>>,
+    pub packed: Option<&'a Shared<Panels<B>>>,
+    pub input: Option<Strided<'a>>,
+    pub bias: Option<Strided<'a>>,
+    pub scale: Option<Strided<'a>>,
+    pub recipe: Recipe<T::Wide>,
+    left: PhantomData<A>,
+}
+
+impl<'a, T: Computed<A, B>, A, B> Outline<'a, T, A, B> {
+    pub fn new(a: Strided<'a>, out: Strided<'a>) -> Self {
+        let (recipe, left) = (Recipe::PLAIN, PhantomData);
+        Self { a, out, b: None, packed: None, input: None, bias: None, scale: None, recipe, left }
+    }
+
+    pub fn prepare(&self, settings: Settings) -> Result<Prepared<T, A, B>, Error> {
+        /// # Safety
+        /// No element of the view may be touched.
+        unsafe fn nowhere<'a, X>((shape, strides): Strided<'_>) -> Result<TensorRef<'a, X>, Error> {
+            // SAFETY: a view that is never read asks nothing of its address.
+            unsafe { TensorRef::from_raw_parts(ptr::dangling(), shape, strides) }
+        }
+
+        let reason = "a plan needs a B: call `b` or `packed`";
+        // SAFETY: preparing looks only at the geometry of the views, and they go nowhere else.
+        unsafe {
+            let b = match (self.b, self.packed) {
+                (Some(b), _) => Right::View(nowhere(b)?),
+                (None, packed) => Right::Packed(packed.ok_or(Error::Unsupported { reason })?),
+            };
+            let [input, bias, scale] = [self.input, self.bias, self.scale]
+                .map(|view| view.map(|view| nowhere(view)).transpose());
+            let (a, recipe) = (nowhere(self.a)?, self.recipe);
+            let product = ViewProduct { a, b, input: input?, bias: bias?, scale: scale?, recipe };
+            let out = TensorMut::from_raw_parts(ptr::dangling_mut(), self.out.0, self.out.1)?;
+            T::prepare(&product, &out, settings)
+        }
+    }
+}
