@@ -1,10 +1,10 @@
-//! A causal self-attention layer with grouped queries, in which nothing is copied: heads are split,
-//! shared and joined again by views alone.
+//! A causal self-attention layer with grouped queries, in which nothing is copied: heads are split
+//! and joined again by views alone.
 //!
 //! `cargo run --example attention --features math`
 
-use batchgemm::math::{self, InPlace};
-use batchgemm::{Error, Product, Tensor, TensorMut, TensorRef};
+use batchgemm::math::{self, Attention};
+use batchgemm::{Error, Product, Tensor, TensorRef};
 
 /// A projection with its weight stored as PyTorch does: `[outputs, inputs]`.
 pub(crate) struct Linear<'a> {
@@ -18,59 +18,39 @@ impl Linear<'_> {
     }
 }
 
-pub(crate) struct Attention<'a> {
+pub(crate) struct SelfAttention<'a> {
     pub query: Linear<'a>,
     pub key: Linear<'a>,
     pub value: Linear<'a>,
     pub output: Linear<'a>,
-    /// Each group has one head of keys and values, which its heads of queries share.
-    pub groups: usize,
-    pub heads_per_group: usize,
     pub head_width: usize,
 }
 
-/// From `[sequence, token, group, head, width]` to `[sequence, group, head, token, width]`.
-const HEADS_FIRST: [usize; 5] = [0, 2, 3, 1, 4];
+/// From `[sequence, token, head, width]` to `[sequence, head, token, width]`.
+const HEADS_FIRST: [usize; 4] = [0, 2, 1, 3];
 
-impl Attention<'_> {
+impl SelfAttention<'_> {
     /// `x` and the result are `[sequence, token, model width]`.
     pub fn apply(&self, x: TensorRef<f32>) -> Result<Tensor<f32>, Error> {
-        let (sequences, tokens) = (x.shape()[0], x.shape()[1]);
-        let split = |heads| [sequences, tokens, self.groups, heads, self.head_width];
-
-        let (q, k, v) = (self.query.apply(x)?, self.key.apply(x)?, self.value.apply(x)?);
-        let mut mixed = Tensor::zeros(q.shape())?;
-        let q = q.view().reshaped(&split(self.heads_per_group))?.permuted(&HEADS_FIRST)?;
-        // An axis of one head broadcasts over the heads of its group.
-        let k = k.view().reshaped(&split(1))?.permuted(&HEADS_FIRST)?;
-        let v = v.view().reshaped(&split(1))?.permuted(&HEADS_FIRST)?;
-
-        // The causal mask depends only on `key - query`, so its rows overlap in one short buffer.
-        let diagonals = [vec![0.0; tokens + 1], vec![f32::NEG_INFINITY; tokens]].concat();
-        let mask = TensorRef::with_strides(&diagonals, tokens, &[tokens, tokens], &[-1, 1])?;
-
-        let scale = (self.head_width as f32).sqrt().recip();
-        let mut scores = Product::new(q, k.transposed()).alpha(scale).input(mask).eval()?;
-        softmax(scores.view_mut(), 4)?;
+        let split =
+            |shape: &[usize]| [shape[0], shape[1], shape[2] / self.head_width, self.head_width];
+        let projections = [self.query.apply(x)?, self.key.apply(x)?, self.value.apply(x)?];
+        let [q, k, v] = projections
+            .each_ref()
+            .map(|x| x.view().reshaped(&split(x.shape()))?.permuted(&HEADS_FIRST));
 
         // Each head writes straight to its place in the token's row.
-        let heads = mixed.view_mut().reshaped(&split(self.heads_per_group))?;
-        Product::new(scores.view(), v).write_to(heads.permuted(&HEADS_FIRST)?)?;
+        let shape = projections[0].shape();
+        let mut mixed = Tensor::zeros(shape)?;
+        let heads = mixed.view_mut().reshaped(&split(shape))?.permuted(&HEADS_FIRST)?;
+        Attention::new(q?, k?, v?).causal().write_to(heads)?;
         self.output.apply(mixed.view())
     }
 }
 
-fn softmax(mut x: TensorMut<f32>, axis: usize) -> Result<(), Error> {
-    let peak = math::max(x.view()).along(axis).keep_dims().eval()?;
-    math::sub(InPlace, &peak).write_to(x.view_mut())?;
-    math::exp(InPlace).write_to(x.view_mut())?;
-    let total = math::sum(x.view()).along(axis).keep_dims().eval()?;
-    math::div(InPlace, &total).write_to(x)
-}
-
 pub(crate) fn main() -> Result<(), Error> {
-    let (groups, heads_per_group, head_width) = (2, 4, 16);
-    let (model, shared) = (groups * heads_per_group * head_width, groups * head_width);
+    // Eight heads of queries share two of keys and values.
+    let (head_width, model, shared) = (16, 128, 32);
 
     // Arbitrary numbers, where a model would have a file of weights.
     let numbers: Vec<f32> =
@@ -80,13 +60,11 @@ pub(crate) fn main() -> Result<(), Error> {
     let linear = |index, outputs| -> Result<_, Error> {
         Ok(Linear { weight: part(index, &[outputs, model])?, bias: part(index, &[outputs])? })
     };
-    let layer = Attention {
+    let layer = SelfAttention {
         query: linear(0, model)?,
         key: linear(1, shared)?,
         value: linear(2, shared)?,
         output: linear(3, model)?,
-        groups,
-        heads_per_group,
         head_width,
     };
 

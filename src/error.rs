@@ -66,9 +66,9 @@ impl fmt::Display for Operand {
             Self::ScaleB => "the scale of B",
             Self::OffsetB => "the offset of B",
             Self::Scale => "the scale",
-            Self::Query => "the queries",
-            Self::Key => "the keys",
-            Self::Value => "the values",
+            Self::Query => "Q",
+            Self::Key => "K",
+            Self::Value => "V",
             Self::Mask => "the mask",
         })
     }

@@ -368,3 +368,19 @@ mod mixed {
         }
     }
 }
+
+#[test]
+#[cfg(feature = "math")]
+fn the_scratch_of_attention_does_not_grow_with_the_tokens() {
+    let (data, mut out) = (vec![0.0_f32; 16_384], vec![0.0; 16_384]);
+    let options = *engines().last().unwrap();
+    let [short, long] = [1024, 16_384].map(|tokens| {
+        let x = TensorRef::new(&data, &[tokens, 1]).unwrap();
+        let q = x.broadcast(&[tokens, 32]).unwrap();
+        let attention = batchgemm::math::Attention::new(q, q, x).causal().options(options);
+        let mut attend =
+            || attention.write_to(TensorMut::new(&mut out, &[tokens, 1]).unwrap()).unwrap();
+        cold_tally(&mut attend)
+    });
+    assert!(long.bytes <= short.bytes && short.bytes < 1 << 20, "{short:?}, {long:?}");
+}

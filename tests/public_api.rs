@@ -427,3 +427,109 @@ fn mixed() -> Outcome {
     keyword(Operand::OffsetB);
     Ok(())
 }
+
+#[test]
+fn layers_and_tensors() -> Outcome {
+    let mut p = Tensor::from_vec(vec![0.0; 4], &[2, 2])?;
+    p.fill(9.0);
+    p.copy_from(TensorRef::new(&[1.0, 0.0], &[2])?)?;
+    p.as_mut_slice()[1..3].copy_from_slice(&P[1..3]);
+    *p.get_mut(&[1, 1]).unwrap() = 4.0;
+    assert_eq!((p.view().as_slice(), p.get(&[0, 1])), (Some(&P[..]), Some(&2.0)));
+    assert!(matches!(
+        Tensor::from_vec(vec![0], &[2]),
+        Err(Error::ElementCount { needed: 2, len: 1, .. })
+    ));
+
+    let mut c = [0.0; 4];
+    let (mut top, mut bottom) = TensorMut::new(&mut c, &[2, 2])?.split_at(0, 1)?;
+    top.copy_from(TensorRef::new(&Q, &[2])?)?;
+    bottom.fill(7.0);
+    *bottom.get_mut(&[0, 1]).unwrap() += 0.5;
+    bottom.as_mut_slice().unwrap()[1] += 0.5;
+    let q = TensorRef::new(&c, &[2, 2])?.to_tensor()?;
+
+    // The type of A is known from the parameter alone.
+    let product = Product::new((&p).into(), &q).scale(&p).batch_invariant();
+    assert_eq!(product.eval()?.as_slice(), [19.0, 44.0, 129.0, 200.0]);
+
+    let (dense, packed) = ((&[2, 2][..], &[2, 1][..]), Packed::new(q.view())?);
+    let builder: batchgemm::PlanBuilder<f32> = Plan::builder(dense, dense);
+    builder.b(dense).options(Options::new()).build()?.run(&P, &Q, &mut c)?;
+    assert_eq!(c, PQ);
+    let builder =
+        builder.packed(&packed).input(dense).bias(dense).scale(dense).alpha(2.0).beta(-1.0);
+    let plan = builder
+        .activation(Activation::Relu)
+        .batch_rule(BatchRule::Broadcast)
+        .batch_invariant()
+        .build()?;
+    plan.run_with(PlanInputs::new(&P).input(&Q).bias(&Q).scale(&[0.5; 4]), &mut c)?;
+    assert_eq!(c, PQ);
+
+    assert_eq!(("avx2".parse(), "native".parse()), (Ok(Isa::Avx2), Ok(Backend::Native)));
+    assert!(matches!("sse".parse::<Isa>(), Err(Error::Setting { .. })));
+    assert!(matches!("blis".parse::<Backend>(), Err(Error::Setting { .. })));
+    let _ = [
+        Activation::Gelu,
+        Activation::GeluTanh,
+        Activation::Silu,
+        Activation::Sigmoid,
+        Activation::Tanh,
+    ];
+    let _ = [Operand::Scale, Operand::Query, Operand::Key, Operand::Value, Operand::Mask];
+    Ok(())
+}
+
+#[test]
+#[cfg(feature = "math")]
+fn math_for_layers() -> Outcome {
+    use batchgemm::math::{self, Argmax, Attention, Float, Normalization, StorageOf};
+
+    fn plain<T: Send + Sync + Debug + Copy>(_: T) {}
+    fn attend<T: Float, K: StorageOf<T>>(
+        q: &Tensor<T>,
+        k: TensorRef<K>,
+    ) -> Result<Tensor<T>, Error> {
+        Attention::new(q, k, k).scale(T::default()).causal().options(Options::new()).eval()
+    }
+    fn attend_to_itself<T: Float>(x: &Tensor<T>) -> Result<Tensor<T>, Error> {
+        attend(x, x.view())
+    }
+
+    let (p, mut out) = (Tensor::from_vec(P.to_vec(), &[2, 2])?, Tensor::zeros(&[2, 2])?);
+    let zero = TensorRef::new(&[0.0_f32], &[])?;
+    assert_eq!(attend_to_itself(&p)?.as_slice(), [1.0, 2.0, 2.0, 3.0]);
+    let attention: Attention<f32> = Attention::new(&p, &p, &p).scale(0.0).mask(zero);
+    attention.write_to(out.view_mut())?;
+    assert_eq!(out.as_slice(), [2.0, 3.0, 2.0, 3.0]);
+    let two_heads = p.view().broadcast(&[2, 2, 2])?;
+    let refused = Attention::new(&p, two_heads, two_heads).eval();
+    assert!(matches!(refused, Err(Error::Heads { heads: 1, key_heads: 2, .. })));
+
+    let norm: Normalization<f32> = math::layer_norm(&p, 0.0).along(0).weight(&p).bias(zero);
+    norm.options(Options::new()).write_to(out.view_mut())?;
+    assert_eq!(out.as_slice(), [-1.0, -2.0, 3.0, 4.0]);
+    assert_eq!(math::softmax(zero.broadcast(&[2])?).eval()?.as_slice(), [0.5; 2]);
+    assert_eq!(math::rms_norm(p.view().sliced(1, 1..)?, 0.0).eval()?.as_slice(), [1.0; 2]);
+
+    let argmax: Argmax<f32> = math::argmax(&p).options(Options::new());
+    let mut places = argmax.along(0).keep_dims().eval()?;
+    argmax.along(1).write_to(places.view_mut().reshaped(&[2])?)?;
+    assert_eq!((argmax.item()?, places.as_slice()), (3, &[1, 1][..]));
+    plain((attention, norm, argmax));
+
+    for call in [math::erf(zero), math::gelu(zero), math::gelu_tanh(zero), math::silu(zero)] {
+        assert_eq!(call.eval()?.as_slice(), [0.0]);
+    }
+    assert_eq!(math::sigmoid(zero).eval()?, math::rsqrt(4.0).eval()?);
+
+    #[cfg(feature = "half")]
+    {
+        let cast: math::Cast<f32, half::bf16> = math::cast(&p).options(Options::new());
+        assert_eq!(attend(&p, cast.eval()?.view())?, attend_to_itself(&p)?);
+        math::cast(&math::cast::<_, half::f16>(&p).eval()?).write_to(out.view_mut())?;
+        assert_eq!(out, p);
+    }
+    Ok(())
+}

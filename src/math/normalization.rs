@@ -15,7 +15,7 @@ use crate::{
 /// last axis, or [along another](Self::along). Nothing is checked or computed until it is told where
 /// its result goes.
 ///
-/// A line's bits depend on nothing but its values: not on strides, threads or the instruction set.
+/// A line's bits do not depend on the other lines, on strides or on threads.
 ///
 /// ```
 /// use batchgemm::{TensorMut, TensorRef, math::{self, InPlace}};
@@ -101,8 +101,8 @@ pub fn softmax<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Normalization<'a,
     Normalization::new(Norm::Softmax, x.into().0)
 }
 
-/// `(x - mean) / √(variance + epsilon)`. The variance is the mean of the squared deviations. Both are
-/// formed in `f64`, and do not overflow. See [`Normalization`] for an example.
+/// `(x - mean) / √(variance + epsilon)`. The variance is the mean of the squared deviations. Neither
+/// overflows, and a large mean costs no accuracy. See [`Normalization`] for an example.
 pub fn layer_norm<'a, T: Float>(x: impl Into<Argument<'a, T>>, epsilon: T) -> Normalization<'a, T> {
     Normalization::new(
         Norm::Deviation { centres: true, epsilon: T::to_double(epsilon) },
@@ -110,7 +110,7 @@ pub fn layer_norm<'a, T: Float>(x: impl Into<Argument<'a, T>>, epsilon: T) -> No
     )
 }
 
-/// `x / √(mean(x²) + epsilon)`. The mean is formed in `f64`, and does not overflow.
+/// `x / √(mean(x²) + epsilon)`. The mean does not overflow.
 ///
 /// ```
 /// # use batchgemm::{TensorRef, math};

@@ -5,9 +5,9 @@
 use core::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
 use super::{
-    float::{Real, at_least, at_most},
+    float::{Fma, Real, at_least, at_most},
     series::{decay, polynomial, tanh},
-    target::enter,
+    target::enter_with_fma,
 };
 use crate::options::{Activation, Isa};
 
@@ -60,16 +60,16 @@ fn within_tail<T: Real>(x: T) -> T {
 
 /// `factor * Φ(-x)`, for an `x` [within the tail](within_tail).
 #[inline(always)]
-fn normal_tail<T: Real>(x: T, factor: T) -> T {
+fn normal_tail<T: Real>(fma: Fma, x: T, factor: T) -> T {
     let (centre, series): (_, &[f64]) = T::either((4.0, &SINGLE_TAIL), (5.0, &DOUBLE_TAIL));
     let inverse = T::narrow(1.0) / (x + T::narrow(centre));
-    let scaled = polynomial(series, (x - T::narrow(centre)) * inverse) * (factor * inverse);
-    scaled * decay(T::narrow(-0.5) * x * x)
+    let scaled = polynomial(fma, series, (x - T::narrow(centre)) * inverse) * (factor * inverse);
+    scaled * decay(fma, T::narrow(-0.5) * x * x)
 }
 
 #[cfg(feature = "math")]
 #[inline(always)]
-pub(crate) fn erf<T: Real>(x: T) -> T {
+pub(crate) fn erf<T: Real>(fma: Fma, x: T) -> T {
     /// The Taylor series in x² of `erf(x) / x - 1`.
     const SERIES: [f64; 16] = {
         let (mut series, mut factor, mut term) = ([0.0; 16], FRAC_2_SQRT_PI, 0);
@@ -81,43 +81,43 @@ pub(crate) fn erf<T: Real>(x: T) -> T {
         series[0] -= 1.0;
         series
     };
-    let near = x + x * polynomial(&SERIES[..T::either(8, 16)], x * x);
-    let far = T::narrow(1.0) - normal_tail(within_tail(T::narrow(SQRT_2) * x), T::narrow(2.0));
+    let near = fma.mul_add(x, polynomial(fma, &SERIES[..T::either(8, 16)], x * x), x);
+    let far = T::narrow(1.0) - normal_tail(fma, within_tail(T::narrow(SQRT_2) * x), T::narrow(2.0));
     if x.abs() < T::narrow(0.75) { near } else { far.copysign(x) }
 }
 
 #[inline(always)]
-pub(crate) fn gelu<T: Real>(x: T) -> T {
+pub(crate) fn gelu<T: Real>(fma: Fma, x: T) -> T {
     let size = within_tail(x);
-    at_least(x, T::narrow(-0.0)) - normal_tail(size, size)
+    at_least(x, T::narrow(-0.0)) - normal_tail(fma, size, size)
 }
 
 /// `factor * sigmoid(x)`.
 #[inline(always)]
-fn gated<T: Real>(factor: T, x: T) -> T {
-    let (one, tail) = (T::narrow(1.0), decay(-x.abs()));
+fn gated<T: Real>(fma: Fma, factor: T, x: T) -> T {
+    let (one, tail) = (T::narrow(1.0), decay(fma, -x.abs()));
     factor * if x < T::narrow(0.0) { tail } else { one } / (one + tail)
 }
 
 #[inline(always)]
-pub(crate) fn sigmoid<T: Real>(x: T) -> T {
-    gated(T::narrow(1.0), x)
+pub(crate) fn sigmoid<T: Real>(fma: Fma, x: T) -> T {
+    gated(fma, T::narrow(1.0), x)
 }
 
 /// Below this every gate is zero, which must not meet an infinity.
 const SHUT: f64 = -1000.0;
 
 #[inline(always)]
-pub(crate) fn silu<T: Real>(x: T) -> T {
-    gated(at_least(x, T::narrow(SHUT)), x)
+pub(crate) fn silu<T: Real>(fma: Fma, x: T) -> T {
+    gated(fma, at_least(x, T::narrow(SHUT)), x)
 }
 
 /// `(1 + tanh(y)) / 2` is `sigmoid(2 y)`.
 #[inline(always)]
-pub(crate) fn gelu_tanh<T: Real>(x: T) -> T {
+pub(crate) fn gelu_tanh<T: Real>(fma: Fma, x: T) -> T {
     const LINEAR: f64 = SQRT_2 * FRAC_2_SQRT_PI;
     let x = at_least(x, T::narrow(SHUT));
-    gated(x, x * (T::narrow(LINEAR) + T::narrow(0.044715 * LINEAR) * (x * x)))
+    gated(fma, x, x * fma.mul_add(T::narrow(0.044715 * LINEAR), x * x, T::narrow(LINEAR)))
 }
 
 /// Applies `activation` to `values`, unless it is the identity or ReLU, which need no series.
@@ -127,23 +127,23 @@ pub(crate) fn gelu_tanh<T: Real>(x: T) -> T {
 #[inline(never)]
 pub(crate) unsafe fn apply<T: Real>(isa: Isa, activation: Activation, values: &mut [T]) {
     #[inline(always)]
-    fn each<T: Copy>(values: &mut [T], function: impl Fn(T) -> T) {
+    fn each<T: Copy>(fma: Fma, values: &mut [T], function: impl Fn(Fma, T) -> T) {
         for value in values {
-            *value = function(*value);
+            *value = function(fma, *value);
         }
     }
     // SAFETY: the processor has `isa`.
     unsafe {
-        enter(
+        enter_with_fma(
             isa,
             #[inline(always)]
-            || match activation {
+            |fma| match activation {
                 Activation::Identity | Activation::Relu => {}
-                Activation::Gelu => each(values, gelu),
-                Activation::GeluTanh => each(values, gelu_tanh),
-                Activation::Silu => each(values, silu),
-                Activation::Sigmoid => each(values, sigmoid),
-                Activation::Tanh => each(values, tanh),
+                Activation::Gelu => each(fma, values, gelu),
+                Activation::GeluTanh => each(fma, values, gelu_tanh),
+                Activation::Silu => each(fma, values, silu),
+                Activation::Sigmoid => each(fma, values, sigmoid),
+                Activation::Tanh => each(fma, values, tanh),
             },
         );
     }

@@ -44,6 +44,8 @@ pub(crate) trait Real:
     fn is_nan(self) -> bool;
     fn abs(self) -> Self;
     fn copysign(self, sign: Self) -> Self;
+    #[cfg(feature = "std")]
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
     #[cfg(feature = "math")]
     fn sqrt(self) -> Self;
     #[cfg(feature = "math")]
@@ -96,6 +98,12 @@ macro_rules! reals {
                 self.copysign(sign)
             }
 
+            #[cfg(feature = "std")]
+            #[inline(always)]
+            fn mul_add(self, factor: Self, addend: Self) -> Self {
+                self.mul_add(factor, addend)
+            }
+
             #[cfg(feature = "math")]
             #[inline(always)]
             fn sqrt(self) -> Self {
@@ -112,6 +120,26 @@ macro_rules! reals {
 }
 
 reals!(f32: u32, f64: u64);
+
+/// How a product is added. It is a constant wherever the series are inlined.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Fma {
+    Fused,
+    /// The product is rounded first, which gives the same bits on every instruction set.
+    Unfused,
+}
+
+impl Fma {
+    /// `x * y + addend`. Without `std` there is no fused form.
+    #[inline(always)]
+    pub fn mul_add<T: Real>(self, x: T, y: T, addend: T) -> T {
+        #[cfg(feature = "std")]
+        if self == Self::Fused {
+            return x.mul_add(y, addend);
+        }
+        x * y + addend
+    }
+}
 
 /// `x`, or `limit` if that is less. NaN passes.
 #[inline(always)]

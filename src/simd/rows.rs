@@ -1,11 +1,10 @@
 //! The steps of a softmax or a normalisation over one contiguous row, for the compiler to vectorise.
-//! Their lanes are the same on every instruction set, and so are their bits.
 
 use core::hint::black_box;
 
 use super::{
     MOST_LANES,
-    float::{Real, at_least},
+    float::{Fma, Real, at_least},
     series::decay,
 };
 
@@ -59,9 +58,9 @@ pub(crate) fn sum<T: Copy, S: Real>(values: &[T], term: impl Fn(T) -> S) -> S {
 
 /// Replaces each value, which is at most `peak`, with `exp(value - peak)`. Returns their sum.
 #[inline(always)]
-pub(crate) fn exponentiate<T: Real>(values: &mut [T], peak: T) -> T {
+pub(crate) fn exponentiate<T: Real>(fma: Fma, values: &mut [T], peak: T) -> T {
     for value in &mut *values {
-        *value = decay(*value - peak);
+        *value = decay(fma, *value - peak);
     }
     sum(values, |value| value)
 }

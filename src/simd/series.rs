@@ -5,15 +5,14 @@
 //! time, and its `ln` and `tanh` miss the 4 ulps. So does the `tanh` of `simdeez`, whose `exp` and
 //! `ln` of `f32` are no faster than the standard library's. `sleef` needs a nightly compiler.
 //!
-//! The polynomials are plain Taylor series, so there are no fitted constants to trust, and nothing
-//! is fused, so every instruction set gives the same bits.
+//! The polynomials are plain Taylor series, so there are no fitted constants to trust.
 
 // Without feature `math`, only what the activations need is used.
 #![cfg_attr(not(feature = "math"), allow(dead_code))]
 
 use core::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use super::float::{Real, at_least, at_most};
+use super::float::{Fma, Real, at_least, at_most};
 
 /// 1/2!, 1/3! and so on: the series of `(exp(r) - 1 - r) / r²`, used for |r| ≤ ln(2) / 2.
 const EXP_SERIES: [f64; 12] = {
@@ -38,12 +37,14 @@ const ATANH_SERIES: [f64; 10] = {
 
 /// A polynomial with an even number of terms, two at a time to halve the chain of dependencies.
 #[inline(always)]
-pub(super) fn polynomial<T: Real>(series: &[f64], x: T) -> T {
-    let pair = |index: usize| T::narrow(series[2 * index]) + T::narrow(series[2 * index + 1]) * x;
+pub(super) fn polynomial<T: Real>(fma: Fma, series: &[f64], x: T) -> T {
+    let pair = |index: usize| {
+        fma.mul_add(T::narrow(series[2 * index + 1]), x, T::narrow(series[2 * index]))
+    };
     let last = series.len() / 2 - 1;
     let mut sum = pair(last);
     for index in (0..last).rev() {
-        sum = sum * (x * x) + pair(index);
+        sum = fma.mul_add(sum, x * x, pair(index));
     }
     sum
 }
@@ -75,18 +76,18 @@ fn power_of_two<T: Real>(k: T) -> T {
 
 /// A whole k and a small q for which `exp(x) = 2^k (1 + q)`.
 #[inline(always)]
-fn split_exp<T: Real>(x: T) -> (T, T) {
+fn split_exp<T: Real>(fma: Fma, x: T) -> (T, T) {
     let (high, low) = ln_2::<T>();
-    let k = round(x * T::narrow(LOG2_E));
-    let r = (x - k * high) - k * low;
-    (k, r + r * r * polynomial(&EXP_SERIES[..T::either(6, 12)], r))
+    let k = fma.mul_add(x, T::narrow(LOG2_E), rounder()) - rounder();
+    let r = fma.mul_add(k, -low, fma.mul_add(k, -high, x));
+    (k, fma.mul_add(r * r, polynomial(fma, &EXP_SERIES[..T::either(6, 12)], r), r))
 }
 
 #[inline(always)]
 pub(crate) fn exp<T: Real>(x: T) -> T {
     // Beyond this the result is zero or infinite anyway. NaN passes the clamp.
     let limit = T::narrow((T::EXPONENT_BIAS + T::FRACTION_BITS as f64 + 2.0) * LN_2);
-    let (k, q) = split_exp(at_most(at_least(x, -limit), limit));
+    let (k, q) = split_exp(Fma::Unfused, at_most(at_least(x, -limit), limit));
     // Each half of the exponent is normal, even where the result is not.
     let half = round(T::narrow(0.5) * k);
     // Masked scores are common, and some processors are slow to underflow.
@@ -97,19 +98,20 @@ pub(crate) fn exp<T: Real>(x: T) -> T {
 /// [`exp`] of an `x` that is not positive, but zero where that nears the subnormals. It takes fewer
 /// steps, and spares later ones the processors that are slow on subnormals.
 #[inline(always)]
-pub(crate) fn decay<T: Real>(x: T) -> T {
+pub(crate) fn decay<T: Real>(fma: Fma, x: T) -> T {
     let limit = T::narrow((2.0 - T::EXPONENT_BIAS) * LN_2);
-    let (k, q) = split_exp(at_least(x, limit));
-    if x < limit { T::narrow(0.0) } else { (T::narrow(1.0) + q) * power_of_two(k) }
+    let (k, q) = split_exp(fma, at_least(x, limit));
+    let scale = power_of_two(k);
+    if x < limit { T::narrow(0.0) } else { fma.mul_add(q, scale, scale) }
 }
 
 #[inline(always)]
-pub(crate) fn tanh<T: Real>(x: T) -> T {
+pub(crate) fn tanh<T: Real>(fma: Fma, x: T) -> T {
     // From here on the result rounds to one.
     let (limit, two) = (T::narrow(20.0), T::narrow(2.0));
-    let (k, q) = split_exp(-two * at_most(x.abs(), limit));
+    let (k, q) = split_exp(fma, -two * at_most(x.abs(), limit));
     let scale = power_of_two(k);
-    let exp_minus_one = scale * q + (scale - T::narrow(1.0));
+    let exp_minus_one = fma.mul_add(scale, q, scale - T::narrow(1.0));
     (exp_minus_one / (exp_minus_one + two)).copysign(x)
 }
 
@@ -131,7 +133,8 @@ fn corrected_log<T: Real>(x: T, correction: T) -> T {
 
     // ln(1 + f) = 2 atanh(s), and 2s = f - sf, which leaves the exact f as the leading term.
     let s = f / (T::narrow(2.0) + f);
-    let shortfall = s * (f - s * s * polynomial(&ATANH_SERIES[..T::either(4, 10)], s * s));
+    let shortfall =
+        s * (f - s * s * polynomial(Fma::Unfused, &ATANH_SERIES[..T::either(4, 10)], s * s));
     let log = k * high + (f - (shortfall - (k * low + correction)));
 
     let log = if x < T::narrow(f64::INFINITY) { log } else { x };

@@ -3,6 +3,7 @@
 //! Code takes on the instruction set of the function that it is inlined into, so all of a kernel
 //! is marked `#[inline(always)]`.
 
+use super::float::Fma;
 use crate::options::Isa;
 #[cfg(x86_simd)]
 use crate::options::has_x86;
@@ -89,14 +90,30 @@ pub(crate) fn has_dotprod() -> bool {
 /// The processor must have `isa`.
 #[inline]
 pub(crate) unsafe fn enter(isa: Isa, body: impl FnOnce()) {
+    // SAFETY: the conditions are the same.
+    unsafe {
+        enter_with_fma(
+            isa,
+            #[inline(always)]
+            move |_| body(),
+        );
+    }
+}
+
+/// As [`enter`], and tells `body` the fastest way in which `isa` adds a product.
+///
+/// # Safety
+/// As [`enter`].
+#[inline]
+pub(crate) unsafe fn enter_with_fma(isa: Isa, body: impl FnOnce(Fma)) {
     #[inline(never)]
-    fn baseline(body: impl FnOnce()) {
-        body();
+    fn baseline(body: impl FnOnce(Fma)) {
+        body(if cfg!(neon_simd) { Fma::Fused } else { Fma::Unfused });
     }
     #[cfg(x86_simd)]
-    compile_for!(avx2: fn avx2(body: impl FnOnce()) { body() });
+    compile_for!(avx2: fn avx2(body: impl FnOnce(Fma)) { body(Fma::Fused) });
     #[cfg(x86_simd)]
-    compile_for!(avx512: fn avx512(body: impl FnOnce()) { body() });
+    compile_for!(avx512: fn avx512(body: impl FnOnce(Fma)) { body(Fma::Fused) });
 
     match isa {
         #[cfg(x86_simd)]

@@ -8,6 +8,10 @@
 
 mod harness;
 
+mod activations;
+#[cfg(feature = "math")]
+mod attention;
+mod copies;
 mod edges;
 mod entry_points;
 #[cfg(feature = "std")]
@@ -17,6 +21,7 @@ mod extremes;
 mod far_offsets;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
+mod invariance;
 mod known_faults;
 #[cfg(feature = "mixed")]
 mod mixed;

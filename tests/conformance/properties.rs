@@ -17,7 +17,7 @@ enum Moves {
     B,
 }
 
-/// An input or a bias: its form, the output's axes that it repeats along as bits, and how many
+/// An input, a bias or a scale: its form, the output's axes that it repeats along as bits, and how many
 /// leading axes it lacks.
 type Addend = (Form, u8, usize);
 
@@ -29,9 +29,10 @@ struct Recipe {
     /// How many leading axes of length one A and B drop. Past its batch, it becomes a vector.
     dropped: [usize; 2],
     forms: [Form; 3],
-    addends: [Option<Addend>; 2],
+    addends: [Option<Addend>; 3],
     scalars: (Value, Value),
     relu: bool,
+    is_batch_invariant: bool,
     conjugate: [bool; 2],
 }
 
@@ -78,7 +79,15 @@ impl Recipe {
         if let Some((form, repeats, lacks)) = self.addends[1] {
             case = case.with_bias(&addend_shape(repeats, lacks), form);
         }
-        case = Case { relu: self.relu, rule: self.rule, ..case };
+        if let Some((form, repeats, lacks)) = self.addends[2] {
+            case = case.with_scale(&addend_shape(repeats, lacks), form);
+        }
+        case = Case {
+            relu: self.relu,
+            is_batch_invariant: self.is_batch_invariant,
+            rule: self.rule,
+            ..case
+        };
         // Only the entry points that work in place can conjugate.
         let conjugated = Case { conjugate: self.conjugate, ..case.clone() };
         if entries_for(&conjugated).is_empty() { case } else { conjugated }
@@ -120,12 +129,26 @@ fn recipes(
     let rarely = || prop::bool::weighted(0.15);
     let shape = (batch, moves, sizes, rule, [dropped(), dropped()]).boxed();
     let forms = [input_form(), input_form(), output_form()];
-    let finish = ([addend(), addend()], scalars(), rarely(), [rarely(), rarely()]).boxed();
+    let finish =
+        ([addend(), addend(), addend()], scalars(), [rarely(), rarely()], [rarely(), rarely()])
+            .boxed();
     (shape, forms, finish)
         .prop_map(
-            |((lens, moves, sizes, rule, dropped), forms, (addends, scalars, relu, conjugate))| {
-                let batch = lens.into_iter().zip(moves).collect();
-                Recipe { batch, sizes, rule, dropped, forms, addends, scalars, relu, conjugate }
+            |((lens, moves, sizes, rule, dropped), forms, (addends, scalars, flags, conjugate))| {
+                let (batch, [relu, is_batch_invariant]) =
+                    (lens.into_iter().zip(moves).collect(), flags);
+                Recipe {
+                    batch,
+                    sizes,
+                    rule,
+                    dropped,
+                    forms,
+                    addends,
+                    scalars,
+                    relu,
+                    is_batch_invariant,
+                    conjugate,
+                }
             },
         )
         .boxed()

@@ -70,6 +70,11 @@ fn math() {
             assert!(norms.as_slice().iter().all(|norm| (norm.powi(3) - 600.0).abs() < 1e-9));
             let sums = math::add(x, y).options(options).eval().unwrap();
             assert!(sums.as_slice().iter().all(|&sum| sum == 2.0));
+            let attention = math::Attention::new(x, y, y).options(options);
+            let normalization = math::rms_norm(x, 0.0).options(options);
+            for result in [attention.eval(), normalization.eval()] {
+                assert!(result.unwrap().as_slice().iter().all(|y| (y - 1.0).abs() < 1e-9));
+            }
         }
     });
 }

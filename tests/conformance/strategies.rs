@@ -106,9 +106,13 @@ fn each_shape_with_each_epilogue() {
                 .with_rule(BatchRule::Summed)
                 .with_bias(&[n], N)
                 .scaled(2.0, -1.0),
+            match index % 2 {
+                0 => plain().with_scale(&[n], N).with_bias(&[m, 1], N).scaled(2.0, 0.0),
+                _ => plain().with_scale(&[m, 1], N).scaled(1.0, -1.0),
+            },
         ];
         for (turn, case) in cases.into_iter().enumerate() {
-            check_in_turn(&case.exact().fenced(), 4 * index + turn);
+            check_in_turn(&case.exact().fenced(), 5 * index + turn);
         }
     }
 }
@@ -171,6 +175,8 @@ fn few_rows_times_long_panels() {
     for size in [[1, 1, 203, 4200], [1, 3, 321, 700], [1, 8, 193, 4200], [1, 29, 270, 1100]] {
         let case = Case::layer(size, [N; 3]).scaled(2.0, -1.0).exact().fenced();
         check_calls(&case, KINDS, &calls(&[Entry::Packed]));
+        let case = Case::layer(size, [N; 3]).with_scale(&[size[2]], N).with_relu().exact().fenced();
+        check_calls(&case, &[&F32, &F64], &calls(&[Entry::Packed]));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use batchgemm::{Error, math};
 
+use crate::activations::{is_near, smooth};
 use crate::support::{
     Real, assert_within, binary, engines, for_both_types, scattered, ulps, unary, uniform, vector,
 };
@@ -94,6 +95,18 @@ fn every_f32() -> Result<(), Error> {
             assert!(worst <= limit, "{name} is {worst} ulps off, from {:e} on", x[0]);
         }
         println!("{name}: at most {worst} ulps");
+    }
+    for (name, call, definition, bound) in smooth::<f32>() {
+        for first in (0..=u32::MAX).step_by(BATCH as usize) {
+            let x = (first..=first + (BATCH - 1)).map(f32::from_bits).filter(|x| x.is_finite());
+            let x: Vec<f32> = x.collect();
+            for (&x, &found) in x.iter().zip(call(vector(&x).into()).eval()?.as_slice()) {
+                assert!(
+                    is_near(found, definition(x.into()), bound(x.into())),
+                    "{name}({x:e}) is {found:e}"
+                );
+            }
+        }
     }
     Ok(())
 }

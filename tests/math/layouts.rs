@@ -10,7 +10,7 @@ use crate::support::{
 for_both_types!(maps_follow_any_strides, reductions_follow_any_strides, threads_change_no_bit);
 
 /// Runs that are short, that end inside a vector, and that pass a block or a task.
-const SHAPES: [[usize; 3]; 8] = [
+pub const SHAPES: [[usize; 3]; 8] = [
     [1, 1, 1],
     [2, 0, 3],
     [40, 7, 3],
@@ -23,16 +23,16 @@ const SHAPES: [[usize; 3]; 8] = [
 
 /// Where a tensor lies in a buffer.
 #[derive(Clone, Copy, Debug)]
-struct Layout {
-    shape: [usize; 3],
+pub struct Layout {
+    pub shape: [usize; 3],
     strides: [isize; 3],
     offset: usize,
-    buffer_len: usize,
+    pub buffer_len: usize,
 }
 
 impl Layout {
     /// Dense, padded, reversed, stepped and permuted ones.
-    fn all(shape: [usize; 3]) -> [Self; 6] {
+    pub fn all(shape: [usize; 3]) -> [Self; 6] {
         [
             Self::new(shape, [2, 1, 0], [1, 1, 1], 0),
             Self::new(shape, [2, 1, 0], [1, 1, 1], 3),
@@ -56,11 +56,11 @@ impl Layout {
         layout
     }
 
-    fn view<T>(self, buffer: &[T]) -> Result<TensorRef<'_, T>, Error> {
+    pub fn view<T>(self, buffer: &[T]) -> Result<TensorRef<'_, T>, Error> {
         TensorRef::with_strides(buffer, self.offset, &self.shape, &self.strides)
     }
 
-    fn view_mut<T>(self, buffer: &mut [T]) -> Result<TensorMut<'_, T>, Error> {
+    pub fn view_mut<T>(self, buffer: &mut [T]) -> Result<TensorMut<'_, T>, Error> {
         TensorMut::with_strides(buffer, self.offset, &self.shape, &self.strides)
     }
 

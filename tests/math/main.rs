@@ -1,7 +1,9 @@
 //! Feature `math`, through its public face.
 
 mod accuracy;
+mod activations;
 mod layouts;
+mod lines;
 #[cfg(feature = "mkl")]
 mod mkl;
 mod peers;

@@ -6,13 +6,13 @@ mod example;
 use std::collections::HashMap;
 
 use batchgemm::math::approx::{abs_diff_eq, assert_abs_diff_eq, relative_eq, ulps_eq};
-use batchgemm::{Error, Tensor, TensorRef, math};
+use batchgemm::{Activation, Error, Product, Tensor, TensorRef, math};
 
 use crate::support::{
-    Real, along, assert_within, binary, engines, for_both_types, statistics, unary, vector,
+    Real, along, assert_within, binary, engines, for_both_types, statistics, ulps, unary, vector,
 };
 
-for_both_types!(elementwise_as_numpy, reductions_as_numpy);
+for_both_types!(elementwise_as_numpy, reductions_as_numpy, layers_as_pytorch);
 
 /// Each array's shape and elements, by name.
 struct Fixture<T>(HashMap<&'static str, (Vec<usize>, Vec<T>)>);
@@ -91,6 +91,63 @@ fn reductions_as_numpy<T: Real>() -> Result<(), Error> {
     Ok(())
 }
 
+fn layers_as_pytorch<T: Real>() -> Result<(), Error> {
+    let torch = Fixture::<T>::parse(include_str!("fixtures/layers.txt"));
+    let [x, weight, bias, q, k, v, mask] =
+        ["x", "weight", "bias", "q", "k", "v", "mask"].map(|name| torch.view(name));
+    let (attention, epsilon, ones) = (math::Attention::new(q, k, v), T::of(0.125), [T::one()]);
+    let square = math::Attention::new(q, k.sliced(2, ..7)?, v.sliced(2, ..7)?);
+    for options in engines() {
+        // Each row of x times one.
+        let layer = Product::new(TensorRef::new(&ones, &[1])?, x.unsqueezed(1)?).options(options);
+        let results = [
+            ("gelu", layer.activation(Activation::Gelu).eval()),
+            ("gelu_tanh", layer.activation(Activation::GeluTanh).eval()),
+            ("silu", layer.activation(Activation::Silu).eval()),
+            ("sigmoid", layer.activation(Activation::Sigmoid).eval()),
+            ("tanh", layer.activation(Activation::Tanh).eval()),
+            ("gelu", math::gelu(x).options(options).eval()),
+            ("gelu_tanh", math::gelu_tanh(x).options(options).eval()),
+            ("silu", math::silu(x).options(options).eval()),
+            ("sigmoid", math::sigmoid(x).options(options).eval()),
+            ("erf", math::erf(x).options(options).eval()),
+            ("rsqrt", math::rsqrt(x).options(options).eval()),
+            ("softmax", math::softmax(x).options(options).eval()),
+            ("softmax along 0", math::softmax(x).along(0).options(options).eval()),
+            (
+                "layer_norm",
+                math::layer_norm(x, epsilon).weight(weight).bias(bias).options(options).eval(),
+            ),
+            ("rms_norm", math::rms_norm(x, epsilon).weight(weight).options(options).eval()),
+            ("attention", attention.options(options).eval()),
+            ("scaled attention", attention.scale(T::of(0.25)).options(options).eval()),
+            ("masked attention", attention.mask(mask).options(options).eval()),
+            ("causal attention", square.causal().options(options).eval()),
+            ("cached attention", attention.causal().options(options).eval()),
+        ];
+        for (name, found) in results {
+            let (found, expected) = (found?, torch.view(name));
+            assert_eq!(found.shape(), expected.shape(), "{name}");
+            for (&found, &expected) in found.as_slice().iter().zip(expected.iter()) {
+                let is_near = (found - expected).abs()
+                    <= T::of(16.0) * T::epsilon() * expected.abs().max(T::one());
+                assert!(
+                    is_near || ulps(found, expected) == 0,
+                    "{name}: {found:?}, not {expected:?}"
+                );
+            }
+        }
+    }
+    let places = math::argmax(x).along(1).eval()?.into_vec();
+    assert!(
+        places
+            .into_iter()
+            .map(|place| T::of(place as f64))
+            .eq(torch.view("argmax").iter().copied())
+    );
+    Ok(())
+}
+
 #[test]
 fn attention_as_pytorch() -> Result<(), Error> {
     let torch = Fixture::<f32>::parse(include_str!("fixtures/attention.txt"));
@@ -98,9 +155,7 @@ fn attention_as_pytorch() -> Result<(), Error> {
         let [weight, bias] = ["weight", "bias"].map(|part| torch.view(&format!("{name} {part}")));
         example::Linear { weight, bias }
     });
-    let (groups, heads_per_group, head_width) = (2, 3, 4);
-    let layer =
-        example::Attention { query, key, value, output, groups, heads_per_group, head_width };
+    let layer = example::SelfAttention { query, key, value, output, head_width: 4 };
     let y = layer.apply(torch.view("x"))?;
     assert_abs_diff_eq!(y.view(), torch.view("y"), epsilon = 4e-6);
     example::main()

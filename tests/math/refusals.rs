@@ -84,3 +84,22 @@ fn settings_that_cannot_be_had() {
         assert!(map.contains("not available") && map == sum, "{map}; {sum}");
     }
 }
+
+#[test]
+fn a_bad_normalisation() {
+    let norm = math::layer_norm(ones(&[2, 3]), 1.0);
+    let cases = [
+        (norm.along(2), "shape [2, 3] has no axis 2"),
+        (norm.along(0).along(1), "`along` was called twice, but a normalisation takes one axis"),
+        (norm.weight(ones(&[2])), "axis 0 of the scale, of shape [2], does not fit shape [2, 3]"),
+        (norm.bias(ones(&[2])), "axis 0 of the bias, of shape [2], does not fit shape [2, 3]"),
+        (math::softmax(ones(&[2])), "axis 0 of A, of shape [2], does not fit shape [2, 3]"),
+        (math::rms_norm(InPlace, -1.0), "epsilon is negative or not finite"),
+        (math::rms_norm(InPlace, f32::NAN), "epsilon is negative or not finite"),
+    ];
+    for (call, message) in cases {
+        assert_eq!(refused(&[2, 3], |out| call.write_to(out)), message);
+    }
+    assert!(matches!(math::softmax(1.0).eval(), Err(Error::Rank { .. })));
+    assert!(matches!(math::softmax::<f32>(InPlace).eval(), Err(Error::Unsupported { .. })));
+}

@@ -23,7 +23,13 @@ use crate::{
         Axis, Epilogue, Pointers, Problem, Source, Strides, advance,
         attention::{Attention, Heads},
     },
-    simd::{MOST_LANES, float::Real, rows, series::decay, target::enter},
+    simd::{
+        MOST_LANES,
+        float::Real,
+        rows,
+        series::decay,
+        target::{enter, enter_with_fma},
+    },
 };
 
 /// The queries whose scores are formed together, and stay in L1. It suits every tile's height.
@@ -182,10 +188,10 @@ where
             let totals = slice::from_raw_parts_mut(self.totals.add(first), count);
             let row_of =
                 |buffer: *mut T, start, len| slice::from_raw_parts_mut(buffer.add(start), len);
-            enter(
+            enter_with_fma(
                 self.isa,
                 #[inline(always)]
-                || {
+                |fma| {
                     // A loop for each step, so that the processor overlaps the rows.
                     let mut shrinks = [T::ZERO; STRIP];
                     for (row, (head, token)) in (0..count).zip(group.queries_from(strip.start)) {
@@ -203,10 +209,11 @@ where
                         let peak = rows::peak(scores, peaks[row]);
                         (shrinks[row], peaks[row]) = (peaks[row] - peak, peak);
                     }
-                    shrinks.iter_mut().for_each(|shrink| *shrink = decay(*shrink));
+                    shrinks.iter_mut().for_each(|shrink| *shrink = decay(fma, *shrink));
                     for (row, &shrink) in shrinks[..count].iter().enumerate() {
                         let scores = row_of(self.scores, row * self.pitch, keys.len());
-                        totals[row] = totals[row] * shrink + rows::exponentiate(scores, peaks[row]);
+                        totals[row] =
+                            totals[row] * shrink + rows::exponentiate(fma, scores, peaks[row]);
                         if keys.start > 0 {
                             let sums =
                                 row_of(self.sums, (first + row) * group.value_dim, group.value_dim);

@@ -97,6 +97,8 @@ pub(super) struct Blocks {
     pub nc: usize,
     /// The columns that get all of k before the next ones do.
     pub span: usize,
+    /// How many blocks of columns get a pass of the epilogue together.
+    pub band: usize,
 }
 
 /// The order in which an element's terms are added. The micro-kernel sums a block of `kc` terms,

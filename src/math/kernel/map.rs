@@ -7,7 +7,7 @@ use crate::{
     problem::advance,
     simd::{
         activation,
-        float::{Real, maximum, minimum},
+        float::{Fma, Real, maximum, minimum},
         opaque, series,
     },
 };
@@ -127,7 +127,7 @@ impl<T: Real> Run<T> {
     /// # Safety
     /// The run must be valid.
     #[inline(always)]
-    pub(super) unsafe fn apply(&self, function: Function<T>) {
+    pub(super) unsafe fn apply(&self, fma: Fma, function: Function<T>) {
         // SAFETY: the caller's promise.
         unsafe {
             match function {
@@ -156,28 +156,28 @@ impl<T: Real> Run<T> {
                 ),
                 Function::Tanh => self.zip(
                     #[inline(always)]
-                    |x, _| series::tanh(x),
+                    |x, _| series::tanh(Fma::Unfused, x),
                 ),
                 Function::Rsqrt => self.zip(|x, _| T::narrow(1.0) / x.sqrt()),
                 Function::Erf => self.zip(
                     #[inline(always)]
-                    |x, _| activation::erf(x),
+                    |x, _| activation::erf(fma, x),
                 ),
                 Function::Gelu => self.zip(
                     #[inline(always)]
-                    |x, _| activation::gelu(x),
+                    |x, _| activation::gelu(fma, x),
                 ),
                 Function::GeluTanh => self.zip(
                     #[inline(always)]
-                    |x, _| activation::gelu_tanh(x),
+                    |x, _| activation::gelu_tanh(fma, x),
                 ),
                 Function::Silu => self.zip(
                     #[inline(always)]
-                    |x, _| activation::silu(x),
+                    |x, _| activation::silu(fma, x),
                 ),
                 Function::Sigmoid => self.zip(
                     #[inline(always)]
-                    |x, _| activation::sigmoid(x),
+                    |x, _| activation::sigmoid(fma, x),
                 ),
             }
         }

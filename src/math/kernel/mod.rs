@@ -13,7 +13,10 @@ pub(super) use mkl::Vendor;
 
 use crate::{
     schedule::Settings,
-    simd::{float::Real, target::enter},
+    simd::{
+        float::Real,
+        target::{enter, enter_with_fma},
+    },
 };
 
 /// How many elements a loop takes at a time. It is the same for every instruction set, so that
@@ -50,10 +53,10 @@ impl Kernels {
         }
         // SAFETY: the caller's promise, and settings name an instruction set of this processor.
         unsafe {
-            enter(
+            enter_with_fma(
                 self.settings.isa(),
                 #[inline(always)]
-                move || run.apply(function),
+                move |fma| run.apply(fma, function),
             )
         }
     }

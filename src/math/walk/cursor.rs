@@ -8,6 +8,7 @@ use crate::view::MAX_RANK;
 pub(super) const BLOCK: usize = 512;
 
 /// Where elements that do not lie side by side are put for a kernel.
+#[repr(align(64))]
 pub(super) struct Stage<T>([MaybeUninit<T>; BLOCK]);
 
 impl<T> Stage<T> {

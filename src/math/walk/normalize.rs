@@ -1,11 +1,10 @@
 //! Normalises each line of a tensor, in a few passes of a block at a time.
 
-use core::ops::Range;
+use core::{ops::Range, slice};
 
 use super::{
     Input, Origin, TASK,
     cursor::{BLOCK, Stage, Walk},
-    statistic::SOUND_SQUARES,
 };
 use crate::{
     backend::{
@@ -17,13 +16,14 @@ use crate::{
     options::Isa,
     problem::advance,
     schedule::{Settings, threads},
-    simd::{float::Real, rows, target::enter},
+    simd::{
+        float::{Fma, Real},
+        rows,
+        series::decay,
+        target::enter_with_fma,
+    },
     view::{MAX_RANK, TensorMut, TensorRef, validate},
 };
-
-/// 2^600. Any `f64` whose square leaves the range has one within it when scaled by this or by its
-/// inverse.
-const RESCUE: f64 = f64::from_bits((1023 + 600) << 52);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Norm {
@@ -109,10 +109,10 @@ pub(crate) fn normalize<T: Real + Number>(
                 // SAFETY: settings name an instruction set of this processor. These are the same
                 // line of each operand, which no other task has.
                 unsafe {
-                    enter(
+                    enter_with_fma(
                         isa,
                         #[inline(always)]
-                        || line.normalize(norm),
+                        |fma| line.normalize(fma, norm),
                     );
                 }
             }
@@ -150,94 +150,140 @@ struct Line<T> {
 /// Each method needs the line to be valid.
 impl<T: Real + Number> Line<T> {
     #[inline(always)]
-    unsafe fn normalize(&self, norm: Norm) {
+    unsafe fn normalize(&self, fma: Fma, norm: Norm) {
         // SAFETY: the line is valid.
         unsafe {
             match norm {
-                Norm::Softmax => self.softmax(),
-                Norm::Deviation { centres, epsilon } => self.standardize(centres, epsilon),
+                Norm::Softmax => self.softmax(fma),
+                Norm::Deviation { centres, epsilon } => self.standardize(fma, centres, epsilon),
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn softmax(&self) {
-        let (Self { isa, x, out, .. }, mut stage) = (*self, Stage::new());
+    unsafe fn softmax(&self, fma: Fma) {
         let (mut peak, mut total) = (T::narrow(f64::NEG_INFINITY), 0.0);
-        // SAFETY: each block lies in the line and fits the stage. It is read before it is written.
+        let mut stage = Stage::new();
+        // SAFETY: each block lies in the line, and the output is written before it is read.
         unsafe {
             for block in blocks(0..self.len, BLOCK, 0) {
-                peak = rows::peak(
-                    view(isa, x.at(&block), x.stride, stage.as_mut_ptr(), block.len()),
-                    peak,
-                );
+                peak = rows::peak(self.read(self.x, &block, &mut stage), peak);
             }
             for block in blocks(0..self.len, BLOCK, 0) {
-                let values = gather(isa, x.at(&block), x.stride, stage.as_mut_ptr(), block.len());
-                total += rows::exponentiate(values, peak).into();
-                scatter(isa, values, out.at(&block), out.stride);
+                let weights = self.map(
+                    self.x,
+                    &block,
+                    &mut stage,
+                    #[inline(always)]
+                    |x| decay(fma, x - peak),
+                );
+                total += rows::sum(weights, |weight| weight).into();
+                scatter(self.isa, weights, self.out.at(&block), self.out.stride);
             }
             let total = T::narrow(total);
-            self.write(out, |weight| weight / total);
+            self.write(self.out, |weight| weight / total);
         }
     }
 
     #[inline(always)]
-    unsafe fn standardize(&self, centres: bool, epsilon: f64) {
-        let mut scale = 1.0;
+    unsafe fn standardize(&self, fma: Fma, centres: bool, epsilon: f64) {
+        // Outside this range squares have overflowed, or those that vanished might show. Scaled by
+        // 2^100 or 2^600, or by its inverse, they do neither.
+        let sound = T::either(1e-30, 1e-270)..f64::INFINITY;
+        let (rescue, mut scale) = (f64::from_bits((1023 + T::either(100, 600)) << 52), 1.0);
         loop {
             // SAFETY: the line is valid.
             unsafe {
-                let centre = if centres { self.mean(|x| x * scale) } else { 0.0 };
-                let deviation = |x: f64| x * scale - centre;
+                let mean = if centres { self.mean(|x| x.into() * scale) } else { 0.0 };
+                // In two parts, so that rounding a large mean does not shift every deviation.
+                let (factor, high) = (T::narrow(scale), T::narrow(mean));
+                let low = T::narrow(mean - high.into());
+                let deviation = |x: T| fma.mul_add(x, factor, -high) - low;
                 let square = self.mean(|x| deviation(x) * deviation(x)) + epsilon * scale * scale;
-                if SOUND_SQUARES.contains(&square) || scale != 1.0 {
-                    let factor = square.sqrt().recip();
-                    return self.write(self.x, |x| T::narrow(deviation(x.into()) * factor));
+                if sound.contains(&square) || scale != 1.0 {
+                    let inverse = T::narrow(square.sqrt().recip());
+                    return self.write(self.x, |x| deviation(x) * inverse);
                 }
-                scale = if square < 1.0 { RESCUE } else { RESCUE.recip() };
+                scale = if square < 1.0 { rescue } else { rescue.recip() };
             }
         }
     }
 
     /// The mean of a term for each element of `x`.
     #[inline(always)]
-    unsafe fn mean(&self, term: impl Fn(f64) -> f64) -> f64 {
-        let (Self { isa, x, .. }, mut stage, mut total) = (*self, Stage::new(), 0.0);
+    unsafe fn mean<S: Real>(&self, term: impl Fn(T) -> S + Copy) -> f64 {
+        let (mut stage, mut total) = (Stage::new(), 0.0);
         for block in blocks(0..self.len, BLOCK, 0) {
-            // SAFETY: the block lies in the line, and fits the stage.
-            let values =
-                unsafe { view(isa, x.at(&block), x.stride, stage.as_mut_ptr(), block.len()) };
-            total += rows::sum(values, |x| term(x.into()));
+            // SAFETY: the block lies in the line.
+            total += rows::sum(unsafe { self.read(self.x, &block, &mut stage) }, term).into();
         }
         total / self.len as f64
     }
 
     /// Sets the output to `function` of each element of `from`, with the weight and the bias.
     #[inline(always)]
-    unsafe fn write(&self, from: Strand<T>, function: impl Fn(T) -> T) {
-        let (Self { isa, out, .. }, mut stage, mut room) = (*self, Stage::new(), Stage::new());
+    unsafe fn write(&self, from: Strand<T>, function: impl Fn(T) -> T + Copy) {
+        let (mut stage, mut room) = (Stage::new(), Stage::new());
         for block in blocks(0..self.len, BLOCK, 0) {
-            // SAFETY: the block lies in the line and fits a stage. It is copied before it is written.
+            // SAFETY: the block lies in the line. The weight and the bias are not the output.
             unsafe {
-                let values =
-                    gather(isa, from.at(&block), from.stride, stage.as_mut_ptr(), block.len());
-                values.iter_mut().for_each(|value| *value = function(*value));
+                let values = self.map(from, &block, &mut stage, function);
                 if let Some(weight) = self.weight {
-                    let weights =
-                        view(isa, weight.at(&block), weight.stride, room.as_mut_ptr(), block.len());
+                    let weights = self.read(weight, &block, &mut room);
                     values
                         .iter_mut()
                         .zip(weights)
                         .for_each(|(value, &weight)| *value = *value * weight);
                 }
                 if let Some(bias) = self.bias {
-                    let biases =
-                        view(isa, bias.at(&block), bias.stride, room.as_mut_ptr(), block.len());
+                    let biases = self.read(bias, &block, &mut room);
                     values.iter_mut().zip(biases).for_each(|(value, &bias)| *value = *value + bias);
                 }
-                scatter(isa, values, out.at(&block), out.stride);
+                scatter(self.isa, values, self.out.at(&block), self.out.stride);
             }
+        }
+    }
+
+    /// At most a [`BLOCK`] of a strand, which must not be written while the result is in use.
+    #[inline(always)]
+    unsafe fn read<'a>(
+        &self,
+        from: Strand<T>,
+        block: &Range<usize>,
+        stage: &'a mut Stage<T>,
+    ) -> &'a [T] {
+        // SAFETY: the block lies in the line, and fits the stage.
+        unsafe { view(self.isa, from.at(block), from.stride, stage.as_mut_ptr(), block.len()) }
+    }
+
+    /// `function` of at most a [`BLOCK`] of a strand: in the output if that is contiguous, and
+    /// otherwise in `stage`.
+    #[inline(always)]
+    unsafe fn map<'a>(
+        &self,
+        from: Strand<T>,
+        block: &Range<usize>,
+        stage: &'a mut Stage<T>,
+        function: impl Fn(T) -> T,
+    ) -> &'a mut [T] {
+        let to = if self.out.stride == 1 { self.out.at(block) } else { stage.as_mut_ptr() };
+        let (first, len) = (from.at(block), block.len());
+        // SAFETY: the strand is the output with its stride, or lies apart from it. Each arm writes
+        // all of the block.
+        unsafe {
+            if from.stride == 1 && first != to {
+                for index in 0..len {
+                    to.add(index).write(function(*first.add(index)));
+                }
+            } else {
+                if first != to {
+                    gather(self.isa, first, from.stride, to, len);
+                }
+                for value in slice::from_raw_parts_mut(to, len) {
+                    *value = function(*value);
+                }
+            }
+            slice::from_raw_parts_mut(to, len)
         }
     }
 }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::{error::Error, math::kernel::Fold};
 
 /// Sums of squares that have not overflowed, and in which squares that vanished would not show.
-pub(super) const SOUND_SQUARES: Range<f64> = 1e-270..f64::INFINITY;
+const SOUND_SQUARES: Range<f64> = 1e-270..f64::INFINITY;
 
 /// What a reduction makes of a line of elements.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -19,7 +19,7 @@ pub enum Values {
     Rounding,
 }
 
-/// `out = relu(alpha * a b + beta * input + bias)`, where the output stands for a missing input.
+/// `out = relu(alpha * scale * a b + beta * input + bias)`, where the output stands for a missing input.
 #[derive(Clone, Debug)]
 pub struct Case {
     pub a: Array,
@@ -27,9 +27,11 @@ pub struct Case {
     pub out: Array,
     pub input: Option<Array>,
     pub bias: Option<Array>,
+    pub scale: Option<Array>,
     pub alpha: Value,
     pub beta: Value,
     pub relu: bool,
+    pub is_batch_invariant: bool,
     pub rule: BatchRule,
     /// Of A and of B.
     pub conjugate: [bool; 2],
@@ -55,9 +57,11 @@ impl Case {
             out,
             input: None,
             bias: None,
+            scale: None,
             alpha: 1.0.into(),
             beta: 0.0.into(),
             relu: false,
+            is_batch_invariant: false,
             rule: BatchRule::Broadcast,
             conjugate: [false; 2],
             values: Values::Exact,
@@ -93,6 +97,10 @@ impl Case {
         Self { bias: Some(Array::formed(shape, form)), ..self }
     }
 
+    pub fn with_scale(self, shape: &[usize], form: Form) -> Self {
+        Self { scale: Some(Array::formed(shape, form)), ..self }
+    }
+
     pub fn with_relu(self) -> Self {
         Self { relu: true, ..self }
     }
@@ -122,7 +130,8 @@ impl Case {
         self.out.fill(|| POISON);
         let factors = (self.alpha != Value::ZERO).then_some([&mut self.a, &mut self.b]);
         let input = self.input.as_mut().unwrap_or(&mut self.out);
-        let addends = [(self.beta != Value::ZERO).then_some(input), self.bias.as_mut()];
+        let addends =
+            [(self.beta != Value::ZERO).then_some(input), self.bias.as_mut(), self.scale.as_mut()];
         for array in factors.into_iter().flatten().chain(addends.into_iter().flatten()) {
             array.fill(|| Value::new(part(), part()));
         }
@@ -132,8 +141,8 @@ impl Case {
     /// The case with every value as `kind` holds it.
     pub fn held_as(&self, kind: &Kind) -> Self {
         let mut case = self.clone().scaled((kind.round)(self.alpha), (kind.round)(self.beta));
-        let Self { a, b, out, input, bias, .. } = &mut case;
-        for array in [a, b, out].into_iter().chain(input).chain(bias) {
+        let Self { a, b, out, input, bias, scale, .. } = &mut case;
+        for array in [a, b, out].into_iter().chain(input).chain(bias).chain(scale) {
             array.data.iter_mut().for_each(|value| *value = (kind.round)(*value));
         }
         case.relu &= !kind.is_complex();

@@ -64,7 +64,8 @@ impl Entry {
 
     /// Whether the entry point can state `case`, which is valid.
     pub fn takes(self, case: &Case) -> bool {
-        let linear = case.bias.is_none() && !case.relu;
+        let needs_builder = case.scale.is_some() || case.is_batch_invariant;
+        let linear = case.bias.is_none() && !case.relu && !needs_builder;
         let in_place = linear && case.input.is_none() && case.rule != BatchRule::Summed;
         let broadcast = case.rule == BatchRule::Broadcast;
         let unscaled = broadcast && (case.alpha, case.beta) == (Value::ONE, Value::ZERO);
@@ -82,7 +83,7 @@ impl Entry {
             Self::Eval => case.input.is_some() || case.beta == Value::ZERO,
             Self::Packed | Self::PackedPlan => ranks[1] == 2,
             Self::Matmul => linear && unscaled,
-            Self::Affine => case.bias.is_some() && unscaled,
+            Self::Affine => case.bias.is_some() && unscaled && !needs_builder,
             Self::Bmm => batches && unscaled,
             Self::Baddbmm => batches && broadcast,
             Self::Addbmm => batches && case.rule == BatchRule::Summed,
@@ -117,8 +118,9 @@ pub fn run<T: Sample>(case: &Case, calls: &[Call], report: &mut Report<'_>) {
     for &placement in case.placements {
         let load = |array: &Array| Buffer::new(&elements::<T>(array), placement);
         let (a, b) = (load(&case.a), load(&case.b));
-        let (input, bias) = (case.input.as_ref().map(load), case.bias.as_ref().map(load));
-        let inputs = Inputs { case, a: &a, b: &b, input: input.as_deref(), bias: bias.as_deref() };
+        let extras = [&case.input, &case.bias, &case.scale].map(|array| array.as_ref().map(load));
+        let [input, bias, scale] = extras.each_ref().map(Option::as_deref);
+        let inputs = Inputs { case, a: &a, b: &b, input, bias, scale };
         let mut out = Buffer::new(&before, placement);
         for &call in calls {
             out.copy_from_slice(&before);
@@ -135,6 +137,7 @@ struct Inputs<'a, T> {
     b: &'a [T],
     input: Option<&'a [T]>,
     bias: Option<&'a [T]>,
+    scale: Option<&'a [T]>,
 }
 
 pub fn view<'a, T>(array: &Array, buffer: &'a [T]) -> Result<TensorRef<'a, T>, Error> {
@@ -189,6 +192,10 @@ impl<'a, T: Sample> Inputs<'a, T> {
         let [input, bias] = self.addends()?;
         product = input.map_or(product, |input| product.input(input));
         product = bias.map_or(product, |bias| product.bias(bias));
+        if let Some((array, buffer)) = case.scale.as_ref().zip(self.scale) {
+            product = product.scale(view(array, buffer)?);
+        }
+        product = if case.is_batch_invariant { product.batch_invariant() } else { product };
         product = product.batch_rule(case.rule).activation(self.activation());
         match entry {
             Entry::Eval => {
@@ -206,6 +213,7 @@ impl<'a, T: Sample> Inputs<'a, T> {
                 inputs = if packs { inputs } else { inputs.b(self.b) };
                 inputs = self.input.map_or(inputs, |input| inputs.input(input));
                 inputs = self.bias.map_or(inputs, |bias| inputs.bias(bias));
+                inputs = self.scale.map_or(inputs, |scale| inputs.scale(scale));
                 drop(packed);
                 plan.run_with(inputs, out)
             }

@@ -15,18 +15,14 @@ use batchgemm::{Backend, Isa, Options};
 pub use blas::Blas;
 pub use case::{Case, Size, Values};
 pub use dice::{Dice, for_all};
-pub use entry::{Call, Entry, elements, values};
+pub use entry::{Call, Entry, elements, values, view, view_mut};
 pub use kind::{F32, F64, KINDS, Kind, Sample, kinds_in_turn};
-pub use memory::Placement;
 #[cfg(all(unix, target_pointer_width = "64"))]
 pub use memory::pages::Pages;
+pub use memory::{Buffer, Placement};
 pub use reference::Expected;
 #[cfg(feature = "mixed")]
-pub use {
-    array::step,
-    entry::{Report, view, view_mut},
-    memory::Buffer,
-};
+pub use {array::step, entry::Report};
 
 pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Portable];
 pub const VENDORS: [Backend; 2] = [Backend::Mkl, Backend::OpenBlas];

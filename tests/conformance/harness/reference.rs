@@ -40,6 +40,14 @@ impl Expected {
                 sum.value = times(case.alpha, sum.value);
                 sum.magnitude *= case.alpha.l1_norm();
             }
+            if let Some(scale) = case.scale.as_ref().filter(|_| terms > 0) {
+                for (sum, from) in
+                    sums.iter_mut().zip(scale.positions_in(&out.shape, scale.shape.len()))
+                {
+                    sum.value = times(scale.data[from], sum.value);
+                    sum.magnitude *= scale.data[from].l1_norm();
+                }
+            }
         }
         let input = (case.beta != Value::ZERO).then(|| case.input.as_ref().unwrap_or(out));
         for (addend, factor) in [(input, case.beta), (case.bias.as_ref(), Value::ONE)] {

@@ -17,8 +17,8 @@ pub struct Operands<'a, A> {
     case: &'a Case,
     approximate: bool,
     a: Buffer<A>,
-    /// The input and the bias.
-    addends: [Option<Buffer<f32>>; 2],
+    /// The input, the bias and the scale.
+    addends: [Option<Buffer<f32>>; 3],
     before: Vec<f32>,
     out: Buffer<f32>,
 }
@@ -27,7 +27,8 @@ impl<'a, A: Sample> Operands<'a, A> {
     pub fn new(case: &'a Case, approximate: bool, placement: Placement) -> Self {
         let addend = |array: &Option<Array>| array.as_ref().map(|array| load(array, placement));
         let (a, before) = (load(&case.a, placement), elements(&case.out));
-        let (addends, out) = ([&case.input, &case.bias].map(addend), load(&case.out, placement));
+        let (addends, out) =
+            ([&case.input, &case.bias, &case.scale].map(addend), load(&case.out, placement));
         Self { case, approximate, a, addends, before, out }
     }
 
@@ -46,7 +47,7 @@ impl<'a, A: Sample> Operands<'a, A> {
     where
         f32: ProductOf<A, B>,
     {
-        let Self { case, a, addends: [input, bias], out, .. } = self;
+        let Self { case, a, addends: [input, bias, scale], out, .. } = self;
         out.copy_from_slice(&self.before);
         let mut product = Product::mixed(view(&case.a, a)?, b)
             .alpha(f32::scalar(case.alpha))
@@ -61,6 +62,9 @@ impl<'a, A: Sample> Operands<'a, A> {
         }
         if let (Some(array), Some(buffer)) = (&case.bias, bias) {
             (product, inputs) = (product.bias(view(array, buffer)?), inputs.bias(buffer));
+        }
+        if let (Some(array), Some(buffer)) = (&case.scale, scale) {
+            (product, inputs) = (product.scale(view(array, buffer)?), inputs.scale(buffer));
         }
         if self.approximate {
             product = product.approximate();

@@ -186,7 +186,9 @@ fn empty_products_touch_nothing_but_their_addends() {
             false => Case::layer([items, m, n, k], [Form::PaddedTransposed; 3]),
         };
         let case = case.scaled(f64::INFINITY, dice.pick(&[0.0, 3.0]));
-        let case = case.with_bias(&[n], Form::Dense).exact().fenced();
+        let case = case.with_bias(&[n], Form::Dense);
+        let case =
+            if n % 2 == 1 { case.with_scale(&[n], Form::Dense) } else { case }.exact().fenced();
         check(&QuantizedTrial::new(weights, &case).approximate(dice.one_in(2)));
     }
 }

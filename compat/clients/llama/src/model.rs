@@ -1,16 +1,16 @@
 //! The forward pass. It allocates nothing.
 
 use anyhow::{Context, Result, ensure};
-use batchgemm::math::{self, InPlace};
-use batchgemm::{Product, TensorMut, TensorRef};
+use batchgemm::math::{self, Attention, InPlace};
+use batchgemm::{TensorMut, TensorRef};
 
 use crate::checkpoint::{Config, Model};
 
-/// The most tokens in one pass, which bounds the memory for attention scores.
+/// The most tokens in one pass, which bounds the memory for activations.
 const CHUNK: usize = 256;
 
-/// From `[token, group, head, size]` to `[group, head, token, size]`.
-const HEADS_FIRST: [usize; 4] = [1, 2, 0, 3];
+/// From `[token, head, size]` to `[head, token, size]`.
+const HEADS_FIRST: [usize; 3] = [1, 0, 2];
 
 pub struct Sequence<'a> {
     model: &'a Model,
@@ -20,17 +20,12 @@ pub struct Sequence<'a> {
     caches: Vec<Vec<f32>>,
     /// The sine and cosine for each position and pair of a head's elements.
     rotations: Vec<(f32, f32)>,
-    /// The causal mask depends only on `key - query`, so its rows overlap in this.
-    mask: Vec<f32>,
     /// The residual stream.
     x: Vec<f32>,
     /// The input of the next product with weights.
     input: Vec<f32>,
     /// The output of the last one that did not add to `x`.
     output: Vec<f32>,
-    scores: Vec<f32>,
-    /// A maximum or a sum for each row of the scores.
-    per_row: Vec<f32>,
 }
 
 impl<'a> Sequence<'a> {
@@ -52,12 +47,9 @@ impl<'a> Sequence<'a> {
             capacity,
             caches: vec![cache; model.layers.len()],
             rotations: (0..capacity * pairs).map(rotation).collect(),
-            mask: [vec![0.0; capacity], vec![f32::NEG_INFINITY; tokens]].concat(),
             x: Vec::with_capacity(tokens * config.hidden_size),
             input: vec![0.0; tokens * widest],
             output: vec![0.0; config.vocab_size.max(tokens * 3 * widest)],
-            scores: vec![0.0; config.num_attention_heads * tokens * capacity],
-            per_row: vec![0.0; config.num_attention_heads * tokens],
         })
     }
 
@@ -68,8 +60,9 @@ impl<'a> Sequence<'a> {
         let last = &self.x[self.x.len() - config.hidden_size..];
         let logits = &mut self.output[..config.vocab_size];
         head.apply(1, rms_norm(last, norm, config, &mut self.input)?, 0.0, logits)?;
-        let peak = math::max(TensorRef::new(logits, &[logits.len()])?).item()?;
-        Ok(logits.iter().position(|&logit| logit == peak).context("a logit is NaN")? as u32)
+        let likeliest = math::argmax(TensorRef::new(logits, &[logits.len()])?).item()?;
+        ensure!(!logits[likeliest].is_nan(), "a logit is NaN");
+        Ok(likeliest as u32)
     }
 
     fn forward(&mut self, ids: &[u32]) -> Result<()> {
@@ -120,57 +113,32 @@ impl<'a> Sequence<'a> {
     fn attend(&mut self, layer: usize, tokens: usize, width: usize) -> Result<()> {
         let config = &self.model.config;
         let (size, groups) = (config.head_size(), config.num_key_value_heads);
-        let (heads, seen) = (config.num_attention_heads / groups, self.len + tokens);
-        let split = [tokens, groups, heads, size];
+        let split = [tokens, config.num_attention_heads, size];
         let queries = TensorRef::new(&self.output, &[tokens, width])?;
         let queries = queries.sliced(1, ..config.hidden_size)?.reshaped(&split)?;
-        // An axis of one head broadcasts over the heads of its group.
-        let cache = TensorRef::new(&self.caches[layer], &[2, groups, 1, self.capacity, size])?;
-        let cache = cache.sliced(3, ..seen)?;
-        let origin = self.capacity - 1 - self.len;
-        let mask = TensorRef::with_strides(&self.mask, origin, &[tokens, seen], &[-1, 1])?;
-
-        let mut scores = TensorMut::new(&mut self.scores, &[groups, heads, tokens, seen])?;
-        Product::new(queries.permuted(&HEADS_FIRST)?, cache.selected(0, 0)?.transposed())
-            .alpha((size as f32).sqrt().recip())
-            .input(mask)
-            .write_to(scores.view_mut())?;
-
-        let mut per_row = TensorMut::new(&mut self.per_row, &[groups, heads, tokens, 1])?;
-        math::max(scores.view()).along(3).keep_dims().write_to(per_row.view_mut())?;
-        math::sub(InPlace, per_row.view()).write_to(scores.view_mut())?;
-        math::exp(InPlace).write_to(scores.view_mut())?;
-        math::sum(scores.view()).along(3).keep_dims().write_to(per_row.view_mut())?;
-        math::div(InPlace, per_row.view()).write_to(scores.view_mut())?;
-
+        let cache = TensorRef::new(&self.caches[layer], &[2, groups, self.capacity, size])?;
+        let cache = cache.sliced(2, ..self.len + tokens)?;
+        let (keys, values) = (cache.selected(0, 0)?, cache.selected(0, 1)?);
         let joined = TensorMut::new(&mut self.input, &split)?.permuted(&HEADS_FIRST)?;
-        Ok(Product::new(scores.view(), cache.selected(0, 1)?).write_to(joined)?)
+        Ok(Attention::new(queries.permuted(&HEADS_FIRST)?, keys, values)
+            .causal()
+            .write_to(joined)?)
     }
 }
 
 fn rms_norm<'a>(x: &[f32], gain: &[f32], config: &Config, out: &'a mut [f32]) -> Result<&'a [f32]> {
-    let size = gain.len();
-    for (x, out) in x.chunks_exact(size).zip(out.chunks_exact_mut(size)) {
-        let (row, mut mean) = (TensorRef::new(x, &[size])?, [0.0]);
-        let product = Product::new(row, row).alpha((size as f32).recip());
-        product.write_to(TensorMut::new(&mut mean, &[])?)?;
-        let scale = (mean[0] + config.rms_norm_eps).sqrt().recip();
-        for ((out, x), gain) in out.iter_mut().zip(x).zip(gain) {
-            *out = x * scale * gain;
-        }
-    }
+    let shape = [x.len() / gain.len(), gain.len()];
+    math::rms_norm(TensorRef::new(x, &shape)?, config.rms_norm_eps)
+        .weight(TensorRef::new(gain, &shape[1..])?)
+        .write_to(TensorMut::new(out, &shape)?)?;
     Ok(&out[..x.len()])
 }
 
 /// `silu(gate) * up`, from rows that hold `size` of each.
 fn swiglu<'a>(gate_up: &[f32], size: usize, out: &'a mut [f32]) -> Result<&'a [f32]> {
-    for (row, out) in gate_up.chunks_exact(2 * size).zip(out.chunks_exact_mut(size)) {
-        let (gate, up) = row.split_at(size);
-        math::neg(TensorRef::new(gate, &[size])?).write_to(TensorMut::new(out, &[size])?)?;
-        math::exp(InPlace).write_to(TensorMut::new(out, &[size])?)?;
-        for ((out, gate), up) in out.iter_mut().zip(gate).zip(up) {
-            *out = gate * up / (1.0 + *out);
-        }
-    }
-    Ok(&out[..gate_up.len() / 2])
+    let tokens = gate_up.len() / (2 * size);
+    let halves = TensorRef::new(gate_up, &[tokens, 2, size])?;
+    math::silu(halves.selected(1, 0)?).write_to(TensorMut::new(out, &[tokens, size])?)?;
+    math::mul(InPlace, halves.selected(1, 1)?).write_to(TensorMut::new(out, &[tokens, size])?)?;
+    Ok(&out[..tokens * size])
 }

@@ -16,7 +16,7 @@ use crate::{
             family::{Factor, Family, PanelLayout, TilePlan},
             kernel::{KernelArgs, PackArgs},
             scratch::{Purpose, Scratch, pitch},
-            strategy::{AccessToB, MicroKernel, Strategy},
+            strategy::{AccessToB, Blocks, MicroKernel, Strategy},
         },
     },
     number::{Number, Stored},
@@ -137,11 +137,31 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
                         (args.row.input, args.col.input) = (whole.row.c, whole.col.c);
                         args.item.input = whole.item.c;
                     }
-                    for cols in blocks(0..span.len(), strategy.blocks.nc, strategy.col_grain) {
-                        let at = at.advanced(&args.col, cols.start);
-                        // SAFETY: the block is a piece of the caller's run, and no larger than the
+                    let (Blocks { nc, band, .. }, grain) = (strategy.blocks, strategy.col_grain);
+                    let rest = self.rest.filter(|_| last);
+                    let (each, together) = if band > 1 { (None, rest) } else { (rest, None) };
+                    for band in blocks(0..span.len(), band * nc, grain) {
+                        // SAFETY: each block is a piece of the caller's run, and no larger than the
                         // buffers were made for. C is read only after the first block wrote it.
-                        unsafe { self.multiply(args, at, items.len(), [rows, cols.len()], last) };
+                        unsafe {
+                            for cols in blocks(band.clone(), nc, grain) {
+                                let at = at.advanced(&args.col, cols.start);
+                                self.multiply(args, at, items.len(), [rows, cols.len()], each);
+                            }
+                            if let Some(epilogue) = together {
+                                let pass = Pass::new(
+                                    self.problem,
+                                    epilogue,
+                                    items.len(),
+                                    [rows, band.len()],
+                                );
+                                pass.run(
+                                    strategy.isa,
+                                    Sums::InOutput,
+                                    at.advanced(&args.col, band.start),
+                                );
+                            }
+                        }
                     }
                     start += args.depth;
                     if start == whole.depth {
@@ -152,7 +172,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         }
     }
 
-    /// Multiplies all rows of A by one block of B, which is the `last` along k or not.
+    /// Multiplies all rows of A by one block of B, and applies `rest` to the sums.
     ///
     /// # Safety
     /// As [`Self::run`], for this block of items that share B or fit the buffers.
@@ -163,7 +183,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         at: Operands<F>,
         items: usize,
         [rows, cols]: [usize; 2],
-        last: bool,
+        rest: Option<Epilogue<F::Sum>>,
     ) {
         let strategy = self.strategy;
         // SAFETY: each piece lies in the block. B is read as `Read`, which is its own type unless
@@ -185,7 +205,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
                     };
                     let shape = [rows.len(), cols];
                     self.plan(shape, args.depth).run(&args, &at.with_factors(a, at.b), items.len());
-                    if last && let Some(epilogue) = self.rest {
+                    if let Some(epilogue) = rest {
                         Pass::new(self.problem, epilogue, items.len(), shape).run(
                             strategy.isa,
                             Sums::InOutput,

@@ -20,6 +20,8 @@ const MOST_BLOCKS: usize = 256;
 const MOST_PIECES: usize = 64;
 /// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
 const SPAN: usize = 4096;
+/// A pass of the epilogue is slow on short rows, so it waits for about this many columns of few rows.
+const BAND: usize = 256;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
 pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
@@ -52,6 +54,9 @@ impl<F: Family> Facts<'_, F> {
             let grain = if is_in_panels { self.fitting.width() } else { strategy.col_grain };
             blocks.nc = blocks.nc.next_multiple_of(grain);
             blocks.span = blocks.nc.max(SPAN / blocks.nc * blocks.nc);
+            if self.m <= FEW_ROWS && self.problem.batch.items == 1 {
+                blocks.band = (BAND / blocks.nc).max(1);
+            }
         } else if self.n > SPAN && summation.kc < self.k {
             blocks.span = SPAN;
         }

@@ -113,7 +113,7 @@ fn select_as_it_lies<F: Family>(
         pack_a: false,
         // The kernels have no scale, and round alpha and the addends in as many ways as they are.
         defers_epilogue: !is_lone && (problem.epilogue.scale || problem.is_batch_invariant),
-        blocks: Blocks { items: 1, mc: m, nc: n, span: n },
+        blocks: Blocks { items: 1, mc: m, nc: n, span: n, band: 1 },
         summation: Summation { kc: k, blocks_per_piece: usize::MAX, is_shared_out: false },
         prefetch: Prefetch::default(),
     };

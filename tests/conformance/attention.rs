@@ -1,0 +1,258 @@
+//! Attention against plain loops in `f64`: any strides, against unreadable pages, on any threads.
+
+use batchgemm::{
+    Error, Options, Tensor, TensorRef,
+    math::{Attention, Float, StorageOf},
+};
+use proptest::{prelude::*, sample::select};
+use rayon::ThreadPoolBuilder;
+
+use crate::harness::{
+    Array, Buffer, Dice, Form, Placement, Sample, elements, engines, for_all, view, view_mut,
+};
+
+#[derive(Clone, Copy, Debug)]
+struct Recipe {
+    /// The items of the queries and of the keys, which are equal or one.
+    items: [usize; 2],
+    key_heads: usize,
+    group_size: usize,
+    tokens: usize,
+    keys: usize,
+    dims: [usize; 2],
+    is_causal: bool,
+    /// The axes of the scores that the mask repeats along, as bits.
+    mask: Option<u8>,
+    seed: u64,
+}
+
+/// An operand, with its elements in row-major order too.
+struct Operand<T> {
+    array: Array,
+    buffer: Buffer<T>,
+    values: Vec<f64>,
+}
+
+impl<T: Sample> Operand<T> {
+    fn new(shape: &[usize], dice: &mut Dice, value: fn(&mut Dice) -> f64) -> Self {
+        let odd = [Form::Scrambled(dice.roll()), Form::Overlapping(dice.roll())];
+        let form =
+            dice.pick(&[Form::Dense, Form::Dense, Form::Padded, Form::Transposed, odd[0], odd[1]]);
+        let mut array = Array::formed(shape, form);
+        array.fill(|| value(dice).into());
+        let placement =
+            dice.pick(&[Placement::Heap, Placement::AfterFence, Placement::BeforeFence]);
+        let buffer = Buffer::new(&elements::<T>(&array), placement);
+        let values = array.positions().into_iter().map(|at| buffer[at].value().re).collect();
+        Self { array, buffer, values }
+    }
+
+    fn view(&self) -> TensorRef<'_, T> {
+        view(&self.array, &self.buffer).unwrap()
+    }
+
+    /// The last axis at an index of the other three, each of which broadcasts.
+    fn row(&self, index: [usize; 3]) -> &[f64] {
+        let shape = &self.array.shape;
+        let row = index.iter().zip(shape).fold(0, |row, (index, len)| row * len + index % len);
+        &self.values[row * shape[3]..][..shape[3]]
+    }
+}
+
+fn uniform(dice: &mut Dice) -> f64 {
+    dice.below(1 << 24) as f64 / f64::from(1 << 22) - 2.0
+}
+
+fn hold<T: Float + Sample, K: StorageOf<T> + Sample>(recipe: Recipe, epsilon: f64) {
+    let Recipe { items, key_heads, group_size, tokens, keys, dims: [dim, value_dim], .. } = recipe;
+    let (dice, heads, all) =
+        (&mut Dice::new(recipe.seed), key_heads * group_size, items[0].max(items[1]));
+    let q = Operand::<T>::new(&[items[0], heads, tokens, dim], dice, uniform);
+    let [k, v] =
+        recipe.dims.map(|dim| Operand::<K>::new(&[items[1], key_heads, keys, dim], dice, uniform));
+    let mask = recipe.mask.map(|repeats| {
+        let mut shape = [all, heads, tokens, keys];
+        (0..4).filter(|axis| repeats >> axis & 1 == 1).for_each(|axis| shape[axis] = 1);
+        Operand::<T>::new(&shape, dice, |dice| {
+            if dice.below(3) == 0 { f64::NEG_INFINITY } else { 3.0 * uniform(dice) }
+        })
+    });
+    let scale = dice.pick(&[None, None, Some(0.5), Some(-0.125)]);
+    let factor = scale.unwrap_or((dim.max(1) as f64).sqrt().recip());
+
+    let out = Array::formed(
+        &[all, heads, tokens, value_dim],
+        dice.pick(&[Form::Dense, Form::Padded, Form::Scrambled(recipe.seed)]),
+    );
+    let (mut expected, mut positions) =
+        (vec![f64::NAN; out.data.len()], out.positions().into_iter());
+    for row in 0..all * heads * tokens {
+        let (item, head, token) = (row / tokens / heads, row / tokens % heads, row % tokens);
+        let seen = if recipe.is_causal { (keys + token + 1).saturating_sub(tokens) } else { keys };
+        let (mut sums, mut total) = (vec![0.0; value_dim], 0.0);
+        let (query, terms) =
+            (q.row([item, head, token]), mask.as_ref().map(|mask| mask.row([item, head, token])));
+        for key in 0..seen {
+            let at = [item, head / group_size, key];
+            let dot: f64 = query.iter().zip(k.row(at)).map(|(q, k)| q * k).sum();
+            let weight = (factor * dot + terms.map_or(0.0, |terms| terms[key % terms.len()])).exp();
+            sums.iter_mut().zip(v.row(at)).for_each(|(sum, value)| *sum += weight * value);
+            total += weight;
+        }
+        for (sum, position) in sums.into_iter().zip(&mut positions) {
+            expected[position] = if total == 0.0 { 0.0 } else { sum / total };
+        }
+    }
+    // Each score is off by some roundings of the sum of its terms' sizes, and so is its weight.
+    let tolerance = 4.0 * epsilon * (8.0 + (keys as f64).sqrt() + factor.abs() * dim as f64);
+
+    let mut attention = Attention::new(q.view(), k.view(), v.view());
+    attention = if recipe.is_causal { attention.causal() } else { attention };
+    attention = mask.as_ref().map_or(attention, |mask| attention.mask(mask.view()));
+    attention = scale.map_or(attention, |scale| attention.scale(T::from_value(scale.into())));
+    for options in engines() {
+        let mut buffer = Buffer::new(&elements::<T>(&out), Placement::BeforeFence);
+        attention
+            .options(options.threads(1))
+            .write_to(view_mut(&out, &mut buffer).unwrap())
+            .unwrap();
+        for (position, (found, expected)) in buffer.iter().zip(&expected).enumerate() {
+            let found = found.value().re;
+            let agrees =
+                (found - expected).abs() <= tolerance || (found.is_nan() && expected.is_nan());
+            assert!(
+                agrees,
+                "position {position} holds {found}, not {expected}: {recipe:?}, {options:?}"
+            );
+        }
+        let threaded = attention.options(options.threads(2 + dice.below(4))).eval().unwrap();
+        assert!(threaded.view() == view(&out, &buffer).unwrap(), "{recipe:?}, {options:?}");
+    }
+}
+
+fn hold_any(recipe: Recipe) {
+    let single = f32::EPSILON.into();
+    match recipe.seed % 5 {
+        0 => hold::<f64, f64>(recipe, f64::EPSILON),
+        #[cfg(feature = "half")]
+        1 => hold::<f32, half::f16>(recipe, single),
+        #[cfg(feature = "half")]
+        2 => hold::<f32, half::bf16>(recipe, single),
+        _ => hold::<f32, f32>(recipe, single),
+    }
+}
+
+fn hold_drawn(cases: u64, tokens: BoxedStrategy<usize>, keys: BoxedStrategy<usize>) {
+    let dim = || prop_oneof![1 => Just(0), 8 => 1..20_usize, 4 => 20..80_usize, 2 => Just(64)];
+    let heads = (select(&[[1, 1], [1, 1], [2, 2], [2, 1], [1, 2]]), 1..3_usize, 1..4_usize);
+    let rest = (any::<bool>(), proptest::option::of(any::<u8>()), any::<u64>());
+    let recipes =
+        (heads, tokens, keys, [dim(), dim()], rest).prop_map(
+            |((items, key_heads, group_size), tokens, keys, dims, (is_causal, mask, seed))| {
+                Recipe { items, key_heads, group_size, tokens, keys, dims, is_causal, mask, seed }
+            },
+        );
+    let pool = ThreadPoolBuilder::new().num_threads(5).build().unwrap();
+    for_all(cases, recipes, |recipe| pool.install(|| hold_any(recipe)));
+}
+
+#[test]
+fn short_sequences() {
+    hold_drawn(400, (0..40_usize).boxed(), (0..40_usize).boxed());
+}
+
+#[test]
+fn few_queries_against_a_long_cache() {
+    hold_drawn(60, (1..10_usize).boxed(), prop_oneof![40..1100_usize, 512..522_usize].boxed());
+}
+
+#[test]
+fn several_blocks_of_queries_and_of_keys() {
+    hold_drawn(24, (20..130_usize).boxed(), prop_oneof![40..560_usize, 256..275_usize].boxed());
+    for (seed, [tokens, keys]) in (0..).zip([[800, 800], [830, 270], [300, 777], [513, 513]]) {
+        let (items, dims, mask) = ([1, 1], [8, 5], None);
+        hold_any(Recipe {
+            items,
+            key_heads: 1,
+            group_size: 1,
+            tokens,
+            keys,
+            dims,
+            is_causal: true,
+            mask,
+            seed,
+        });
+    }
+}
+
+fn column(values: impl IntoIterator<Item = f32>) -> Tensor<f32> {
+    let values = Vec::from_iter(values);
+    let len = values.len();
+    Tensor::from_vec(values, &[len, 1]).unwrap()
+}
+
+/// Their exponentials leave the range, and the greatest comes in the last block.
+#[test]
+fn huge_scores_pick_one_value() {
+    let keys = column((0..1500).map(|key| key as f32));
+    for (tokens, options) in
+        [2, 50].into_iter().flat_map(|tokens| engines().into_iter().map(move |o| (tokens, o)))
+    {
+        let queries = column([1e30, -1e30].repeat(tokens / 2));
+        let y = Attention::new(&queries, &keys, &keys).options(options).eval().unwrap();
+        assert_eq!(y.into_vec(), [1499.0, 0.0].repeat(tokens / 2));
+    }
+}
+
+#[test]
+fn what_is_not_finite_reaches_the_rows_that_see_it() {
+    let attend = |keys: [f32; 3], values: [f32; 3], mask: f32| {
+        let (queries, keys, values) = (column([1.0; 3]), column(keys), column(values));
+        let mask = column([0.0, mask, 0.0]);
+        let y = Attention::new(&queries, &keys, &values).causal().mask(&mask).eval().unwrap();
+        format!("{:?}", y.as_slice())
+    };
+    let values = [2.0, 4.0, 6.0];
+    assert_eq!(attend([0.0, 0.0, f32::NAN], values, 0.0), "[2.0, 3.0, NaN]");
+    assert_eq!(attend([0.0, 0.0, f32::INFINITY], values, 0.0), "[2.0, 3.0, NaN]");
+    assert_eq!(attend([0.0; 3], values, f32::NAN), "[2.0, NaN, 4.0]");
+    // The least float, with which some models mask, hides nothing from a row that has only it.
+    assert_eq!(attend([0.0; 3], values, f32::MIN), "[2.0, 3.0, 4.0]");
+    assert_eq!(attend([0.0; 3], [f32::NAN, 4.0, 6.0], f32::NEG_INFINITY), "[NaN, 0.0, NaN]");
+}
+
+#[test]
+fn shapes_broadcast_or_are_refused() {
+    let ones = |shape: &[usize]| TensorRef::new(&[1.0_f32], &[]).unwrap().broadcast(shape).unwrap();
+    let shape = |[q, k, v]: [&[usize]; 3]| match Attention::new(ones(q), ones(k), ones(v)).eval() {
+        Ok(result) => format!("{:?}", result.shape()),
+        Err(error) => error.to_string(),
+    };
+    #[rustfmt::skip]
+    let cases: [([&[usize]; 3], &str); 13] = [
+        ([&[5, 4], &[3, 4], &[3, 2]], "[5, 2]"),
+        ([&[6, 5, 4], &[3, 4], &[2, 3, 2]], "[6, 5, 2]"),
+        ([&[5, 4], &[7, 1, 3, 4], &[3, 2]], "[7, 1, 5, 2]"),
+        ([&[2, 1, 1, 1, 1, 6, 5, 4], &[0, 3, 3, 4], &[3, 2]], "[2, 1, 1, 1, 0, 6, 5, 2]"),
+        ([&[0, 5, 4], &[0, 3, 4], &[0, 3, 2]], "[0, 5, 2]"),
+        ([&[4], &[3, 4], &[3, 2]], "Q has shape [4], but its rank must be from 2 to 8"),
+        ([&[5, 4], &[3, 2], &[3, 2]], "axis 1 of K, of shape [3, 2], does not match Q, of shape [5, 4]"),
+        ([&[5, 4], &[3, 4], &[1, 2]], "axis 0 of V, of shape [1, 2], does not match K, of shape [3, 4]"),
+        ([&[6, 5, 4], &[2, 3, 4], &[3, 3, 2]], "axis 0 of V, of shape [3, 3, 2], does not match K, of shape [2, 3, 4]"),
+        ([&[2, 1, 5, 4], &[3, 4], &[3, 1, 3, 2]], "axis 0 of Q, of shape [2, 1, 5, 4], does not match V, of shape [3, 1, 3, 2]"),
+        ([&[6, 5, 4], &[4, 3, 4], &[3, 2]], "the queries have 6 heads, which is no multiple of the 4 of the keys"),
+        ([&[6, 5, 4], &[0, 3, 4], &[3, 2]], "the queries have 6 heads, which is no multiple of the 0 of the keys"),
+        ([&[1, 1 << 30], &[1, 1 << 30], &[1, 1]], "a head has more than 65,536 dimensions"),
+    ];
+    for (shapes, expected) in cases {
+        assert_eq!(shape(shapes), expected);
+    }
+
+    let attention =
+        Attention::new(ones(&[5, 4]), ones(&[3, 4]), ones(&[3, 2])).options(Options::new());
+    for (attention, shape) in [(attention.mask(ones(&[5, 2])), [5, 2]), (attention, [2, 5])] {
+        let mut out = Tensor::from_vec(vec![7.0; 10], &shape).unwrap();
+        assert!(matches!(attention.write_to(out.view_mut()), Err(Error::WrongShape { .. })));
+        assert_eq!(out.as_slice(), [7.0; 10]);
+    }
+}
