@@ -25,7 +25,8 @@
 //! | pointers | [`raw`] |
 //!
 //! Features `half` and `complex` add [element types](Element), `mkl` and `openblas` add
-//! [backends](Backend), and `math` adds element-wise functions and reductions.
+//! [backends](Backend), and `math` adds attention, normalisations, element-wise functions and
+//! reductions.
 //!
 //! # The rules
 //!

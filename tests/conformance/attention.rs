@@ -185,6 +185,14 @@ fn several_blocks_of_queries_and_of_keys() {
     }
 }
 
+#[test]
+fn many_queries_without_dimensions_average_the_values() {
+    let (queries, keys) = (Tensor::zeros(&[100, 0]).unwrap(), Tensor::zeros(&[512, 0]).unwrap());
+    let values = column((0..512).map(|key| key as f32));
+    let y = Attention::new(&queries, &keys, &values).eval().unwrap();
+    assert_eq!(y.into_vec(), [255.5; 100]);
+}
+
 fn column(values: impl IntoIterator<Item = f32>) -> Tensor<f32> {
     let values = Vec::from_iter(values);
     let len = values.len();

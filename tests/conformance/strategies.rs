@@ -169,6 +169,15 @@ fn interleaved_items_of_every_tile_and_count() {
     }
 }
 
+/// A scale with an input stages the sums, which the kernel for interleaved items cannot write.
+#[test]
+fn interleaved_items_with_a_scale_and_an_input() {
+    for size in [[16, 2, 2, 2], [37, 5, 6, 7], [130, 3, 4, 3]] {
+        let case = Case::batch(size, [I; 3]).with_scale(&[size[2]], N).scaled(1.0, -1.0);
+        check_calls(&case.exact().fenced(), &[&F32, &F64], &calls(&[Entry::WriteTo]));
+    }
+}
+
 /// Few rows take a packed B a panel at a time, and a long k in several blocks.
 #[test]
 fn few_rows_times_long_panels() {

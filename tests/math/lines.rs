@@ -105,6 +105,12 @@ fn norms_keep_their_range<T: Real>() -> Result<(), Error> {
         let x = [8_388_608.0, 8_388_609.0].map(T::of).repeat(300);
         assert_eq!(values(math::layer_norm(vector(&x), zero))?, [-one, one].repeat(300));
         assert_eq!(values(math::layer_norm(vector(&[x[1]; 777]), T::of(1e-12)))?, [zero; 777]);
+        for size in [least, one, T::of(1e9), T::max_value()] {
+            for epsilon in [least, T::min_positive_value(), T::of(1e-5)] {
+                let y = values(math::layer_norm(vector(&[size; 2]), epsilon))?;
+                assert_eq!(y, [zero; 2], "{size:?}, {epsilon:?}");
+            }
+        }
 
         assert_eq!(values(math::softmax(vector(&[T::max_value(), T::min_value()])))?, [one, zero]);
         for odd in [T::nan(), T::infinity()] {

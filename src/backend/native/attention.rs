@@ -87,16 +87,16 @@ pub(crate) unsafe fn attend<T, K>(
         for keys in blocks(0..reach(&rows), block, 0) {
             let (k, v) =
                 (Matrix::of(&group.k, keys.start).transposed(), Matrix::of(&group.v, keys.start));
-            if !packs {
-                state.absorb(rows.clone(), keys, k, v);
-                continue;
-            }
-            let k = k.pack([dim, keys.len()], key_panels, isa);
-            let v = v.pack([keys.len(), value_dim], value_panels, isa);
+            let packed = packs.then(|| {
+                let k = k.pack([dim, keys.len()], key_panels, isa);
+                (k, v.pack([keys.len(), value_dim], value_panels, isa))
+            });
             for strip in blocks(rows.clone(), STRIP, 0) {
                 let seen = keys.start..keys.end.min(reach(&strip));
-                if !seen.is_empty() {
-                    state.absorb(strip, seen, k, v);
+                match packed {
+                    _ if seen.is_empty() => {}
+                    Some((k, v)) => state.absorb(strip, seen, k, v),
+                    None => state.absorb(strip, seen, k, v),
                 }
             }
         }
@@ -167,6 +167,7 @@ where
         let (&Attention { dim, value_dim, .. }, first) =
             (self.group, strip.start - self.rows.start);
         let (count, width, scores) = (strip.len(), keys.len(), (self.scores, self.pitch));
+        debug_assert!(count <= STRIP && width <= self.pitch);
         // SAFETY: the strip's rows of each buffer have these shapes, and the first product writes
         // the scores.
         unsafe {

@@ -200,7 +200,11 @@ impl<T: Real + Number> Line<T> {
                 let low = T::narrow(mean - high.into());
                 let deviation = |x: T| fma.mul_add(x, factor, -high) - low;
                 let square = self.mean(|x| deviation(x) * deviation(x)) + epsilon * scale * scale;
-                if sound.contains(&square) || scale != 1.0 {
+                // About a large mean, deviations are zero or have squares that do not vanish.
+                let is_constant = square < sound.start && mean.abs() >= 1.0;
+                if sound.contains(&square) || is_constant || scale != 1.0 {
+                    // Scaled down, epsilon may vanish. It must still keep zero from being divided.
+                    let square = if is_constant && epsilon > 0.0 { 1.0 } else { square };
                     let inverse = T::narrow(square.sqrt().recip());
                     return self.write(self.x, |x| deviation(x) * inverse);
                 }

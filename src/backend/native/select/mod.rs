@@ -155,13 +155,15 @@ impl<F: Family> Facts<'_, F> {
         self.is_lone || is_small(self.problem)
     }
 
-    /// The items lie side by side in every operand, and are enough for half a vector.
+    /// The items lie side by side in every operand, and are enough for half a vector. Staged sums
+    /// would not lie so.
     #[inline(always)]
     fn suits_interleaving(&self) -> bool {
         let problem = self.problem;
         problem.batch.inner.len >= self.widest.lanes / 2
             && self.args().has_interleaved_items()
             && (self.widest.interleaved.is_some() && F::Out::IS_LANE)
+            && !(problem.epilogue.scale && problem.epilogue.reads_input())
             && !self.must_pack_a(MicroKernel::Interleaved)
             && (self.k <= blocks::LONGEST_BLOCK && problem.summed.len == 1)
     }
@@ -249,6 +251,7 @@ impl<F: Family> Facts<'_, F> {
             && !(strategy.defers_epilogue && problem.epilogue.reads_input())
             && (!strategy.kernel.stores_rows() || self.args().has_contiguous_output());
         if !stores_directly {
+            debug_assert_ne!(strategy.kernel, MicroKernel::Interleaved);
             return Driver::Staged(self.staging(strategy));
         }
         let is_one_block = blocks.mc >= self.m && blocks.nc >= self.n && summation.kc >= self.k;
