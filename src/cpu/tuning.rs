@@ -23,6 +23,8 @@ pub(crate) struct Tuning {
     pub l3: usize,
     /// The widest vector that goes through an FMA or a load in one pass. A wider one takes two.
     pub datapath: usize,
+    /// One core reads L3 not much faster than memory, and follows many streams from either.
+    pub has_slow_l3: bool,
 }
 
 impl Tuning {
@@ -34,6 +36,7 @@ impl Tuning {
         l2: 512 << 10,
         l3: 8 << 20,
         datapath: 32,
+        has_slow_l3: false,
     };
 
     pub const ZEN_3: Self = Self { family: Microarchitecture::Zen3, l3: 32 << 20, ..Self::UNKNOWN };
@@ -43,6 +46,11 @@ impl Tuning {
     pub const ZEN_5: Self =
         Self { family: Microarchitecture::Zen5, l1: 48 << 10, datapath: 64, ..Self::ZEN_4 };
 
-    pub const INTEL: Self =
-        Self { family: Microarchitecture::Intel, l2: 1 << 20, datapath: 64, ..Self::UNKNOWN };
+    pub const INTEL: Self = Self {
+        family: Microarchitecture::Intel,
+        l2: 1 << 20,
+        datapath: 64,
+        has_slow_l3: true,
+        ..Self::UNKNOWN
+    };
 }

@@ -27,7 +27,7 @@ pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 const FEW_ROWS: usize = 128;
 /// The rows of B that the hardware can follow side by side.
-pub(super) const STREAMS: usize = 16;
+const STREAMS: usize = 16;
 /// An output with no longer side is too small for many threads to share.
 const SMALL_OUTPUT: usize = 128;
 /// The least that a piece of such an output's sums reads, in bytes, and the most that all write.
@@ -130,7 +130,9 @@ impl<F: Family> Facts<'_, F> {
         // that lie whole pages apart also crowd into few sets of L2.
         let is_wide = fitting.width() * Self::SIZE >= 256;
         let b_aliases = in_place && step.b.unsigned_abs().is_multiple_of(PAGE / size_of::<F::B>());
+        let waits_on_l3 = self.waits_on_l3();
         let few_rows = match (is_wide, b_aliases) {
+            _ if waits_on_l3 => 16,
             (true, _) => FEW_ROWS,
             (false, false) => 24,
             (false, true) => 8,
@@ -149,14 +151,21 @@ impl<F: Family> Facts<'_, F> {
         {
             // Whole panels, so that B is read in the order of its addresses.
             let row = fitting.width() * size_of::<F::B>();
-            summation.kc = self.depth_block((tuning.l2 / row).min(LONGEST_BLOCK));
+            let most = if waits_on_l3 { 512 } else { (tuning.l2 / row).min(LONGEST_BLOCK) };
+            summation.kc = self.depth_block(most);
             // The lowest tiles are two panels wide, and two streams come faster from memory.
             let fewest = if m <= 3 { 2 } else { 1 };
             let panels = (tuning.l2 / 8 / row / summation.kc).next_multiple_of(fewest);
             blocks.nc = panels.max(fewest) * fitting.width();
         } else if in_place && n > 2 * fitting.width() && m <= few_rows && !a_is_scattered {
             // Each step along k may be on a page of its own, and from far away they take long.
-            let most = if self.b_is_far() { 128 } else { tuning.l2 / 2048 };
+            let leaves_l2 = k.saturating_mul(n) > tuning.l2 / 2 / size_of::<F::B>();
+            let most = match self.b_is_far() {
+                // A single strip of rows loses more by the extra passes over C than it gains.
+                _ if waits_on_l3 && leaves_l2 && m > 6 => self.streams(),
+                true => 128,
+                false => tuning.l2 / 2048,
+            };
             summation.kc = self.depth_block(most);
             // One strip of rows crosses a block while it is in L1 or, with a short k, in L2.
             let bytes = if k < 128 && (is_wide || m > 8) { tuning.l2 / 8 } else { tuning.l1 / 2 };
@@ -169,6 +178,9 @@ impl<F: Family> Facts<'_, F> {
             // Longer blocks save passes over C. A wide tile is slow enough to take A from L2, and a
             // B that is packed already has no copy to keep small.
             let bytes = match *b {
+                // The copy of a shallow block reads long runs of each row.
+                AccessToB::InPlace if waits_on_l3 && m <= FEW_ROWS && !b_is_small => 512,
+                _ if waits_on_l3 => 1024,
                 _ if is_wide => tuning.l2.min(1 << 20) / 256,
                 AccessToB::Prepacked => tuning.l1 * 3 / 32,
                 _ => tuning.l1 / 16,
@@ -193,6 +205,18 @@ impl<F: Family> Facts<'_, F> {
             (true, None) => INVARIANT_BLOCK,
         };
         even_block(self.k, most, 16)
+    }
+
+    /// Wide tiles outrun a slow L3, unless blocks along a long k are kept shallow.
+    #[inline(always)]
+    fn waits_on_l3(&self) -> bool {
+        self.tuning.has_slow_l3 && self.fitting.width() * Self::SIZE >= 256 && self.k > 128
+    }
+
+    /// The most rows in a block of B that is left to the hardware to fetch.
+    #[inline(always)]
+    pub(super) fn streams(&self) -> usize {
+        if self.waits_on_l3() { 2 * STREAMS } else { STREAMS }
     }
 
     /// B is too large for this core's share of L3.

@@ -1,6 +1,6 @@
 //! What the kernels ask for ahead of its use, where the processor would not do so in time.
 
-use super::{Facts, blocks::STREAMS};
+use super::Facts;
 use crate::{
     backend::native::{
         family::Family,
@@ -36,7 +36,7 @@ impl<F: Family> Facts<'_, F> {
             let b = problem.cols.strides.b.wrapping_mul(nc as isize);
             return Prefetch {
                 b,
-                period: if helps && strategy.summation.kc > STREAMS { m } else { 0 },
+                period: if helps && strategy.summation.kc > self.streams() { m } else { 0 },
                 ..Prefetch::default()
             };
         }

@@ -57,6 +57,19 @@ fn the_decision_table() {
     }
 }
 
+#[cfg(x86_simd)]
+#[test]
+fn a_slow_l3_gets_shallow_blocks_that_need_no_prefetch() {
+    if crate::simd::target::has_avx512vl() {
+        let found = [8, 64, 512].map(|m| {
+            let strategy = strategy([1, m, 2048, 2048], false, Isa::Avx512, &Tuning::INTEL);
+            (strategy.b, strategy.summation.kc, strategy.prefetch.period)
+        });
+        let [streamed, packed] = [AccessToB::Streamed, AccessToB::Packed];
+        assert_eq!(found, [(streamed, 32, 0), (packed, 128, 0), (packed, 256, 0)]);
+    }
+}
+
 #[test]
 fn the_block_of_b_follows_the_cache() {
     for l2 in [256 << 10, 1 << 20, 4 << 20] {
@@ -92,7 +105,7 @@ fn a_small_output_has_even_pieces_for_64_threads() {
     assert!(!strategy([1, 600, 600, 20_000], false, Isa::Portable, &Tuning::UNKNOWN).splits_k());
 }
 
-/// No entry point mixes types yet, but every driver must.
+/// Every driver mixes types in more ways than the entry points ask for.
 #[cfg(feature = "half")]
 #[test]
 fn a_family_may_have_a_type_for_each_operand() {
