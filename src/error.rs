@@ -49,6 +49,8 @@ pub enum Operand {
     Value,
     /// Its mask.
     Mask,
+    /// The third factor of a chain.
+    C,
 }
 
 impl fmt::Display for Operand {
@@ -70,6 +72,7 @@ impl fmt::Display for Operand {
             Self::Key => "K",
             Self::Value => "V",
             Self::Mask => "the mask",
+            Self::C => "the factor C",
         })
     }
 }
@@ -268,6 +271,16 @@ pub enum Error {
     #[error("the queries have {heads} heads, which is no multiple of the {key_heads} of the keys")]
     #[non_exhaustive]
     Heads { heads: usize, key_heads: usize },
+
+    /// The equation of a contraction is malformed, or does not fit the rank of an operand.
+    #[error("bad equation {equation:?}: {fault}")]
+    #[non_exhaustive]
+    Equation { equation: String, fault: String },
+
+    /// A letter of an equation stands for axes of different lengths.
+    #[error("{letter:?} has length {len} in {operand}, but {other_len} in {other}")]
+    #[non_exhaustive]
+    LetterLengths { letter: char, operand: Operand, len: usize, other: Operand, other_len: usize },
 }
 
 struct Between(usize, usize);

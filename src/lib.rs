@@ -19,6 +19,7 @@
 //! |---|---|
 //! | slices and BLAS arguments | [`sgemm`], [`sgemm_batch`], [`sgemm_batch_strided`], or [`gemm`] and its kin for any [`Element`] |
 //! | tensors with any strides | [`TensorRef`] and [`TensorMut`], with [`Product`], [`matmul`], [`bmm`], [`affine`] and the rest |
+//! | other axes to sum over, or three factors | [`contract`], [`Chain`] |
 //! | one shape, many times | [`Plan`], and [`Packed`] for constant weights |
 //! | narrow weights, with feature `mixed` | `Product::mixed`, on half floats or `Packed<Quantized>`; `int8` |
 //! | a sparse matrix in compressed rows | [`sparse`] |
@@ -86,7 +87,7 @@ pub use ops::*;
 pub use options::{Activation, Backend, Isa, Options};
 pub use problem::BatchRule;
 pub use schedule::Route;
-pub use view::{Tensor, TensorMut, TensorRef};
+pub use view::{InPlace, Tensor, TensorMut, TensorRef};
 
 /// The manual's examples run as doctests.
 #[cfg(doctest)]

@@ -52,6 +52,11 @@ impl<W: Number> Pass<W> {
         Self { epilogue, axes }
     }
 
+    /// For any items, rows and columns.
+    pub fn along(epilogue: Epilogue<W>, axes: [Axis; 3]) -> Self {
+        Self { epilogue, axes }
+    }
+
     /// # Safety
     /// The processor must have `isa`. The block at `at` must be valid for the problem and ours
     /// alone, and `sums` must hold all of it.

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use crate::{
     number::Stored,
-    problem::{List, Pointers, Problem, Source},
+    problem::{List, Pointers, Problem, Source, position},
 };
 
 /// A share of a problem's output: the same rectangle in each of some items.
@@ -73,12 +73,9 @@ impl<A: Copy, B: Copy, T: Stored> Iterator for Runs<'_, A, B, T> {
                 (origin.advanced(&batch.inner.strides, item), left)
             }
             Source::Strided(origin) => {
-                let (mut rest, index) = (item / batch.inner.len, item % batch.inner.len);
-                let mut first = origin.advanced(&batch.inner.strides, index);
-                for axis in &batch.outer {
-                    first = first.advanced(&axis.strides, rest % axis.len);
-                    rest /= axis.len;
-                }
+                let (rest, index) = (item / batch.inner.len, item % batch.inner.len);
+                let first = origin.advanced(&batch.inner.strides, index);
+                let first = position(first, batch.outer.iter().copied(), rest);
                 (first, left.min(batch.inner.len - index))
             }
             Source::Lists { a, b, c } => {

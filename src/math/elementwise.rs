@@ -5,21 +5,8 @@ use crate::{
     error::{Error, Operand},
     options::Options,
     schedule::Settings,
-    view::{Tensor, TensorMut, TensorRef, geometry::broadcast_shapes, validate},
+    view::{InPlace, Tensor, TensorMut, TensorRef, geometry::broadcast_shapes, validate},
 };
-
-/// As an argument, what the output holds before the call.
-///
-/// ```
-/// use batchgemm::{TensorMut, math::{self, InPlace}};
-///
-/// let mut x = [2.0, 4.0];
-/// math::div(1.0, InPlace).write_to(TensorMut::new(&mut x, &[2])?)?;
-/// assert_eq!(x, [0.5, 0.25]);
-/// # Ok::<(), batchgemm::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct InPlace;
 
 /// An argument of an element-wise function: a [`TensorRef`], a [`&Tensor`](Tensor), a scalar or
 /// [`InPlace`].

@@ -57,7 +57,7 @@ pub use argmax::{Argmax, argmax};
 pub use attention::Attention;
 #[cfg(feature = "half")]
 pub use cast::{Cast, cast};
-pub use elementwise::{Argument, Elementwise, InPlace};
+pub use elementwise::{Argument, Elementwise};
 pub use float::{Float, StorageOf};
 pub use functions::{
     add, add_scaled, div, erf, exp, gelu, gelu_tanh, log, log1p, maximum, minimum, mul, neg, pow,
@@ -65,3 +65,5 @@ pub use functions::{
 };
 pub use normalization::{Normalization, layer_norm, rms_norm, softmax};
 pub use reduction::{Reduction, max, mean, min, norm, prod, sum};
+
+pub use crate::view::InPlace;

@@ -1,5 +1,7 @@
 //! The tensor entry points: the general product on views, and the frameworks' names for its cases.
 
+mod chain;
+mod contract;
 mod named;
 mod packed;
 mod plan;
@@ -8,6 +10,8 @@ mod product;
 #[cfg(feature = "mixed")]
 mod quantized;
 
+pub use chain::{Chain, MiddleOperand};
+pub use contract::contract;
 pub use named::{addbmm, addmm, addmv, addr, affine, baddbmm, bmm, dot, matmul};
 pub use packed::{Packed, RightOperand};
 pub use plan::{Plan, PlanInputs};

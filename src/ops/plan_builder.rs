@@ -97,6 +97,18 @@ impl<'a, T: ProductOf<A, B>, A, B> PlanBuilder<'a, T, A, B> {
         self
     }
 
+    /// As [`Product::conjugate_a`](crate::Product::conjugate_a).
+    pub fn conjugate_a(mut self) -> Self {
+        self.outline.recipe.conjugate[0] = true;
+        self
+    }
+
+    /// As [`Product::conjugate_b`](crate::Product::conjugate_b).
+    pub fn conjugate_b(mut self) -> Self {
+        self.outline.recipe.conjugate[1] = true;
+        self
+    }
+
     /// As [`Product::batch_rule`](crate::Product::batch_rule).
     pub fn batch_rule(mut self, rule: BatchRule) -> Self {
         self.outline.recipe.rule = rule;

@@ -8,7 +8,7 @@ use crate::{
     error::Error,
     options::{Activation, Backend, Options},
     problem::{BatchRule, ViewProduct},
-    schedule::{Prepared, Route, Settings},
+    schedule::{Contracting, Prepared, Route, Settings},
     view::{Tensor, TensorMut, TensorRef},
 };
 
@@ -40,9 +40,11 @@ use crate::{
 /// ```
 #[derive(Clone, Copy)]
 #[must_use = "a product does nothing until `write_to` or `eval`"]
-pub struct Product<'a, T: Element, A = T, B = T> {
-    views: ViewProduct<'a, T, A, B>,
-    options: Options,
+pub struct Product<'a, T: ProductOf<A, B>, A = T, B = T> {
+    pub(super) views: ViewProduct<'a, T, A, B>,
+    /// That of a [contraction](crate::contract), and what computes it.
+    pub(super) equation: Option<(&'a str, &'a Contracting<T, A, B>)>,
+    pub(super) options: Options,
 }
 
 impl<'a, T: Element> Product<'a, T> {
@@ -50,7 +52,7 @@ impl<'a, T: Element> Product<'a, T> {
     /// yet.
     // A generic `a` would leave the `Product::new(x.into(), b)` of existing programs without a type.
     pub fn new(a: TensorRef<'a, T>, b: impl Into<RightOperand<'a, T>>) -> Self {
-        Self { views: ViewProduct::new(a, b.into().0), options: Options::new() }
+        Self { views: ViewProduct::new(a, b.into().0), equation: None, options: Options::new() }
     }
 }
 
@@ -81,7 +83,11 @@ where
     /// # Ok::<(), batchgemm::Error>(())
     /// ```
     pub fn mixed(a: impl Into<TensorRef<'a, A>>, b: impl Into<RightOperand<'a, B>>) -> Self {
-        Self { views: ViewProduct::new(a.into(), b.into().0), options: Options::new() }
+        Self {
+            views: ViewProduct::new(a.into(), b.into().0),
+            equation: None,
+            options: Options::new(),
+        }
     }
 
     /// Allows A to be rounded, so that the processor's dot instructions can be used.
@@ -126,13 +132,13 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
 
     /// Adds `beta * input`. What the output held before is then ignored.
     pub fn input(mut self, input: TensorRef<'a, T>) -> Self {
-        self.views.input = Some(input);
+        self.views.addends.input = Some(input);
         self
     }
 
     /// Adds `bias`, unscaled: shape `[n]` for all items, or `[items, 1, n]` for one each.
     pub fn bias(mut self, bias: TensorRef<'a, T>) -> Self {
-        self.views.bias = Some(bias);
+        self.views.addends.bias = Some(bias);
         self
     }
 
@@ -148,13 +154,38 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// # Ok::<(), batchgemm::Error>(())
     /// ```
     pub fn scale(mut self, scale: impl Into<TensorRef<'a, T>>) -> Self {
-        self.views.scale = Some(scale.into());
+        self.views.addends.scale = Some(scale.into());
         self
     }
 
     /// Applies `activation` to each element, last of all.
     pub fn activation(mut self, activation: Activation) -> Self {
         self.views.recipe.activation = activation;
+        self
+    }
+
+    /// Takes the complex conjugate of each element of A as it is read. Real elements ignore it.
+    ///
+    /// ```
+    /// # #[cfg(feature = "complex")] {
+    /// use batchgemm::{Product, TensorRef};
+    /// use num_complex::Complex;
+    ///
+    /// let state = [Complex::new(3.0, 4.0), Complex::new(0.0, 1.0)];
+    /// let state = TensorRef::new(&state, &[2, 1])?;
+    /// let norm = Product::new(state.transposed(), state).conjugate_a().eval()?;
+    /// assert_eq!(norm.as_slice(), [Complex::new(26.0, 0.0)]);
+    /// # }
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn conjugate_a(mut self) -> Self {
+        self.views.recipe.conjugate[0] = true;
+        self
+    }
+
+    /// The [same](Self::conjugate_a) for B, packed or not.
+    pub fn conjugate_b(mut self) -> Self {
+        self.views.recipe.conjugate[1] = true;
         self
     }
 
@@ -207,7 +238,11 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// If an operand has no axis, the shapes do not fit, the elements lack the activation, or a
     /// setting is bad or not available. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
-        T::execute(&self.views, out, Settings::new(self.options)?)
+        let settings = Settings::new(self.options)?;
+        match self.equation {
+            None => T::execute(&self.views, out, settings),
+            Some((equation, engine)) => (engine.execute)(&self.views, equation, out, settings),
+        }
     }
 
     /// Computes the product into a new row-major tensor.
@@ -216,7 +251,11 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// As [`Self::write_to`]; if the memory cannot be had; and if `beta` is not zero but there is
     /// no input for it to scale.
     pub fn eval(self) -> Result<Tensor<T>, Error> {
-        T::evaluate(&self.views, Settings::new(self.options)?)
+        let settings = Settings::new(self.options)?;
+        match self.equation {
+            None => T::evaluate(&self.views, settings),
+            Some((equation, engine)) => (engine.evaluate)(&self.views, equation, settings),
+        }
     }
 
     /// How [`Self::write_to`] would compute the product into `out`. No element is touched.
@@ -228,16 +267,21 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     }
 
     pub(super) fn prepare(&self, out: &TensorMut<'_, T>) -> Result<Prepared<T, A, B>, Error> {
-        T::prepare(&self.views, out, Settings::new(self.options)?)
+        let settings = Settings::new(self.options)?;
+        match self.equation {
+            None => T::prepare(&self.views, out, settings),
+            Some((equation, engine)) => (engine.prepare)(&self.views, equation, out, settings),
+        }
     }
 }
 
-impl<T: Element, A, B> fmt::Debug for Product<'_, T, A, B> {
+impl<T: ProductOf<A, B>, A, B> fmt::Debug for Product<'_, T, A, B> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Product")
             .field("a", &self.views.a)
             .field("b", &self.views.b)
+            .field("equation", &self.equation.map(|(equation, _)| equation))
             .field("options", &self.options)
             .finish_non_exhaustive()
     }

@@ -54,6 +54,12 @@ impl Steps for Strides {
     }
 }
 
+impl Steps for [Strides; 2] {
+    fn are_continued_by(self, len: usize, outer: Self) -> bool {
+        self[0].are_continued_by(len, outer[0]) && self[1].are_continued_by(len, outer[1])
+    }
+}
+
 /// Where each operand starts. Only `c` is written through.
 #[derive(Debug)]
 pub(crate) struct Pointers<A, B = A, C = A> {
@@ -66,6 +72,10 @@ pub(crate) struct Pointers<A, B = A, C = A> {
 }
 
 impl<A, B, C> Copy for Pointers<A, B, C> {}
+
+// SAFETY: sharing the addresses is harmless. Whoever follows them does so in an `unsafe` block,
+// and answers there for threads writing apart.
+unsafe impl<A: Sync, B: Sync, C: Sync + Send> Sync for Pointers<A, B, C> {}
 
 impl<A, B, C> Clone for Pointers<A, B, C> {
     fn clone(&self) -> Self {
@@ -122,6 +132,19 @@ impl<A, B, C> Pointers<A, B, C> {
 #[inline(always)]
 pub(crate) fn advance<T>(pointer: *const T, stride: isize, index: usize) -> *const T {
     pointer.wrapping_offset(stride.wrapping_mul(index as isize))
+}
+
+/// The pointers at step `index` of nested `axes`, which are given from the inside out.
+#[inline(always)]
+pub(crate) fn position<A, B, C>(
+    mut at: Pointers<A, B, C>,
+    axes: impl IntoIterator<Item = Axis>,
+    mut index: usize,
+) -> Pointers<A, B, C> {
+    for axis in axes {
+        (at, index) = (at.advanced(&axis.strides, index % axis.len), index / axis.len);
+    }
+    at
 }
 
 /// One loop of the product. Rows, columns, depth and batch axes differ only in which operands

@@ -5,25 +5,30 @@ pub(crate) mod attention;
 mod axis;
 #[cfg(feature = "mixed")]
 pub(crate) mod bytes;
+pub(crate) mod chain;
+pub(crate) mod contraction;
 #[cfg(feature = "mixed")]
 mod encoding;
+mod equation;
 mod from_slices;
 mod from_views;
 mod pairing;
 mod panels;
+mod recipe;
 mod single;
 mod source;
 pub(crate) mod sparse;
 
 use alloc::vec::Vec;
 
-pub(crate) use axis::{Axis, Pointers, Strides, advance};
+pub(crate) use axis::{Axis, Pointers, Strides, advance, position};
 #[cfg(feature = "mixed")]
 pub(crate) use encoding::{Coefficient, Encoding};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
-pub(crate) use from_views::{Recipe, Right, ViewProduct};
+pub(crate) use from_views::{Right, ViewProduct};
 pub use pairing::BatchRule;
 pub(crate) use panels::{Panels, Shared};
+pub(crate) use recipe::{Addends, Recipe};
 pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 

@@ -22,8 +22,7 @@ pub(crate) enum Source<A, B = A, C = A> {
     Lists { a: List<A>, b: List<B>, c: List<C> },
 }
 
-// SAFETY: sharing the addresses is harmless. Whoever follows them does so in an `unsafe` block,
-// and answers there for threads writing apart.
+// SAFETY: as for `Pointers`.
 unsafe impl<A: Sync, B: Sync, C: Sync + Send> Sync for Source<A, B, C> {}
 
 impl<T> Source<T> {

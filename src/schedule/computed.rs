@@ -4,7 +4,6 @@ use super::{Compiled, Prepared, Route, Schedule, Settings, split, threads};
 use crate::{
     backend::native::{Native, SingleCall},
     error::Error,
-    number::Number,
     problem::{Pointers, Problem, Source, ViewProduct},
     view::{Tensor, TensorMut},
 };
@@ -25,10 +24,7 @@ pub(crate) trait Computed<A, B>: Compiled {
         product: &ViewProduct<'_, Self, A, B>,
         settings: Settings,
     ) -> Result<Tensor<Self>, Error> {
-        if product.input.is_none() && product.beta() != Number::ZERO {
-            let reason = "beta is not zero, but a new tensor has no input for it to scale";
-            return Err(Error::Unsupported { reason });
-        }
+        product.recipe.check_new_output(&product.addends)?;
         let (shape, rank) = product.result_shape()?;
         // SAFETY: a product writes all of its output, and reads none of it unless it is the input.
         unsafe { Tensor::written_by(&shape[..rank], |out| Self::execute(product, out, settings)) }
@@ -61,6 +57,7 @@ pub(crate) struct Uniform<T: Native> {
 }
 
 impl<T: Compiled> Uniform<T> {
+    #[inline(never)]
     pub(super) fn new(problem: &Problem<T::Wide>, settings: Settings) -> Self {
         let schedule = Schedule::new(problem, settings);
         let serial = !threads::may_pay(split::cycles(problem), settings.max_threads());

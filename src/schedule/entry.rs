@@ -9,19 +9,26 @@ use core::cell::RefCell;
 #[cfg(feature = "std")]
 use super::recent::Recent;
 use super::{
-    Prepared, Schedule, Settings, computed::Uniform, execute, execute_single,
+    Prepared, Schedule, Settings,
+    computed::Uniform,
+    contraction::{self, Contracting},
+    execute, execute_single,
     groups::execute_groups,
 };
 use crate::{
     backend::{
+        epilogue::{Pass, Sums},
         native::{self, Native},
         vendor::Blas,
     },
     error::Error,
-    problem::{Checked, CheckedSingle, Groups, Panels, Problem, Source, ViewProduct},
+    number::Stored,
+    options::Isa,
+    problem::{Checked, CheckedSingle, Groups, Panels, Pointers, Problem, Source, ViewProduct},
     view::{TensorMut, TensorRef},
 };
 
+type RunPass<T> = unsafe fn(Pass<<T as Stored>::Wide>, Isa, Sums<<T as Stored>::Wide>, Pointers<T>);
 type Prepare<T> =
     fn(&ViewProduct<'_, T>, &TensorMut<'_, T>, Settings) -> Result<Prepared<T>, Error>;
 type Prepack<T> = fn(TensorRef<'_, T>, Settings) -> Result<Panels<T>, Error>;
@@ -32,9 +39,12 @@ pub(crate) struct Entry<T: Native> {
     pub execute_groups: fn(&dyn Groups<T>, Settings),
 }
 
-/// For plans and packed weights. It is a table of its own, so that only their users link it.
+/// For plans, packed weights, chains and contractions. It is a table of its own, so that only their
+/// users link it.
 pub(crate) struct Planning<T: Compiled> {
     pub prepare: Prepare<T>,
+    pub decide: fn(&Problem<T::Wide>, Settings) -> Uniform<T>,
+    pub pass: RunPass<T>,
     pub(super) run_scheduled: unsafe fn(&Schedule<T>, &Problem<T::Wide>, &Source<T>),
     pub prepack: Prepack<T>,
 }
@@ -45,6 +55,8 @@ impl<T: Compiled> Planning<T> {
             prepare: |product, output, settings| {
                 Prepared::new(product, output, |problem| Ok(Uniform::new(problem, settings)))
             },
+            decide: Uniform::new,
+            pass: Pass::run,
             run_scheduled: Schedule::run,
             // SAFETY: settings name only an instruction set that the processor has.
             prepack: |b, settings| unsafe { native::prepack(b, settings.isa()) },
@@ -54,6 +66,9 @@ impl<T: Compiled> Planning<T> {
 
 /// An element type that the engine is compiled for.
 pub(crate) trait Compiled: Native + Blas {
+    /// A constant, which is compiled only where it is used.
+    const CONTRACTING: &'static Contracting<Self, Self, Self>;
+
     fn entry() -> &'static Entry<Self>;
     fn planning() -> &'static Planning<Self>;
 
@@ -65,6 +80,8 @@ pub(crate) trait Compiled: Native + Blas {
 macro_rules! compile {
     ($($type:ty),+) => {$(
         impl Compiled for $type {
+            const CONTRACTING: &'static Contracting<Self, Self, Self> = &contraction::table();
+
             #[inline]
             fn entry() -> &'static Entry<Self> {
                 static ENTRY: Entry<$type> = Entry { execute, execute_single, execute_groups };

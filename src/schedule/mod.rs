@@ -5,9 +5,12 @@
 pub(crate) mod attention;
 #[cfg(feature = "mixed")]
 pub(crate) mod bytes;
+pub(crate) mod chain;
 mod computed;
+mod contraction;
 mod engine;
 mod entry;
+mod gram;
 mod groups;
 #[cfg(feature = "mixed")]
 mod mixed;
@@ -22,6 +25,7 @@ mod split;
 pub(crate) mod threads;
 
 pub(crate) use computed::Computed;
+pub(crate) use contraction::Contracting;
 use engine::Engine;
 pub(crate) use entry::Compiled;
 pub(crate) use outline::Outline;
@@ -72,9 +76,12 @@ impl<T: Compiled> Schedule<T> {
         // SAFETY: the caller's promise. Settings and panels name only instruction sets that the
         // processor has, and the one part is the whole output.
         unsafe {
-            match self.threads(problem) {
-                1 => self.engine.run(problem, source, Part::whole(problem)),
-                threads => self.run_split(problem, source, threads),
+            match (self.threads(problem), self.engine.native()) {
+                (threads, Some(strategy)) if gram::is_gram(strategy, problem, source) => {
+                    gram::run(strategy, problem, source, threads);
+                }
+                (1, _) => self.engine.run(problem, source, Part::whole(problem)),
+                (threads, _) => self.run_split(problem, source, threads),
             }
         }
     }

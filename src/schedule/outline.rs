@@ -6,7 +6,7 @@ use super::{Computed, Prepared, Settings};
 use crate::{
     error::Error,
     number::Stored,
-    problem::{Panels, Recipe, Right, Shared, ViewProduct},
+    problem::{Addends, Panels, Recipe, Right, Shared, ViewProduct},
     view::{TensorMut, TensorRef},
 };
 
@@ -50,7 +50,8 @@ impl<'a, T: Computed<A, B>, A, B> Outline<'a, T, A, B> {
             let [input, bias, scale] = [self.input, self.bias, self.scale]
                 .map(|view| view.map(|view| nowhere(view)).transpose());
             let (a, recipe) = (nowhere(self.a)?, self.recipe);
-            let product = ViewProduct { a, b, input: input?, bias: bias?, scale: scale?, recipe };
+            let addends = Addends { input: input?, bias: bias?, scale: scale? };
+            let product = ViewProduct { a, b, addends, recipe };
             let out = TensorMut::from_raw_parts(ptr::dangling_mut(), self.out.0, self.out.1)?;
             T::prepare(&product, &out, settings)
         }

@@ -1,6 +1,6 @@
 //! A scheduled problem that is kept, to be run on buffers that come later.
 
-use super::{Computed, Route};
+use super::{Computed, Route, contraction::Gathered};
 use crate::{
     error::{Error, Operand},
     problem::{Panels, Pointers, Problem, Right, Shared, ViewProduct},
@@ -37,10 +37,16 @@ impl Footprint {
     }
 }
 
+/// What a run does.
+#[derive(Clone)]
+pub(super) enum Work<T: Computed<A, B>, A, B> {
+    Product(T::Decision, Problem<T::Wide>),
+    Gathered(Gathered<T, A, B>),
+}
+
 #[derive(Clone)]
 pub(crate) struct Prepared<T: Computed<A, B>, A = T, B = T> {
-    problem: Problem<T::Wide>,
-    decision: T::Decision,
+    work: Work<T, A, B>,
     a: Footprint,
     c: Footprint,
     b: Option<Footprint>,
@@ -57,25 +63,36 @@ impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
         decide: impl FnOnce(&Problem<T::Wide>) -> Result<T::Decision, Error>,
     ) -> Result<Self, Error> {
         let problem = product.problem(output)?;
+        Ok(Self::of(product, output, Work::Product(decide(&problem)?, problem)))
+    }
+
+    /// For `work` that was checked against these views.
+    pub(super) fn of(
+        product: &ViewProduct<'_, T, A, B>,
+        output: &TensorMut<'_, T>,
+        work: Work<T, A, B>,
+    ) -> Self {
         let (b, panels) = match product.b {
             Right::View(view) => (Some(Footprint::of(view.geometry())), None),
             Right::Packed(panels) => (None, Some(Shared::clone(panels))),
         };
-        Ok(Self {
-            decision: decide(&problem)?,
-            problem,
+        Self {
+            work,
             a: Footprint::of(product.a.geometry()),
             c: Footprint::of(output.geometry()),
             b,
-            input: product.input.map(|view| Footprint::of(view.geometry())),
-            bias: product.bias.map(|view| Footprint::of(view.geometry())),
-            scale: product.scale.map(|view| Footprint::of(view.geometry())),
+            input: product.addends.input.map(|view| Footprint::of(view.geometry())),
+            bias: product.addends.bias.map(|view| Footprint::of(view.geometry())),
+            scale: product.addends.scale.map(|view| Footprint::of(view.geometry())),
             panels,
-        })
+        }
     }
 
     pub fn route(&self) -> Route {
-        T::route(&self.decision)
+        match &self.work {
+            Work::Product(decision, _) => T::route(decision),
+            Work::Gathered(gathered) => gathered.route,
+        }
     }
 
     /// Checks the lengths of the slices, and runs.
@@ -94,7 +111,12 @@ impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
         };
         // SAFETY: each slice holds the view that the problem was checked with, at the same
         // offset, and the output is borrowed exclusively. So the pointers are valid for it.
-        unsafe { T::run(&self.decision, &self.problem, pointers) };
+        unsafe {
+            match &self.work {
+                Work::Product(decision, problem) => T::run(decision, problem, pointers),
+                Work::Gathered(gathered) => gathered.run(pointers),
+            }
+        }
         Ok(())
     }
 }

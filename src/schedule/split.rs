@@ -2,7 +2,10 @@
 
 use core::ops::Range;
 
-use super::threads::{self, CYCLES_PER_THREAD};
+use super::{
+    Settings,
+    threads::{self, CYCLES_PER_THREAD},
+};
 use crate::{backend::Part, problem::Problem};
 
 /// More parts than threads, so that a late or slow thread leaves its share to the others.
@@ -22,6 +25,26 @@ pub(super) fn cycles<W>(problem: &Problem<W>) -> usize {
 /// Whole items share out evenly enough.
 pub(super) fn items_suffice(items: usize, threads: usize) -> bool {
     items.is_multiple_of(threads) || items >= PARTS_PER_THREAD * threads
+}
+
+/// Calls `task` with ranges that cover `blocks` once, which take about `cycles` in all. They run
+/// side by side if they are enough for the threads; otherwise the one call may use the threads.
+pub(super) fn share_out(
+    blocks: usize,
+    cycles: usize,
+    settings: Settings,
+    task: impl Fn(Range<usize>, Settings) + Sync,
+) {
+    match threads::worth(cycles, settings.max_threads()) {
+        1 => task(0..blocks, settings.serial()),
+        threads if !items_suffice(blocks, threads) => task(0..blocks, settings),
+        threads => {
+            let cut = Cut::new(blocks, 1).into_pieces(threads * PARTS_PER_THREAD);
+            threads::spread(threads, cut.pieces, &|piece| {
+                task(cut.piece(piece), settings.serial())
+            });
+        }
+    }
 }
 
 /// A length, cut into near-equal pieces at multiples of a grain. The last piece takes the rest.

@@ -11,5 +11,19 @@ pub use owned::Tensor;
 pub use tensor_mut::TensorMut;
 pub use tensor_ref::TensorRef;
 
+/// As an operand, what the output holds before the call. The B of a [`Chain`](crate::Chain) may be
+/// this, and so may an argument of a function in `math`.
+///
+/// ```
+/// use batchgemm::{Chain, InPlace, TensorMut, TensorRef};
+///
+/// let (swap, mut x) = (TensorRef::new(&[0, 1, 1, 0], &[2, 2])?, [1, 2, 3, 4]);
+/// Chain::new(swap, InPlace, swap).write_to(TensorMut::new(&mut x, &[2, 2])?)?;
+/// assert_eq!(x, [4, 3, 2, 1]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InPlace;
+
 /// The most axes that a view can have.
 pub(crate) const MAX_RANK: usize = 8;

@@ -5,13 +5,14 @@
 //! - `family` lists the kernels of each type and instruction set;
 //! - `kernel` has their source, over [`crate::simd`].
 //!
-//! `narrow` and `sparse` are engines of their own, beside this dense one, and `attention` is built
-//! on it.
+//! `narrow` and `sparse` are engines of their own, beside this dense one, and `attention` and
+//! `gathered` are built on it.
 
 #[cfg(feature = "math")]
 pub(crate) mod attention;
 mod driver;
 mod family;
+pub(crate) mod gathered;
 mod kernel;
 #[cfg(feature = "mixed")]
 pub(crate) mod narrow;

@@ -13,25 +13,27 @@ use crate::simd::CACHE_LINE;
 #[repr(C, align(64))]
 struct Line(MaybeUninit<[u8; CACHE_LINE]>);
 
-/// Who borrows a buffer. A staged product packs too, so the two need one each.
+/// Who borrows a buffer. Each may be in use around those before it, so each needs its own.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
     Packing,
     Staging,
+    /// The operands of products: a contraction's blocks, or a chain's intermediate.
+    Operands,
 }
 
 /// A buffer that is kept starts at this size, so that small products do not each enlarge it.
 #[cfg(feature = "std")]
 const LEAST_BYTES: usize = 64 << 10;
-/// A larger buffer, as only a sparse product takes, is freed and not kept.
+/// A larger buffer, as only sparse products and large contractions take, is freed and not kept.
 #[cfg(feature = "std")]
 const KEPT_BYTES: usize = 2 << 20;
 
 #[cfg(feature = "std")]
 std::thread_local! {
     /// A buffer is moved out while in use, so a nested call finds none and makes its own.
-    static IDLE: ManuallyDrop<[Cell<Vec<Line>>; 2]> =
-        const { ManuallyDrop::new([const { Cell::new(Vec::new()) }; 2]) };
+    static IDLE: ManuallyDrop<[Cell<Vec<Line>>; 3]> =
+        const { ManuallyDrop::new([const { Cell::new(Vec::new()) }; 3]) };
 }
 
 /// Uninitialised memory, aligned to a cache line. Its size is bounded by the block sizes.

@@ -130,7 +130,8 @@ pub(super) struct Staging {
 }
 
 impl Strategy {
-    /// An item may be cut at multiples of these rows and columns, leaving no piece smaller.
+    /// An item may be cut into pieces of at least these rows and columns, at multiples of the
+    /// columns.
     pub fn grain(&self) -> [usize; 2] {
         // One panel. Blocks take two, so that the widest tiles fit.
         let cols = (self.col_grain / 2).max(4);

@@ -17,12 +17,6 @@ use crate::{
     simd::CACHE_LINE,
 };
 
-/// The factors, and the buffer of the first piece.
-struct Shared<F: Family>(Pointers<F::A, F::B, F::Sum>);
-
-// SAFETY: the factors are only read, and each task writes a buffer of its own.
-unsafe impl<F: Family> Sync for Shared<F> {}
-
 /// # Safety
 /// As [`super::run_in_pieces`], for the one item `at`. The kernels read B as `Read`.
 pub(super) unsafe fn run<F: Family, Read: Factor<Wide = F::Sum>>(
@@ -39,15 +33,11 @@ pub(super) unsafe fn run<F: Family, Read: Factor<Wide = F::Sum>>(
     let (_scratch, [sums]) = Scratch::take::<F::Sum, 1>(Purpose::Staging, [pieces * len]);
 
     let args = KernelArgs::new(problem, strategy.prefetch).into_scratch([len, row]);
-    let shared = &Shared::<F>(Pointers::in_place(at.a, at.b, sums));
+    let first = &Pointers::in_place(at.a, at.b, sums);
     spread(pieces, &|piece| {
         let start = piece * summation.blocks_per_piece;
         let terms = start..start + summation.blocks_per_piece;
-        let at = Pointers::in_place(
-            shared.0.a,
-            shared.0.b,
-            shared.0.c.wrapping_add(piece * len).cast_mut(),
-        );
+        let at = Pointers::in_place(first.a, first.b, first.c.wrapping_add(piece * len).cast_mut());
         // SAFETY: the piece has terms, and its buffer holds the item and is no other task's.
         unsafe { Blocked::<F, Read>::new(strategy, problem, args, shape).run(at, 1, shape, terms) };
     });

@@ -9,7 +9,8 @@ mod small_k;
 mod tests;
 
 #[cfg(feature = "mixed")]
-pub(super) use blocks::{INVARIANT_PACKED_BLOCK, even_block};
+pub(super) use blocks::INVARIANT_PACKED_BLOCK;
+pub(super) use blocks::even_block;
 
 use super::{
     family::{Factor, Family, Kernels, PanelLayout},

@@ -1,0 +1,247 @@
+//! Estimated cycles for a contraction: as one strided product, or in gathered blocks.
+
+use super::PerLoop;
+use crate::{
+    cpu::Tuning,
+    problem::contraction::{Loop, MOST_LOOPS, Role},
+};
+
+/// What a core moves in a cycle from beyond L2, and what starting a run there costs, in bytes.
+const FAR: [f32; 2] = [5.0, 256.0];
+/// The same from L2.
+const NEAR: [f32; 2] = [32.0, 32.0];
+/// In cycles: to set up a block, and to start an item.
+const BLOCK: f32 = 1500.0;
+const ITEM: f32 = 15.0;
+
+/// One of A, B and C.
+#[derive(Clone, Copy)]
+struct Operand {
+    /// The loops that it moves along, with the size of its stride, from the inside out.
+    loops: [(usize, usize); MOST_LOOPS],
+    rank: usize,
+    elements: f32,
+}
+
+impl Operand {
+    fn new(loops: &[Loop], stride: fn(&Loop) -> isize) -> Self {
+        let mut operand = Self { loops: [(0, 0); MOST_LOOPS], rank: 0, elements: 1.0 };
+        for (index, each) in loops.iter().enumerate().filter(|(_, each)| stride(each) != 0) {
+            operand.loops[operand.rank] = (index, stride(each).unsigned_abs());
+            operand.rank += 1;
+            operand.elements *= each.axis.len as f32;
+        }
+        operand.loops[..operand.rank].sort_unstable_by_key(|&(_, stride)| stride);
+        operand
+    }
+
+    /// How many of a block's elements lie side by side.
+    fn run(&self, lens: &PerLoop) -> f32 {
+        let grow = |run: usize, &(index, stride): &(usize, usize)| match stride == run {
+            true => run * lens[index],
+            false => run,
+        };
+        self.loops[..self.rank].iter().fold(1, grow) as f32
+    }
+
+    fn in_block(&self, lens: &PerLoop) -> f32 {
+        self.loops[..self.rank].iter().map(|&(index, _)| lens[index] as f32).product()
+    }
+}
+
+/// A contraction and a processor.
+pub(super) struct Model<'a> {
+    loops: &'a [Loop],
+    tuning: &'a Tuning,
+    operands: [Operand; 3],
+    /// In bytes: an element as it is stored, and as it is summed.
+    sizes: [f32; 2],
+    lanes: usize,
+    /// The cycles of one multiply-add of vectors.
+    slot: f32,
+}
+
+/// What a choice of blocks comes to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Estimate {
+    /// If scratch memory stays in L2.
+    pub cycles: f32,
+    /// What is added if it does not.
+    pub spill: f32,
+    pub scratch_bytes: f32,
+    /// The copy of A stays while the columns go by, and not that of B while the rows do.
+    pub keeps_a: bool,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(
+        loops: &'a [Loop],
+        tuning: &'a Tuning,
+        sizes: [usize; 2],
+        lanes: usize,
+        fmas: usize,
+    ) -> Self {
+        let strides: [fn(&Loop) -> isize; 3] =
+            [|each| each.axis.strides.a, |each| each.axis.strides.b, |each| each.axis.strides.c];
+        let passes = (lanes * sizes[1]).div_ceil(tuning.datapath);
+        Self {
+            loops,
+            tuning,
+            operands: strides.map(|stride| Operand::new(loops, stride)),
+            sizes: sizes.map(|size| size as f32),
+            lanes,
+            slot: 0.5 * (passes * fmas) as f32,
+        }
+    }
+
+    pub fn whole(&self) -> PerLoop {
+        core::array::from_fn(|index| self.loops.get(index).map_or(1, |each| each.axis.len))
+    }
+
+    /// The product of `value` over the loops of each role.
+    fn by_role(&self, value: impl Fn(usize) -> usize) -> [f32; Role::COUNT] {
+        let mut products = [1.0; Role::COUNT];
+        for (index, each) in self.loops.iter().enumerate() {
+            products[each.role as usize] *= value(index) as f32;
+        }
+        products
+    }
+
+    /// To bring each element of an operand from where it lives, once, in the runs of a block.
+    fn fetch(&self, operand: usize, lens: &PerLoop) -> f32 {
+        let operand = &self.operands[operand];
+        let is_far = operand.elements * self.sizes[0] > (self.tuning.l2 / 2) as f32;
+        let [speed, start] = if is_far { FAR } else { NEAR };
+        operand.elements * (self.sizes[0] + start / operand.run(lens)) / speed
+    }
+
+    /// For `work` multiply-adds in items of `m` by `n` by `k`.
+    fn multiply(&self, work: f32, [m, n, k]: [f32; 3]) -> f32 {
+        let vectors = match n as usize {
+            1 if k >= self.lanes as f32 => 2.0 / self.lanes as f32,
+            // A tile of one vector has a load for each FMA.
+            cols => (cols.div_ceil(self.lanes) as f32).max(1.3),
+        };
+        work / (m * n * k) * (self.slot * vectors * (m + 1.0) * (k + 4.0) + ITEM)
+    }
+
+    /// No gathered blocks can take less.
+    pub fn floor(&self) -> f32 {
+        let whole = self.whole();
+        let [cols, rows, items, depth, ..] = self.by_role(|index| whole[index]);
+        let fetches: f32 = (0..3).map(|operand| self.fetch(operand, &whole)).sum();
+        let copies = (self.operands[0].elements + self.operands[1].elements) * self.copy(f32::MAX);
+        BLOCK + fetches + copies + cols * rows * items * depth * self.slot / self.lanes as f32
+    }
+
+    /// For each element that goes into rows of `len`.
+    fn copy(&self, len: f32) -> f32 {
+        self.sizes[1] / 16.0 + 3.0 / len
+    }
+
+    /// As one strided product, whose columns, rows, depth and summed batch are the loops `sides`.
+    pub fn strided(&self, sides: [Option<usize>; 4]) -> f32 {
+        let (whole, mut lens) = (self.whole(), [1; MOST_LOOPS]);
+        sides.into_iter().flatten().for_each(|index| lens[index] = whole[index]);
+        let [n, m, k, _] = sides.map(|side| side.map_or(1.0, |index| whole[index] as f32));
+        // Items follow each other in the order of the output, and share what L2 can keep.
+        let [a, b, c] = &self.operands;
+        for &(index, _) in
+            c.loops[..c.rank].iter().filter(|(index, _)| !sides.contains(&Some(*index)))
+        {
+            let item: f32 = self.operands.iter().map(|operand| operand.in_block(&lens)).sum();
+            let fitting = (self.tuning.l2 / 2) as f32 / (item * self.sizes[0]);
+            lens[index] = whole[index].min(fitting as usize).max(1);
+            if lens[index] < whole[index] {
+                break;
+            }
+        }
+        let [col_pieces, row_pieces, ..] = self.by_role(|index| whole[index].div_ceil(lens[index]));
+        let fetches = col_pieces * self.fetch(0, &lens)
+            + row_pieces * self.fetch(1, &lens)
+            + self.fetch(2, &lens);
+
+        let work: f32 = self.by_role(|index| whole[index]).iter().product();
+        let innermost = |operand: &Operand| {
+            Some(operand.loops[0]).filter(|&(_, stride)| stride == 1).map(|(index, _)| index)
+        };
+        let ([in_a, in_b, in_c], [col, row, depth, _]) = ([a, b, c].map(innermost), sides);
+        if in_c.is_some() && [in_a, in_b] == [in_c; 2] {
+            // Vectors run along the batch.
+            return fetches + 2.0 * work * self.slot / self.lanes as f32;
+        }
+        // What lacks a stride of one within its matrix is moved element by element.
+        let reading_a = if in_a.is_some() && [row, depth].contains(&in_a) { 0.0 } else { 1.0 };
+        let packing_b = match in_b {
+            _ if in_b == col || col.is_none() => 0.0,
+            Some(_) if in_b == depth => self.copy(n),
+            _ => 2.0,
+        };
+        let staging = if in_c == col || col.is_none() { 0.0 } else { 2.0 };
+        fetches
+            + self.multiply(work, [m, n, k])
+            + work * (reading_a / n + packing_b / m)
+            + c.elements * staging
+    }
+
+    /// In gathered blocks of `lens`.
+    pub fn gathered(&self, lens: &PerLoop, is_staged: bool) -> Estimate {
+        let whole = self.whole();
+        let [cols, rows, items, depth, ..] = self.by_role(|index| whole[index]);
+        let [n, m, batch, k, lone_a, lone_b] = self.by_role(|index| lens[index]);
+        let pieces = self.by_role(|index| whole[index].div_ceil(lens[index]));
+        let [col_pieces, row_pieces, _, depth_pieces, lone_a_pieces, lone_b_pieces] = pieces;
+        let [a, b, c] = self.operands.each_ref().map(|operand| operand.elements);
+
+        let gathers =
+            [self.fetch(0, lens) + a * self.copy(k), self.fetch(1, lens) + b * self.copy(n)];
+        let gathers = [(gathers[0], lone_a_pieces), (gathers[1], lone_b_pieces)]
+            .map(|(gather, pieces)| gather + (pieces - 1.0) * BLOCK);
+        // A copy serves the next block too, unless a piece of the depth has taken its place.
+        let visits = match depth_pieces > 1.0 {
+            true => [[col_pieces, row_pieces]; 2],
+            false => [
+                [if row_pieces > 1.0 { col_pieces } else { 1.0 }, 1.0],
+                [1.0, if col_pieces > 1.0 { row_pieces } else { 1.0 }],
+            ],
+        };
+        let total = |[a, b]: [f32; 2]| a * gathers[0] + b * gathers[1];
+        let keeps_a = total(visits[1]) < total(visits[0]);
+        let visits = visits[usize::from(keeps_a)];
+
+        let (item, sums) = match is_staged {
+            true => ([m, n, k], m * n),
+            false => ([self.even_run(Role::Row, lens), self.even_run(Role::Col, lens), k], 0.0),
+        };
+        let scatter = if is_staged {
+            c * (self.copy(f32::MAX) + 40.0 / self.operands[2].run(lens).min(n))
+        } else {
+            0.0
+        };
+        let blocks: f32 = pieces[..4].iter().product();
+        let terms = (m * k * (lone_a - 1.0)).max(k * n * (lone_b - 1.0));
+        let passes = visits[0] * a + visits[1] * b + if is_staged { c * depth_pieces } else { 0.0 };
+        Estimate {
+            cycles: total(visits)
+                + self.fetch(2, lens)
+                + scatter
+                + blocks * BLOCK
+                + self.multiply(cols * rows * items * depth, item),
+            spill: passes * self.sizes[1] / FAR[0] / 2.0,
+            scratch_bytes: batch * (m * k + k * n + sums + terms) * self.sizes[1],
+            keeps_a,
+        }
+    }
+
+    /// How many of a block's rows, or of its columns, lie evenly in the output.
+    fn even_run(&self, role: Role, lens: &PerLoop) -> f32 {
+        let mut loops =
+            self.loops.iter().zip(lens).filter(|&(each, &len)| each.role == role && len > 1);
+        let Some((first, &len)) = loops.next() else { return 1.0 };
+        let continues = |run: usize, each: &Loop| {
+            first.axis.strides.c.checked_mul(run as isize) == Some(each.axis.strides.c)
+        };
+        loops.fold(len, |run, (each, len)| if continues(run, each) { run * len } else { run })
+            as f32
+    }
+}
