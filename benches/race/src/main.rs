@@ -11,6 +11,7 @@
 //! cargo bench -- sweep nxnxn:NT --sizes 1..64 --peers libxsmm,faer
 //! cargo bench --features half,complex -- elements
 //! cargo bench --features mixed -- narrow int8 q4_k 32x768x768
+//! cargo bench -- contract small tccg/ccsd f32 mib=8
 //! cargo bench -- --help                    # every suite and option
 //! ```
 //!
@@ -21,9 +22,9 @@
 //! the data and the reports, `shim` wraps another commit for `--against`, and this one has the
 //! suites. To add a suite, write a file under `suites/` and enter it in [`suites::ALL`].
 
+mod expected;
 mod ours;
 mod per_call;
-#[cfg(feature = "math")]
 mod probe;
 mod python;
 mod suites;

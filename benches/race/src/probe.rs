@@ -1,13 +1,16 @@
-//! A workload that is checked by the last element of its result: enough to show that everyone was
-//! given the same task.
+//! A workload that is checked by one number from its result, usually the last element: enough to
+//! show that everyone was given the same task.
 
 use std::cell::RefCell;
 use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+#[cfg(feature = "math")]
 use batchgemm::{Error, TensorMut};
-use harness::{Contender, Workload};
+#[cfg(feature = "math")]
+use harness::Contender;
+use harness::{Turn, Workload};
 
 use crate::python::Python;
 
@@ -22,6 +25,7 @@ impl Probe {
     }
 
     /// A contender that writes a tensor of `shape`.
+    #[cfg(feature = "math")]
     pub fn writer<'a, T: Copy + Default + Into<f64> + 'a>(
         probe: &'a RefCell<Self>,
         name: &str,
@@ -36,21 +40,25 @@ impl Probe {
         })
     }
 
-    /// A contender that sends `CALLS request`, and is told the nanoseconds and the last element.
+    /// A contender whose turns are [`Self::ask`].
+    #[cfg(feature = "math")]
     pub fn in_python<'a>(
         probe: &'a RefCell<Self>,
         name: &str,
         python: &'a mut Python,
         request: String,
     ) -> Contender<'a> {
-        Contender::staged(name, probe, move |probe, turn| {
-            turn.time_elsewhere(|calls| {
-                python.commands.write_all(format!("{calls} {request}\n").as_bytes())?;
-                let answer = python.answer()?;
-                let (nanoseconds, last) = answer.split_once(' ').context("half an answer")?;
-                probe.found = last.parse()?;
-                Ok(Duration::from_nanos(nanoseconds.parse()?))
-            })
+        Contender::staged(name, probe, move |probe, turn| probe.ask(python, &request, turn))
+    }
+
+    /// Sends `CALLS request`, and is told the nanoseconds and the number to check.
+    pub fn ask(&mut self, python: &mut Python, request: &str, turn: &mut Turn) -> Result<()> {
+        turn.time_elsewhere(|calls| {
+            python.commands.write_all(format!("{calls} {request}\n").as_bytes())?;
+            let answer = python.answer()?;
+            let (nanoseconds, found) = answer.split_once(' ').context("half an answer")?;
+            self.found = found.parse()?;
+            Ok(Duration::from_nanos(nanoseconds.parse()?))
         })
     }
 }

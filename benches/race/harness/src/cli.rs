@@ -31,6 +31,14 @@ Selections:
   int8                  for narrow, a kind of product, on drawn `linear` shapes or those given:
                           int8 bf16 q8_0 q4_0 q4_k q6_k
                         or a part: rows (with --sizes as m), memory
+  tccg/ccsd/3           for contract, a label in benches/contractions.tsv or its start: tccg, small/gate
+  'ab,ibj->iaj:ab=2'      or any contraction, as that file spells them
+      f32, f64            the element type [f64]
+      mib=N               the tensor size from which TCCG's rule gives the lengths left open [32]
+  FQ                    for chain, what the items share: FQ F Q none
+      items=N             the number of items [100000]
+  f64:900x700           for gram, the type (f32 f64 c32 c64) and the [ITEMSx]ROWSxCOLUMNS of X;
+                          or a type alone, for its usual shapes
 
 Environment:
   BATCHGEMM_PEERS       where benches/install-peers.sh puts the C peers [benches/installed]

@@ -1,6 +1,9 @@
 //! The suites, one to a file.
 
+mod chain;
+mod contract;
 mod elements;
+mod gram;
 mod groups;
 mod interleaved;
 #[cfg(feature = "math")]
@@ -42,6 +45,9 @@ pub const ALL: &[Suite] = &[
     Suite::new("sparse", sparse::run, "CSR products against sprs and SciPy; selects MxNxK:E, with E entries a row"),
     Suite::new("math", math::run, "with --features math: element-wise functions and reductions against NumPy; selects f32, f64"),
     Suite::new("layers", layers::run, "with --features math: attention and normalisations against PyTorch, and the cost of options; selects attention, rows, epilogue, invariant"),
+    Suite::new("contract", contract::run, "contractions against NumPy's einsum and TBLIS; selects from benches/contractions.tsv"),
+    Suite::new("chain", chain::run, "P <- F P F' + Q against two products and nalgebra, with --sizes as sides; selects what is shared"),
+    Suite::new("gram", gram::run, "X'X and XX' against the general product, and with --features complex conjugation; selects types, shapes"),
     Suite::new("vendor", vendor::run, "with --features mkl or openblas: the wrapper's cost, the small-item cutoff"),
 ];
 
