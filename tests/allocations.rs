@@ -10,8 +10,9 @@ use std::{
 };
 
 use batchgemm::{
-    Backend, BatchRule, Element, Group, Isa, Layout::RowMajor, Options, Packed, Plan, PlanInputs,
-    Product, RightOperand, TensorMut, TensorRef, Transpose, gemm_batch_with,
+    Backend, BatchRule, Chain, Element, Group, InPlace, Isa, Layout::RowMajor, Options, Packed,
+    Plan, PlanInputs, Product, RightOperand, TensorMut, TensorRef, Transpose, contract,
+    gemm_batch_with,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -235,6 +236,34 @@ fn a_threaded_call_allocates_for_its_threads_and_not_for_its_items() {
             },
         );
     });
+}
+
+/// Each operand, or the intermediate of the whole batch, is at least 16 MB.
+#[test]
+fn contractions_and_chains_copy_no_operand_whole() {
+    let (zeros, mut out) = (vec![0.0_f64; 1 << 21], vec![0.0; 1 << 21]);
+    let view = |shape: &[usize]| TensorRef::new(&zeros[..shape.iter().product()], shape).unwrap();
+    let options = *engines().last().unwrap();
+    let (large, small, items) = ([32, 32, 64, 32], view(&[32, 32]), [1 << 15, 8, 8]);
+    for (equation, b, shape) in [
+        ("aibj,ji->ba", small, &[64, 32][..]),
+        ("aibc,id->dcba", small, &[32, 32, 64, 32]),
+        ("aibj,cjbi->ca", view(&large), &[32, 32]),
+    ] {
+        let product = contract(equation, view(&large), b).options(options);
+        let out = &mut out[..shape.iter().product()];
+        let cold =
+            cold_tally(&mut || product.write_to(TensorMut::new(out, shape).unwrap()).unwrap());
+        assert!(cold.bytes <= 8 << 20, "{equation}: {cold:?}");
+
+        let plan = Plan::new(product, &TensorMut::new(out, shape).unwrap()).unwrap();
+        plan.run(&zeros, &zeros, out).unwrap();
+        assert_eq!(tally(&mut || plan.run(&zeros, &zeros, out).unwrap()), Tally::default());
+    }
+    let chain = Chain::new(view(&items), InPlace, view(&items)).options(options);
+    let cold =
+        cold_tally(&mut || chain.write_to(TensorMut::new(&mut out, &items).unwrap()).unwrap());
+    assert!(cold.bytes <= 64 << 10, "{cold:?}");
 }
 
 #[cfg(feature = "mixed")]

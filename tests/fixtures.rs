@@ -4,11 +4,13 @@
 use std::{fmt::Debug, str::FromStr};
 
 use batchgemm::{
-    Activation, Element, Error, TensorMut, TensorRef, addbmm, addmm, addmv, addr, affine, baddbmm,
-    bmm, dot, matmul,
+    Activation, Element, Error, Isa, Options, TensorMut, TensorRef, addbmm, addmm, addmv, addr,
+    affine, baddbmm, bmm, dot, matmul,
     sparse::{Csr, Product},
 };
 
+#[path = "fixtures/contractions.rs"]
+mod contractions;
 #[cfg(feature = "mixed")]
 #[path = "fixtures/mixed.rs"]
 mod mixed;
@@ -189,6 +191,18 @@ impl<'a> Case<'a> {
             assert!(agrees, "{found:?}, not {expected:?}, for\n{}", self.0);
         }
     }
+}
+
+fn engines() -> impl Iterator<Item = Options> {
+    let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon].into_iter();
+    isas.filter(|isa| isa.is_available()).map(|isa| Options::new().isa(isa))
+}
+
+fn each_case(file: &str, count: usize, check: fn(&Case)) {
+    let file = file.replace('\r', "");
+    let cases: Vec<_> = file.split("\n\n").skip(1).map(Case).collect();
+    assert_eq!(cases.len(), count);
+    cases.iter().for_each(check);
 }
 
 fn check_all<T: Recorded + Element<Scalar: Recorded>>(file: &str) {

@@ -533,3 +533,44 @@ fn math_for_layers() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn contractions_chains_and_conjugation() -> Result<(), Error> {
+    use batchgemm::{Chain, InPlace, MiddleOperand, contract};
+
+    fn plain<T: Send + Sync + Debug + Copy>(_: T) {}
+
+    let (p, mut out) = (Tensor::from_vec(P.to_vec(), &[2, 2])?, Tensor::zeros(&[2, 2])?);
+    let transposed: Product<f32> = contract("ji,jk", &p, p.view()).conjugate_a().conjugate_b();
+    assert_eq!(transposed.eval()?.as_slice(), [10.0, 14.0, 14.0, 20.0]);
+    Plan::new(transposed, &out.view_mut())?.run(&P, &P, out.as_mut_slice())?;
+    assert_eq!(out, transposed.eval()?);
+    let square = (&[2, 2][..], &[2, 1][..]);
+    Plan::<f32>::builder(square, square).b(square).conjugate_a().conjugate_b().build()?;
+
+    let refused = contract("ij", &p, &p).eval();
+    assert!(matches!(refused, Err(Error::Equation { equation, fault, .. }) if equation != fault));
+    assert!(matches!(
+        contract("ij,j", &p, TensorRef::new(&P, &[4])?).eval(),
+        Err(Error::LetterLengths {
+            letter: 'j',
+            operand: Operand::B,
+            len: 4,
+            other: Operand::A,
+            other_len: 2,
+            ..
+        })
+    ));
+
+    let middle: MiddleOperand<f32> = InPlace.into();
+    let chain: Chain<f32> = Chain::new(&p, middle, p.view()).alpha(0.0).beta(2.0).input(&p);
+    let chain = chain.bias(&p).scale(&p).activation(Activation::Relu);
+    let chain = chain.conjugate_a().conjugate_b().conjugate_c().options(Options::new());
+    chain.backend(Backend::Native).threads(1).write_to(out.view_mut())?;
+    assert_eq!(out.as_slice(), [3.0, 6.0, 9.0, 12.0]);
+    assert_eq!(Chain::new(&p, &p, &p).eval()?.as_slice(), [37.0, 54.0, 81.0, 118.0]);
+    let refused = Chain::new(&p, p.view(), TensorRef::new(&P, &[4])?).eval();
+    assert!(matches!(refused, Err(Error::Rank { operand: Operand::C, .. })));
+    plain((chain, middle));
+    Ok(())
+}

@@ -11,6 +11,8 @@ mod harness;
 mod activations;
 #[cfg(feature = "math")]
 mod attention;
+mod chains;
+mod contractions;
 mod copies;
 mod edges;
 mod entry_points;
@@ -21,6 +23,7 @@ mod extremes;
 mod far_offsets;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
+mod gram;
 mod invariance;
 mod known_faults;
 #[cfg(feature = "mixed")]

@@ -4,7 +4,10 @@ use batchgemm::{Options, TensorRef, sparse};
 use rayon::ThreadPoolBuilder;
 
 use crate::{
-    harness::{Call, Case, Entry, Form, KINDS, check_calls, native_engines},
+    chains::chain,
+    contractions::contraction,
+    gram::gram,
+    harness::{Call, Case, DENSE, Entry, Form, KINDS, check_calls, native_engines},
     strategies::SHAPES,
 };
 
@@ -28,6 +31,23 @@ fn dense_products() {
         };
         let kinds = [KINDS[1], KINDS[KINDS.len() - 1 - turn % (KINDS.len() - 1)]];
         on_small_stacks(|options| check_calls(&case, &kinds, &[Call { entry, options }]));
+    }
+}
+
+#[test]
+fn contractions_chains_and_gram_matrices() {
+    let cases = [
+        contraction("aibj,jcid->cbda", "a=9 b=11 c=7 d=10 i=12 j=13", DENSE),
+        contraction("aix,iyb->ba", "a=40 b=50 i=30 x=3 y=4", DENSE),
+        chain([3000, 3000, 3000], [6; 4], Form::Dense),
+        chain([1, 2, 1], [150, 90, 70, 110], Form::Transposed),
+        gram(1, 200, 70, Form::Dense),
+    ];
+    for (turn, case) in cases.into_iter().enumerate() {
+        let (case, kinds) = (case.exact(), [KINDS[1], KINDS[KINDS.len() - 1 - turn]]);
+        on_small_stacks(|options| {
+            check_calls(&case, &kinds, &[Call { entry: Entry::WriteTo, options }])
+        });
     }
 }
 
@@ -83,7 +103,7 @@ fn math() {
 #[cfg(feature = "mixed")]
 fn mixed_products() {
     use crate::{
-        harness::{DENSE, Dice},
+        harness::Dice,
         mixed::{ByteTrial, FloatTrial, PAIRS, QuantizedTrial, Trial, check_on},
     };
 

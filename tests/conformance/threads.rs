@@ -13,12 +13,12 @@ use crate::harness::{
     native_engines,
 };
 
-fn pool(threads: usize) -> ThreadPool {
+pub fn pool(threads: usize) -> ThreadPool {
     ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
 }
 
 /// Runs `case` on 1, 2, 3 and 8 threads: the first result must be right, and the others the same.
-fn same_bits(case: &Case, kind: &Kind, entry: Entry) {
+pub fn same_bits(case: &Case, kind: &Kind, entry: Entry) {
     let case = case.held_as(kind);
     let expected = Expected::of(&case, kind);
     let counts = [1, 2, 3, 8];

@@ -19,11 +19,23 @@ pub enum Values {
     Rounding,
 }
 
+/// A buffer that B is read from, and that is not its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Alias {
+    A,
+    Output,
+}
+
 /// `out = relu(alpha * scale * a b + beta * input + bias)`, where the output stands for a missing input.
 #[derive(Clone, Debug)]
 pub struct Case {
     pub a: Array,
     pub b: Array,
+    /// Makes the product a chain.
+    pub c: Option<Array>,
+    /// Makes it a contraction.
+    pub equation: Option<String>,
+    pub b_alias: Option<Alias>,
     pub out: Array,
     pub input: Option<Array>,
     pub bias: Option<Array>,
@@ -35,6 +47,7 @@ pub struct Case {
     pub rule: BatchRule,
     /// Of A and of B.
     pub conjugate: [bool; 2],
+    pub conjugate_c: bool,
     pub values: Values,
     pub placements: &'static [Placement],
 }
@@ -54,6 +67,9 @@ impl Case {
         Self {
             a,
             b,
+            c: None,
+            equation: None,
+            b_alias: None,
             out,
             input: None,
             bias: None,
@@ -64,6 +80,7 @@ impl Case {
             is_batch_invariant: false,
             rule: BatchRule::Broadcast,
             conjugate: [false; 2],
+            conjugate_c: false,
             values: Values::Exact,
             placements: &[Placement::Heap],
         }
@@ -128,12 +145,22 @@ impl Case {
         };
         self.out.data.fill(CANARY);
         self.out.fill(|| POISON);
-        let factors = (self.alpha != Value::ZERO).then_some([&mut self.a, &mut self.b]);
+        let reads_factors = self.alpha != Value::ZERO;
+        if reads_factors && self.b_alias == Some(Alias::Output) {
+            self.out.fill(|| Value::new(part(), part()));
+        }
+        let factors =
+            reads_factors.then(|| [&mut self.a, &mut self.b].into_iter().chain(&mut self.c));
         let input = self.input.as_mut().unwrap_or(&mut self.out);
         let addends =
             [(self.beta != Value::ZERO).then_some(input), self.bias.as_mut(), self.scale.as_mut()];
         for array in factors.into_iter().flatten().chain(addends.into_iter().flatten()) {
             array.fill(|| Value::new(part(), part()));
+        }
+        match self.b_alias {
+            Some(Alias::A) => self.b.data = self.a.data.clone(),
+            Some(Alias::Output) => self.b = self.out.clone(),
+            None => {}
         }
         Self { values, ..self }
     }
@@ -141,8 +168,8 @@ impl Case {
     /// The case with every value as `kind` holds it.
     pub fn held_as(&self, kind: &Kind) -> Self {
         let mut case = self.clone().scaled((kind.round)(self.alpha), (kind.round)(self.beta));
-        let Self { a, b, out, input, bias, scale, .. } = &mut case;
-        for array in [a, b, out].into_iter().chain(input).chain(bias).chain(scale) {
+        let Self { a, b, c, out, input, bias, scale, .. } = &mut case;
+        for array in [a, b, out].into_iter().chain(c).chain(input).chain(bias).chain(scale) {
             array.data.iter_mut().for_each(|value| *value = (kind.round)(*value));
         }
         case.relu &= !kind.is_complex();

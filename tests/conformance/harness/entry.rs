@@ -1,11 +1,12 @@
 //! The ways into the crate, which cases each can state, and the calls themselves.
 
 use batchgemm::{
-    Activation, BatchRule, Error, Options, Packed, Plan, PlanInputs, Product, RightOperand,
-    TensorMut, TensorRef, addbmm, addmm, addmv, addr, affine, baddbmm, bmm, dot, matmul, raw,
+    Activation, BatchRule, Chain, Error, InPlace, MiddleOperand, Options, Packed, Plan, PlanInputs,
+    Product, RightOperand, Tensor, TensorMut, TensorRef, addbmm, addmm, addmv, addr, affine,
+    baddbmm, bmm, contract, dot, matmul, raw,
 };
 
-use super::{Array, Blas, Case, Sample, Value, memory::Buffer};
+use super::{Alias, Array, Blas, Case, Sample, Value, memory::Buffer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Entry {
@@ -64,6 +65,15 @@ impl Entry {
 
     /// Whether the entry point can state `case`, which is valid.
     pub fn takes(self, case: &Case) -> bool {
+        let can_eval = case.input.is_some() || case.beta == Value::ZERO;
+        if case.c.is_some() || case.equation.is_some() {
+            return match self {
+                Self::WriteTo => true,
+                Self::Eval => can_eval && case.b_alias != Some(Alias::Output),
+                Self::Plan => case.c.is_none(),
+                _ => false,
+            };
+        }
         let needs_builder = case.scale.is_some() || case.is_batch_invariant;
         let linear = case.bias.is_none() && !case.relu && !needs_builder;
         let in_place = linear && case.input.is_none() && case.rule != BatchRule::Summed;
@@ -78,10 +88,10 @@ impl Entry {
             Self::BlasGrouped => blas().is_some_and(|blas| blas.has_separate_outputs()),
             Self::Raw | Self::RawGrouped => in_place,
             Self::RawStrided => in_place && case.matrices().steps().is_some(),
-            _ if case.conjugate.contains(&true) => false,
             Self::WriteTo | Self::Plan => true,
-            Self::Eval => case.input.is_some() || case.beta == Value::ZERO,
+            Self::Eval => can_eval,
             Self::Packed | Self::PackedPlan => ranks[1] == 2,
+            _ if case.conjugate.contains(&true) => false,
             Self::Matmul => linear && unscaled,
             Self::Affine => case.bias.is_some() && unscaled && !needs_builder,
             Self::Bmm => batches && unscaled,
@@ -118,9 +128,11 @@ pub fn run<T: Sample>(case: &Case, calls: &[Call], report: &mut Report<'_>) {
     for &placement in case.placements {
         let load = |array: &Array| Buffer::new(&elements::<T>(array), placement);
         let (a, b) = (load(&case.a), load(&case.b));
-        let extras = [&case.input, &case.bias, &case.scale].map(|array| array.as_ref().map(load));
-        let [input, bias, scale] = extras.each_ref().map(Option::as_deref);
-        let inputs = Inputs { case, a: &a, b: &b, input, bias, scale };
+        let extras =
+            [&case.c, &case.input, &case.bias, &case.scale].map(|array| array.as_ref().map(load));
+        let [c, input, bias, scale] = extras.each_ref().map(Option::as_deref);
+        let b = if case.b_alias == Some(Alias::A) { &a } else { &b };
+        let inputs = Inputs { case, a: &a, b, c, input, bias, scale };
         let mut out = Buffer::new(&before, placement);
         for &call in calls {
             out.copy_from_slice(&before);
@@ -135,6 +147,7 @@ struct Inputs<'a, T> {
     case: &'a Case,
     a: &'a [T],
     b: &'a [T],
+    c: Option<&'a [T]>,
     input: Option<&'a [T]>,
     bias: Option<&'a [T]>,
     scale: Option<&'a [T]>,
@@ -157,12 +170,13 @@ impl<'a, T: Sample> Inputs<'a, T> {
         if self.case.relu { Activation::Relu } else { Activation::Identity }
     }
 
-    /// The input and the bias.
-    fn addends(&self) -> Result<[Option<TensorRef<'a, T>>; 2], Error> {
+    /// The input, the bias and the scale.
+    fn addends(&self) -> Result<[Option<TensorRef<'a, T>>; 3], Error> {
         let optional = |array: &Option<Array>, buffer: Option<&'a [T]>| {
             array.as_ref().zip(buffer).map(|(array, buffer)| view(array, buffer)).transpose()
         };
-        Ok([optional(&self.case.input, self.input)?, optional(&self.case.bias, self.bias)?])
+        let Case { input, bias, scale, .. } = self.case;
+        Ok([optional(input, self.input)?, optional(bias, self.bias)?, optional(scale, self.scale)?])
     }
 
     fn call(&self, call: Call, out: &mut [T]) -> Result<(), Error> {
@@ -178,6 +192,7 @@ impl<'a, T: Sample> Inputs<'a, T> {
                 Ok(())
             }
             _ if Entry::NAMED.contains(&entry) => self.named(entry, out),
+            _ if self.c.is_some() => self.chain(call, out),
             _ => self.product(call, out),
         }
     }
@@ -188,25 +203,19 @@ impl<'a, T: Sample> Inputs<'a, T> {
         let packs = matches!(entry, Entry::Packed | Entry::PackedPlan);
         let packed = packs.then(|| Packed::new_with(options, b)).transpose()?;
         let right: RightOperand<T> = packed.as_ref().map_or(b.into(), Into::into);
-        let mut product = Product::new(a, right).alpha(alpha).beta(beta).options(options);
-        let [input, bias] = self.addends()?;
+        let product =
+            case.equation.as_ref().map_or(Product::new(a, right), |it| contract(it, a, b));
+        let mut product = product.alpha(alpha).beta(beta).options(options);
+        let [input, bias, scale] = self.addends()?;
         product = input.map_or(product, |input| product.input(input));
         product = bias.map_or(product, |bias| product.bias(bias));
-        if let Some((array, buffer)) = case.scale.as_ref().zip(self.scale) {
-            product = product.scale(view(array, buffer)?);
-        }
+        product = scale.map_or(product, |scale| product.scale(scale));
+        product = if case.conjugate[0] { product.conjugate_a() } else { product };
+        product = if case.conjugate[1] { product.conjugate_b() } else { product };
         product = if case.is_batch_invariant { product.batch_invariant() } else { product };
         product = product.batch_rule(case.rule).activation(self.activation());
         match entry {
-            Entry::Eval => {
-                let result = product.eval()?;
-                assert_eq!(result.shape(), case.out.shape);
-                for (position, &element) in case.out.positions().into_iter().zip(result.as_slice())
-                {
-                    out[position] = element;
-                }
-                Ok(())
-            }
+            Entry::Eval => product.eval().map(|result| self.scatter(&result, out)),
             Entry::Plan | Entry::PackedPlan => {
                 let plan = Plan::new(product, &view_mut(&case.out, &mut out.to_vec())?)?;
                 let mut inputs = PlanInputs::new(self.a);
@@ -221,8 +230,39 @@ impl<'a, T: Sample> Inputs<'a, T> {
         }
     }
 
+    fn chain(&self, Call { entry, options }: Call, out: &mut [T]) -> Result<(), Error> {
+        let (case, [alpha, beta]) = (self.case, self.scalars());
+        let b: MiddleOperand<T> = match case.b_alias {
+            Some(Alias::Output) => InPlace.into(),
+            _ => view(&case.b, self.b)?.into(),
+        };
+        let (array, buffer) = case.c.as_ref().zip(self.c).expect("a third factor");
+        let chain = Chain::new(view(&case.a, self.a)?, b, view(array, buffer)?);
+        let mut chain =
+            chain.alpha(alpha).beta(beta).activation(self.activation()).options(options);
+        let [input, bias, scale] = self.addends()?;
+        chain = input.map_or(chain, |input| chain.input(input));
+        chain = bias.map_or(chain, |bias| chain.bias(bias));
+        chain = scale.map_or(chain, |scale| chain.scale(scale));
+        chain = if case.conjugate[0] { chain.conjugate_a() } else { chain };
+        chain = if case.conjugate[1] { chain.conjugate_b() } else { chain };
+        chain = if case.conjugate_c { chain.conjugate_c() } else { chain };
+        match entry {
+            Entry::Eval => chain.eval().map(|result| self.scatter(&result, out)),
+            _ => chain.write_to(view_mut(&case.out, out)?),
+        }
+    }
+
+    /// Puts a new tensor where the case's output lies.
+    fn scatter(&self, result: &Tensor<T>, out: &mut [T]) {
+        assert_eq!(result.shape(), self.case.out.shape);
+        for (position, &element) in self.case.out.positions().into_iter().zip(result.as_slice()) {
+            out[position] = element;
+        }
+    }
+
     fn named(&self, entry: Entry, buffer: &mut [T]) -> Result<(), Error> {
-        let (case, [alpha, beta], [input, bias]) = (self.case, self.scalars(), self.addends()?);
+        let (case, [alpha, beta], [input, bias, _]) = (self.case, self.scalars(), self.addends()?);
         let (a, b) = (view(&case.a, self.a)?, view(&case.b, self.b)?);
         let out = view_mut(&case.out, buffer)?;
         match entry {

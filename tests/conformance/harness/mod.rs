@@ -5,21 +5,25 @@ mod array;
 mod blas;
 mod case;
 mod dice;
+mod einsum;
 mod entry;
 mod kind;
 mod memory;
+mod random;
 mod reference;
 
 pub use array::{Array, Form, POISON, Value};
 use batchgemm::{Backend, Isa, Options};
 pub use blas::Blas;
-pub use case::{Case, Size, Values};
+pub use case::{Alias, Case, Size, Values};
 pub use dice::{Dice, for_all};
+pub use einsum::Einsum;
 pub use entry::{Call, Entry, elements, values, view, view_mut};
 pub use kind::{F32, F64, KINDS, Kind, Sample, kinds_in_turn};
 #[cfg(all(unix, target_pointer_width = "64"))]
 pub use memory::pages::Pages;
 pub use memory::{Buffer, Placement};
+pub use random::{Trimmings, hold, input_form, output_form, trimmings};
 pub use reference::Expected;
 #[cfg(feature = "mixed")]
 pub use {array::step, entry::Report};

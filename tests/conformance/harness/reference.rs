@@ -2,7 +2,7 @@
 
 use batchgemm::BatchRule;
 
-use super::{Array, Case, Kind, Value, Values, array::step, kind::Arithmetic};
+use super::{Array, Case, Einsum, Kind, Value, Values, array::step, kind::Arithmetic};
 
 /// What the output's whole buffer must hold after a call.
 pub struct Expected {
@@ -33,8 +33,13 @@ impl Expected {
         let mut terms = 0;
         // A real product has no imaginary part, not even infinity times zero.
         let times = |x: Value, y: Value| if complex { x * y } else { (x.re * y.re).into() };
-        if case.alpha != Value::ZERO && case.a.shape.last() != Some(&0) {
-            terms = multiply(case, complex, &mut sums);
+        if case.alpha != Value::ZERO {
+            terms = match (&case.equation, &case.c) {
+                (Some(equation), _) => contract(case, equation, &mut sums),
+                (_, Some(c)) => chain(case, c, &mut sums),
+                _ if case.a.shape.last() == Some(&0) => 0,
+                _ => multiply(case, complex, &mut sums),
+            };
             // A sum over an empty batch has no terms either, whatever alpha is.
             for sum in sums.iter_mut().filter(|_| terms > 0) {
                 sum.value = times(case.alpha, sum.value);
@@ -64,6 +69,11 @@ impl Expected {
                 if case.relu && stored.re < 0.0 { Value::ZERO } else { stored };
             if case.values == Values::Rounding {
                 expected.tolerances[position] = tolerance(kind.arithmetic, terms, sum);
+            }
+            // The intermediate of a chain is rounded to the type, and so is what differs by that.
+            #[cfg(feature = "half")]
+            if let (Arithmetic::Half(epsilon), Some(_)) = (kind.arithmetic, &case.c) {
+                expected.tolerances[position] += epsilon * (sum.magnitude / 2.0 + stored.re.abs());
             }
         }
         expected
@@ -146,6 +156,60 @@ fn multiply(case: &Case, complex: bool, sums: &mut [Sum]) -> usize {
         }
     }
     if summed { k * matrices.items.len() } else { k }
+}
+
+/// As [`multiply`], for a contraction.
+fn contract(case: &Case, equation: &str, sums: &mut [Sum]) -> usize {
+    let einsum = Einsum::new(equation, [&case.a.shape, &case.b.shape]).expect("a valid equation");
+    let [kept, summed] = einsum.offsets([&case.a, &case.b]);
+    for (sum, start) in sums.iter_mut().zip(kept) {
+        for offset in &summed {
+            let [x, y] = [(&case.a, 0), (&case.b, 1)].map(|(array, side)| {
+                let value = array.data[step(array.offset, start[side] + offset[side], 1)];
+                if case.conjugate[side] { value.conj() } else { value }
+            });
+            sum.value += x * y;
+            sum.magnitude += x.l1_norm() * y.l1_norm();
+        }
+    }
+    summed.len()
+}
+
+/// As [`multiply`], for A B C. In either order, an error passes through the terms of both sums.
+fn chain(case: &Case, c: &Array, sums: &mut [Sum]) -> usize {
+    let batch = &case.out.shape[..case.out.shape.len() - 2];
+    let [k, l] = *case.b.shape.last_chunk().unwrap();
+    if k * l == 0 {
+        return 0;
+    }
+    let items = |array: &Array, conjugate| -> Vec<Vec<Sum>> {
+        let (shape, strides) =
+            (array.shape.last_chunk().unwrap(), array.strides.last_chunk().unwrap());
+        let term = |value: Value| Sum { value, magnitude: value.l1_norm() };
+        let item = |start| {
+            lines(array, start, *shape, *strides, conjugate).into_iter().map(term).collect()
+        };
+        array.positions_in(batch, array.shape.len() - 2).into_iter().map(item).collect()
+    };
+    let times = |left: &[Sum], right: &[Sum], depth: usize| {
+        let n = right.len() / depth;
+        let mut product = vec![Sum::default(); left.len() / depth * n];
+        for (sums, row) in product.chunks_mut(n).zip(left.chunks(depth)) {
+            for (x, line) in row.iter().zip(right.chunks(n)) {
+                for (sum, y) in sums.iter_mut().zip(line) {
+                    sum.value += x.value * y.value;
+                    sum.magnitude += x.magnitude * y.magnitude;
+                }
+            }
+        }
+        product
+    };
+    let factors =
+        items(&case.a, case.conjugate[0]).into_iter().zip(items(&case.b, case.conjugate[1]));
+    let products = factors.zip(items(c, case.conjugate_c));
+    let products = products.flat_map(|((a, b), c)| times(&times(&a, &b, k), &c, l));
+    sums.iter_mut().zip(products).for_each(|(sum, product)| *sum = product);
+    k + l
 }
 
 fn real_dot(row: &[Value], col: &[Value]) -> f64 {

@@ -1,0 +1,259 @@
+//! Contractions: random ones, those that take each way through the blocks, and bad equations.
+
+use std::cell::Cell;
+
+use batchgemm::{BatchRule, Error, Operand, Plan, Tensor, TensorMut, TensorRef, contract};
+use proptest::{collection::vec, prelude::*, sample::select};
+
+use crate::{
+    harness::{
+        Array, Case, DENSE, Dice, Einsum, Entry, F32, F64, Form, KINDS, Trimmings, Values, calls,
+        check_calls, check_in_turn, for_all, hold, input_form, output_form, trimmings,
+    },
+    threads::{pool, same_bits},
+};
+
+fn shaped(equation: &str, shapes: [&[usize]; 2], forms: [Form; 3]) -> Option<Case> {
+    let out = Einsum::new(equation, shapes)?.shape();
+    let case = Case::shaped([shapes[0], shapes[1], &out], forms);
+    Some(Case { equation: Some(equation.into()), ..case })
+}
+
+/// `lens` is like `"i=2 j=3"`.
+pub fn contraction(equation: &str, lens: &str, forms: [Form; 3]) -> Case {
+    let len = |letter| {
+        let word = lens.split(' ').find(|word| word.starts_with(letter)).unwrap();
+        word[2..].parse().unwrap()
+    };
+    let shapes: Vec<Vec<usize>> =
+        equation.split([',', '-']).take(2).map(|term| term.chars().map(len).collect()).collect();
+    shaped(equation, [&shapes[0], &shapes[1]], forms).unwrap()
+}
+
+/// How often A, B and the output have a letter.
+const ROLES: [[usize; 3]; 18] = {
+    let [batch, row, col, depth] = [[1, 1, 1], [1, 0, 1], [0, 1, 1], [1, 1, 0]];
+    let [lone_a, lone_b, diagonal, trace] = [[1, 0, 0], [0, 1, 0], [2, 0, 1], [1, 2, 0]];
+    [
+        batch, batch, row, row, row, row, col, col, col, col, depth, depth, depth, depth, lone_a,
+        lone_b, diagonal, trace,
+    ]
+};
+
+#[derive(Clone, Debug)]
+struct Recipe {
+    /// The role and the length of each letter.
+    letters: Vec<([usize; 3], usize)>,
+    order: u64,
+    forms: [Form; 3],
+    trimmings: Trimmings,
+}
+
+impl Recipe {
+    fn case(&self) -> Case {
+        let mut dice = Dice::new(self.order);
+        let terms = [0, 1, 2].map(|operand| {
+            let mut term = Vec::new();
+            for (letter, &(role, len)) in ('a'..).zip(&self.letters) {
+                // Now and then B broadcasts along a letter that it shares.
+                let len = if role[..2] == [1, 1] && operand == 1 && dice.below(12) == 0 {
+                    1
+                } else {
+                    len
+                };
+                for _ in 0..role[operand] {
+                    term.insert(dice.below(term.len() + 1), (letter, len));
+                }
+            }
+            term.into_iter().unzip::<_, _, String, Vec<_>>()
+        });
+        let [(a, a_shape), (b, b_shape), (out, _)] = &terms;
+        let case = shaped(&format!("{a},{b}->{out}"), [a_shape, b_shape], self.forms);
+        self.trimmings.on(case.unwrap())
+    }
+}
+
+/// With about `2^log_work` terms, spread over the letters in any proportion.
+fn recipes(log_work: std::ops::Range<f64>) -> BoxedStrategy<Recipe> {
+    let share = prop_oneof![1 => Just(None), 60 => (0.0..1.0_f64).prop_map(Some)];
+    let letters = (vec((select(&ROLES), share), 0..9), log_work).prop_map(|(letters, log_work)| {
+        let weight = |role: [usize; 3]| role[0].max(role[1]) as f64;
+        let total: f64 =
+            letters.iter().map(|&(role, share)| weight(role) * share.unwrap_or(0.5)).sum();
+        let len = |share: f64| (log_work * share / (total + 1e-9)).min(9.0).exp2().round() as usize;
+        Vec::from_iter(letters.into_iter().map(|(role, share)| (role, share.map_or(0, len))))
+    });
+    let fits = |letters: &Vec<([usize; 3], usize)>| {
+        (0..2).all(|side| letters.iter().map(|(role, _)| role[side]).sum::<usize>() <= 8)
+    };
+    let forms = [input_form(), input_form(), output_form()];
+    (letters.prop_filter("more than eight axes", fits), any::<u64>(), forms, trimmings())
+        .prop_map(|(letters, order, forms, trimmings)| Recipe { letters, order, forms, trimmings })
+        .boxed()
+}
+
+#[test]
+fn small_exact_contractions_equal_the_reference() {
+    hold(1500, recipes(0.0..12.0), Recipe::case, Values::Exact, usize::MAX);
+}
+
+#[test]
+fn large_exact_contractions_equal_the_reference() {
+    hold(150, recipes(12.0..18.0), Recipe::case, Values::Exact, 1);
+}
+
+#[test]
+fn rounded_contractions_keep_the_error_bound() {
+    hold(200, recipes(4.0..16.0), Recipe::case, Values::Rounding, 1);
+}
+
+/// Several blocks with a ragged last one along the rows, the columns, the sum and the batch, and
+/// letters that are summed before the product.
+const GATHERED: [(&str, &str); 6] = [
+    ("aibj,jic->cba", "a=61 b=67 c=5 i=7 j=11"),
+    ("aibj,jcid->cbda", "a=3 b=2 c=71 d=53 i=5 j=13"),
+    ("aibjk,kjic->cab", "a=3 b=5 c=7 i=23 j=29 k=31"),
+    ("aibjk,kcjid->cadb", "a=19 b=23 c=17 d=21 i=2 j=3 k=2"),
+    ("ieajk,kjbie->bea", "a=5 b=3 e=1201 i=3 j=4 k=5"),
+    ("xaibj,jycix->cba", "a=23 b=7 c=19 i=5 j=9 x=3 y=6"),
+];
+
+#[test]
+fn gathered_blocks_are_right_at_their_edges() {
+    for (turn, (equation, lens)) in GATHERED.into_iter().enumerate() {
+        let case = contraction(equation, lens, DENSE);
+        let [a, b, mut out] =
+            [&case.a, &case.b, &case.out].map(|it| Tensor::<f32>::zeros(&it.shape).unwrap());
+        let route = Plan::new(contract(equation, &a, &b), &out.view_mut()).unwrap().route();
+        assert!(route.to_string().contains("gathered blocks"), "{equation}: {route}");
+
+        check_in_turn(&case.fenced().exact(), turn);
+        let case =
+            contraction(equation, lens, [1, 2, 3].map(|seed| Form::Scrambled(seed + turn as u64)));
+        let last = [*case.out.shape.last().unwrap()];
+        check_in_turn(
+            &case.scaled(2.0, -1.0).with_bias(&last, Form::Dense).with_relu().exact(),
+            turn,
+        );
+    }
+}
+
+#[test]
+fn any_number_of_threads_gives_the_same_bits() {
+    pool(8).install(|| {
+        for (turn, (equation, lens)) in GATHERED.into_iter().enumerate() {
+            let case = contraction(equation, lens, DENSE).scaled(3.0, 0.5);
+            let kind = [&F32, &F64, KINDS[KINDS.len() - 1]][turn % 3];
+            let values = if kind.is_integer() { Values::Exact } else { Values::Rounding };
+            same_bits(&case.filled(values, 1), kind, [Entry::WriteTo, Entry::Plan][turn % 2]);
+        }
+    });
+}
+
+#[test]
+fn any_text_gives_an_error_or_the_right_answer() {
+    let usual = select(&["i", "j", "k", "K", "...", " "]);
+    let piece = prop_oneof![30 => usual.prop_map(String::from), 1 => "[.,>\\-0_é\t\\PC]"];
+    let term = || vec(piece.clone(), 0..4).prop_map(|pieces| pieces.concat());
+    let text = prop_oneof![
+        10 => (term(), term()).prop_map(|(a, b)| format!("{a},{b}")),
+        10 => (term(), term(), term()).prop_map(|(a, b, out)| format!("{a},{b}->{out}")),
+        1 => any::<String>(),
+    ];
+    let counts = [Cell::new(0), Cell::new(0)];
+    for_all(6000, (text, any::<u64>()), |(equation, seed)| {
+        // Mostly shapes that fit, so that the text decides.
+        let (mut dice, mut terms) = (Dice::new(seed), equation.split([',', '-']));
+        let [a, b] = [(); 2].map(|()| {
+            let term = terms.next().unwrap_or("");
+            let named = term.chars().filter(char::is_ascii_alphabetic).count().min(4);
+            let rank =
+                named + dice.below(if term.contains('.') { 5 } else { 1 }) + dice.below(20) / 19;
+            Vec::from_iter((0..rank.min(8)).map(|_| dice.pick(&[2, 2, 2, 2, 2, 2, 2, 1, 1, 3, 0])))
+        });
+        let case = shaped(&equation, [&a, &b], DENSE);
+        counts[usize::from(case.is_some())].update(|count| count + 1);
+        match case {
+            Some(case) => check_calls(&case.exact(), &[&F64], &calls(&[Entry::Eval])[..1]),
+            None => {
+                let [a, b] = [a, b].map(|shape| Tensor::<f64>::zeros(&shape).unwrap());
+                assert!(contract(&equation, &a, &b).eval().is_err());
+            }
+        }
+    });
+    let [refused, accepted] = counts.map(Cell::into_inner);
+    assert!(5 * accepted.min(refused) > accepted.max(refused), "{accepted} and {refused}");
+}
+
+#[test]
+fn a_long_text_is_refused_or_read_to_its_end() {
+    let x = TensorRef::new(&[1.0, 2.0], &[2]).unwrap();
+    for piece in ["i", ",", "...", "->"] {
+        for equation in
+            [format!("{},i", piece.repeat(1 << 18)), format!("i,i->{}", piece.repeat(1 << 18))]
+        {
+            assert!(matches!(contract(&equation, x, x).eval(), Err(Error::Equation { .. })));
+        }
+    }
+    let spaced = format!("i{},i", " ".repeat(1 << 18));
+    assert_eq!(contract(&spaced, x, x).eval().unwrap().as_slice(), [5.0]);
+}
+
+#[test]
+fn a_refusal_names_its_cause_and_writes_nothing() {
+    let ones = [1.0_f32; 12];
+    let (a, b) =
+        (TensorRef::new(&ones[..6], &[2, 3]).unwrap(), TensorRef::new(&ones, &[4, 3]).unwrap());
+    let mut out = [7.0; 8];
+    let mut refusal = |product: batchgemm::Product<f32>| {
+        let error = product.write_to(TensorMut::new(&mut out, &[2, 4]).unwrap()).unwrap_err();
+        assert_eq!(out, [7.0; 8]);
+        error
+    };
+    for (equation, cause) in [
+        ("ij,jk->ik", "'j' has length 4 in B, but 3 in A"),
+        ("ii,kj->ik", "'i' has length 3 in A, but 2 in A"),
+        ("ij->ij", "two operands, but names 1"),
+        ("ij,kj,l->ik", "two operands, but names 3"),
+        ("ijl,kj->ik", "\"ijl\" names 3 axes, but A has shape [2, 3]"),
+        ("ij,k1->ik", "'1' is not a letter"),
+        ("ij,kj->ii", "'i' more than once"),
+        ("ij,kj->iz", "'z', but neither operand does"),
+        ("...j,kj->k", "the output has none"),
+        ("i..,kj->ik", "not part of a single \"...\""),
+    ] {
+        let message = refusal(contract(equation, a, b)).to_string();
+        assert!(message.contains(cause), "{equation}: {message}");
+    }
+    let product = contract("ij,kj->ik", a, b);
+    let shape = refusal(contract("ij,kj->ki", a, b));
+    assert!(matches!(shape, Error::ShapeMismatch { operand: Operand::Output, .. }), "{shape:?}");
+    for product in [product.batch_rule(BatchRule::Cyclic), product.batch_invariant()] {
+        assert!(matches!(refusal(product), Error::Unsupported { .. }));
+    }
+}
+
+#[test]
+fn sizes_beyond_memory_are_refused_and_empty_ones_cost_nothing() {
+    let huge = 1 << (usize::BITS - 24);
+    let view = |shape: &[usize]| {
+        TensorRef::with_strides(&[1.0_f32], 0, shape, &[0; 8][..shape.len()]).unwrap()
+    };
+    assert!(contract("i,j", view(&[huge]), view(&[huge])).eval().is_err());
+    assert!(contract("abcde,fghij", view(&[1; 5]), view(&[1; 5])).eval().is_err());
+    let empty_sum = contract("ij,kj->", view(&[huge, 0]), view(&[huge, 0]));
+    assert_eq!(empty_sum.eval().unwrap().as_slice(), [0.0]);
+    let empty = contract("ij,k->j", view(&[huge, 0]), view(&[huge]));
+    assert_eq!(empty.eval().unwrap().shape(), [0]);
+}
+
+#[test]
+fn infinities_and_nan_reach_only_their_own_sums() {
+    for (turn, special) in [f64::INFINITY, f64::NAN].into_iter().enumerate() {
+        let mut case =
+            contraction("aibjk,kcjid->cadb", "a=5 b=7 c=3 d=6 i=2 j=3 k=2", DENSE).exact();
+        let Array { data, .. } = if turn == 0 { &mut case.a } else { &mut case.b };
+        *data.last_mut().unwrap() = special.into();
+        check_calls(&case, &[&F32, &F64], &calls(&[Entry::WriteTo]));
+    }
+}
