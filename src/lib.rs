@@ -96,6 +96,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/frameworks.md")]
     struct Frameworks;
+    #[doc = include_str!("../docs/contractions.md")]
+    struct Contractions;
     #[cfg(feature = "math")]
     #[doc = include_str!("../docs/math.md")]
     struct Math;

@@ -9,7 +9,7 @@ use crate::{
     cpu::Tuning,
     error::Error,
     problem::{
-        Axis, Pointers, Problem, Strides,
+        Axis, Pointers, Strides,
         chain::{ChainProblem, Origins, ViewChain},
         position,
     },

@@ -16,8 +16,57 @@
 #![no_std]
 
 pub use batchgemm;
-use batchgemm::{Error, TensorMut, TensorRef};
+use batchgemm::{Chain, Element, Error, InPlace, TensorMut, TensorRef};
 use nalgebra::{Dim, Matrix, RawStorage, RawStorageMut, SMatrix};
+
+/// `A B C` for each item of three slices. A slice of one matrix serves all items.
+///
+/// # Errors
+/// As [`view_batch`]. Slices of other lengths that differ are refused when the chain is computed.
+///
+/// ```
+/// use batchgemm_nalgebra::{chain, view_batch_mut};
+/// use nalgebra::{Matrix1, Matrix2, RowVector2, Vector2};
+///
+/// let forms = [Matrix2::new(1, 0, 0, 1), Matrix2::new(0, 1, 1, 0)];
+/// let mut values = [Matrix1::zeros(); 2];
+/// chain(&[RowVector2::new(1, 2)], &forms, &[Vector2::new(3, 4)])?
+///     .write_to(view_batch_mut(&mut values)?)?;
+/// assert_eq!(values, [Matrix1::new(11), Matrix1::new(10)]);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn chain<'a, T: Element, const M: usize, const J: usize, const K: usize, const N: usize>(
+    a: &'a [SMatrix<T, M, J>],
+    b: &'a [SMatrix<T, J, K>],
+    c: &'a [SMatrix<T, K, N>],
+) -> Result<Chain<'a, T>, Error> {
+    Ok(Chain::new(view_batch(a)?, view_batch(b)?, view_batch(c)?))
+}
+
+/// `P <- F P Fᴴ + Q` for each matrix of `p`, in place: the step of a covariance. `f` and `q` have
+/// one matrix for each of those, or one for all.
+///
+/// # Errors
+/// If they have any other length, and otherwise as [`Chain::write_to`].
+///
+/// ```
+/// use nalgebra::Matrix2;
+///
+/// let (f, q) = (Matrix2::new(1.0, 1.0, 0.0, 1.0), Matrix2::new(0.0, 0.0, 0.0, 0.25));
+/// let mut p = vec![Matrix2::identity(); 1000];
+/// batchgemm_nalgebra::propagate(&[f], &mut p, &[q])?;
+/// assert_eq!(p[999], f * f.transpose() + q);
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn propagate<T: Element, const N: usize>(
+    f: &[SMatrix<T, N, N>],
+    p: &mut [SMatrix<T, N, N>],
+    q: &[SMatrix<T, N, N>],
+) -> Result<(), Error> {
+    let f = view_batch(f)?;
+    let chain = Chain::new(f, InPlace, f.transposed()).conjugate_c().input(view_batch(q)?);
+    chain.write_to(view_batch_mut(p)?)
+}
 
 /// Lends a matrix, a vector or a view of one as an operand of shape `[rows, columns]`.
 ///

@@ -1,8 +1,8 @@
 //! Integer matrices, whose product is nalgebra's own loop and so an independent reference.
 
 use batchgemm::{Product, matmul};
-use batchgemm_nalgebra::{view, view_batch, view_batch_mut, view_mut};
-use nalgebra::{DMatrix, DVector, Matrix2x3, Matrix2x4, Matrix3x4};
+use batchgemm_nalgebra::{chain, propagate, view, view_batch, view_batch_mut, view_mut};
+use nalgebra::{DMatrix, DVector, Matrix2x3, Matrix2x4, Matrix3, Matrix3x4};
 
 fn value(row: usize, col: usize) -> i32 {
     (row * 7 + col * 3) as i32 % 23 - 11
@@ -39,4 +39,23 @@ fn a_slice_of_matrices_is_a_batch() {
         matmul(view_batch(&a).unwrap(), view_batch(&b).unwrap(), target).unwrap();
         assert_eq!(out, a.iter().zip(&b).map(|(a, b)| a * b).collect::<Vec<_>>());
     }
+}
+
+#[test]
+fn chains_take_a_matrix_for_each_item_or_one_for_all() {
+    let batch = |seed| (0..50).map(move |item| Matrix3::from_fn(|r, c| value(r + item, c + seed)));
+    let [f, q, before]: [Vec<_>; 3] = [0, 1, 2].map(|seed| batch(seed).collect());
+    for shared in [false, true] {
+        let (f, mut p) = (if shared { &f[..1] } else { &f[..] }, before.clone());
+        propagate(f, &mut p, &q).unwrap();
+        for (item, f) in (0..50).zip(f.iter().cycle()) {
+            assert_eq!(p[item], f * before[item] * f.transpose() + q[item]);
+        }
+    }
+    assert!(propagate(&f[..2], &mut before.clone(), &q).is_err());
+
+    let (left, right) = ([Matrix2x3::from_fn(value)], [Matrix3x4::from_fn(value)]);
+    let mut out = vec![Matrix2x4::zeros(); 50];
+    chain(&left, &f, &right).unwrap().write_to(view_batch_mut(&mut out).unwrap()).unwrap();
+    assert!(out.iter().zip(&f).all(|(out, f)| *out == left[0] * f * right[0]));
 }

@@ -1,5 +1,5 @@
 //! [`ndarray`]'s arrays as operands of [`batchgemm`], with any strides and without a copy; and the
-//! batched, broadcasting [`matmul`] that ndarray lacks.
+//! batched, broadcasting [`matmul`] and the [`contract`] that ndarray lacks.
 //!
 //! ```
 //! use batchgemm_ndarray::{batchgemm::Product, matmul, view, view_mut};
@@ -45,6 +45,28 @@ pub fn matmul<'a, 'b, T: Element, A: Dimension, B: Dimension>(
     b: impl Into<ArrayView<'b, T, B>>,
 ) -> Result<ArrayD<T>, Error> {
     Product::new(view(a)?, view(b)?).eval().map(into_array)
+}
+
+/// NumPy's `einsum` for two operands, each a reference to an array or a view.
+/// [`batchgemm::contract`] describes the equation, and has more options.
+///
+/// # Errors
+/// If the equation is bad or does not fit the shapes, and otherwise as [`matmul`].
+///
+/// ```
+/// use batchgemm_ndarray::contract;
+/// use ndarray::array;
+///
+/// let (a, b) = (array![[1, 2], [3, 4]], array![[5, 6], [7, 8]]);
+/// assert_eq!(contract("ij,ji->i", &a, &b)?, array![19, 50].into_dyn());
+/// # Ok::<(), batchgemm::Error>(())
+/// ```
+pub fn contract<'a, 'b, T: Element, A: Dimension, B: Dimension>(
+    equation: &str,
+    a: impl Into<ArrayView<'a, T, A>>,
+    b: impl Into<ArrayView<'b, T, B>>,
+) -> Result<ArrayD<T>, Error> {
+    batchgemm::contract(equation, view(a)?, view(b)?).eval().map(into_array)
 }
 
 /// Lends a reference to an array, or a view, as an operand.
