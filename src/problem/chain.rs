@@ -135,7 +135,7 @@ fn from_the_end(view: &Geometry, inside: usize) -> (usize, isize) {
     axis.map_or((1, 0), |axis| (view.shape()[axis], view.strides()[axis]))
 }
 
-/// Whether `A (B C)` has fewer multiply-adds, or as many and a column-major output.
+/// Whether `A (B C)` has fewer multiply-adds, or as many and is faster.
 fn is_cheaper_from_the_right([a, b, c]: &[Geometry; 3], output: &Geometry) -> bool {
     let [m, j, k, n] =
         [(a, 1), (b, 1), (c, 1), (c, 0)].map(|(view, inside)| from_the_end(view, inside).0 as f64);
@@ -149,7 +149,11 @@ fn is_cheaper_from_the_right([a, b, c]: &[Geometry; 3], output: &Geometry) -> bo
     let from_the_left = share(a, b) * m * j * k + m * k * n;
     let from_the_right = share(b, c) * j * k * n + m * j * n;
     let [row, col] = [1, 0].map(|inside| from_the_end(output, inside).1.unsigned_abs());
-    from_the_right < from_the_left || (from_the_right == from_the_left && row < col)
+    // With the factor along the output's unit stride shared, its product is one tall one. That is
+    // better done first, where no addend keeps the items apart.
+    let is_shared = |view| (2..MAX_RANK).all(|inside| from_the_end(view, inside).1 == 0);
+    let folds = !is_shared(b) && is_shared(if row < col { a } else { c });
+    from_the_right < from_the_left || (from_the_right == from_the_left && (row < col) != folds)
 }
 
 impl<W: Number> ChainProblem<W> {
@@ -168,6 +172,10 @@ impl<W: Number> ChainProblem<W> {
         self.batch[0].strides[1].c == 1
     }
 
+    fn is_column_major(&self) -> bool {
+        self.rows.strides[1].c == 1
+    }
+
     /// The rows and the columns of an item's output.
     pub fn shape(&self) -> [usize; 2] {
         [self.rows.len, self.cols.len]
@@ -180,6 +188,7 @@ impl<W: Number> ChainProblem<W> {
         let [item, row, step] = match (is_shared, self.is_interleaved()) {
             (true, _) => [0, k, 1],
             (false, true) => [1, k * items, items],
+            (false, false) if self.is_column_major() => [rows * k, 1, rows],
             (false, false) => [rows * k, k, 1],
         }
         .map(|stride| stride as isize);

@@ -16,9 +16,11 @@ use crate::{
     view::{Tensor, TensorMut},
 };
 
-/// The intermediate of small items. So few are taken at a time that the processor is still
-/// fetching for one product while it computes the other.
-const ITEMS_BYTES: usize = 4 << 10;
+/// The intermediate of small items, which stays in L1.
+const NEAR_ITEMS_BYTES: usize = 8 << 10;
+/// From beyond L2, so few are taken at a time that the processor is still fetching for one product
+/// while it computes the other. Prefetching the next ones is slower.
+const FAR_ITEMS_BYTES: usize = 2 << 10;
 /// Interleaved items are taken in runs of whole cache lines, if L2 has the room.
 const INTERLEAVED_ITEMS: usize = 128;
 /// Each block of rows packs B and C again, which fewer rows than this would not repay.
@@ -88,9 +90,11 @@ impl<'a, T: Compiled> Blocks<'a, T> {
         let most_rows = (room / row).max(FEWEST_ROWS.min(MOST_BYTES / row)).max(1);
         let rows = if chain.is_in_place { m } else { m.div_ceil(m.div_ceil(most_rows)) };
         let item = row.saturating_mul(m);
+        let is_far = item.saturating_mul(items) > 2 * room;
+        let few_items = if is_far { FAR_ITEMS_BYTES } else { NEAR_ITEMS_BYTES } / item;
         let most_items = match chain.is_interleaved() {
-            true => (ITEMS_BYTES / item).max(INTERLEAVED_ITEMS.min(room / item)),
-            false => ITEMS_BYTES / item,
+            true => few_items.max(INTERLEAVED_ITEMS.min(room / item)),
+            false => few_items,
         };
         let items = items.min(most_items).max(1);
         Self {

@@ -144,7 +144,10 @@ fn a_refusal_names_its_operand_and_writes_nothing() {
         (Chain::new(square, square, square).bias(view(&[3])), Operand::Bias),
     ] {
         let error = chain.write_to(TensorMut::new(&mut out, &[2, 2]).unwrap()).unwrap_err();
-        let (Error::Rank { operand, .. } | Error::ShapeMismatch { operand, .. }) = error else {
+        let (Error::Rank { operand, .. }
+        | Error::ShapeMismatch { operand, .. }
+        | Error::WrongShape { operand, .. }) = error
+        else {
             panic!("{error:?} for {chain:?}");
         };
         assert_eq!((operand, out), (expected, [7.0; 4]), "{error}");

@@ -227,7 +227,7 @@ fn a_refusal_names_its_cause_and_writes_nothing() {
     }
     let product = contract("ij,kj->ik", a, b);
     let shape = refusal(contract("ij,kj->ki", a, b));
-    assert!(matches!(shape, Error::ShapeMismatch { operand: Operand::Output, .. }), "{shape:?}");
+    assert!(matches!(shape, Error::WrongShape { operand: Operand::Output, .. }), "{shape:?}");
     for product in [product.batch_rule(BatchRule::Cyclic), product.batch_invariant()] {
         assert!(matches!(refusal(product), Error::Unsupported { .. }));
     }

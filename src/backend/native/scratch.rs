@@ -25,9 +25,9 @@ pub(crate) enum Purpose {
 /// A buffer that is kept starts at this size, so that small products do not each enlarge it.
 #[cfg(feature = "std")]
 const LEAST_BYTES: usize = 64 << 10;
-/// A larger buffer, as only sparse products and large contractions take, is freed and not kept.
+/// For each purpose. A larger buffer, as only sparse products take, is freed and not kept.
 #[cfg(feature = "std")]
-const KEPT_BYTES: usize = 2 << 20;
+const KEPT_BYTES: [usize; 3] = [2 << 20, 2 << 20, 8 << 20];
 
 #[cfg(feature = "std")]
 std::thread_local! {
@@ -64,7 +64,7 @@ impl Scratch {
     /// This thread's buffer for `purpose`, with room for `needed` lines, unless it cannot be kept.
     #[cfg(feature = "std")]
     fn kept(purpose: Purpose, needed: usize) -> Option<Self> {
-        if !(1..=KEPT_BYTES / CACHE_LINE).contains(&needed) {
+        if !(1..=KEPT_BYTES[purpose as usize] / CACHE_LINE).contains(&needed) {
             return None;
         }
         let mut lines = IDLE.try_with(|idle| idle[purpose as usize].take()).ok()?;

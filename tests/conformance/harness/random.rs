@@ -14,7 +14,7 @@ use super::{
 type Addend = (Form, u8, usize);
 
 /// All of a case but its factors and its output.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Trimmings {
     addends: [Option<Addend>; 3],
     scalars: (Value, Value),

@@ -31,6 +31,11 @@ impl<F: Family> Facts<'_, F> {
         if is_wasteful && (problem.cols.strides.b == 1 || m > FEW_STRIP_ROWS) {
             return false;
         }
+        // B then fills twelve of AVX2's sixteen registers, and leaves too few for adding an input.
+        let is_crowded = [kernels.lanes * Self::SIZE, vectors, k] == [32, 2, 6];
+        if is_crowded && problem.epilogue.reads_input() && problem.cols.strides.b == 1 {
+            return false;
+        }
         // The longer k is, the less a tile's stores weigh against its better use of loads.
         let c_is_near = m.saturating_mul(n) <= tuning.l3 / 6 / Self::SIZE;
         (vectors <= 2 || m <= FEW_STRIP_ROWS)
