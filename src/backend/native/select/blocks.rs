@@ -122,13 +122,16 @@ impl<F: Family> Facts<'_, F> {
         // A narrow tile uses only a part of the cache lines that it touches.
         let room = (tuning.l2 * 7 / 32).min(1792 * (fitting.width() * Self::SIZE).max(CACHE_LINE));
         let most = (room / size_of::<F::B>()) >> usize::from(straddles);
-        let b_is_small = k.saturating_mul(n) <= most;
+        let is_wide = fitting.width() * Self::SIZE >= 256;
+        // With each row on a page of its own, narrow tiles miss the first TLB at every step.
+        let b_is_spread = (in_place && !is_wide && m >= 48 && k > 64)
+            && step.b.unsigned_abs() >= PAGE / size_of::<F::B>();
+        let b_is_small = k.saturating_mul(n) <= most && !b_is_spread;
         // Read down its columns, A would use a sliver of each cache line, many times over.
         let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE && n >= 6 * fitting.width();
 
         // A narrow tile fetches each line of a B that is not packed twice, if it straddles two. Rows
         // that lie whole pages apart also crowd into few sets of L2.
-        let is_wide = fitting.width() * Self::SIZE >= 256;
         let b_aliases = in_place && step.b.unsigned_abs().is_multiple_of(PAGE / size_of::<F::B>());
         let waits_on_l3 = self.waits_on_l3();
         let few_rows = match (is_wide, b_aliases) {
