@@ -14,6 +14,9 @@
  *
  * A program that also uses mkl.h, or the cblas.h of Netlib, OpenBLAS or BLIS, includes that first.
  * Its integers must have 32 bits.
+ *
+ * The library also has Fortran's sgemm_, dgemm_, cgemm_ and zgemm_. They are not declared here:
+ * programs and other headers declare them in ways that contradict each other.
  */
 #ifndef BATCHGEMM_CBLAS_H
 #define BATCHGEMM_CBLAS_H

@@ -7,12 +7,12 @@ use batchgemm::{Element, raw::Gemm};
 use crate::fault::{Cause, Fault, at_least, not_null};
 
 pub(crate) const ROW_MAJOR: c_int = 101;
-const COL_MAJOR: c_int = 102;
-const NO_TRANS: c_int = 111;
-const TRANS: c_int = 112;
-const CONJ_TRANS: c_int = 113;
+pub(crate) const COL_MAJOR: c_int = 102;
+pub(crate) const NO_TRANS: c_int = 111;
+pub(crate) const TRANS: c_int = 112;
+pub(crate) const CONJ_TRANS: c_int = 113;
 /// OpenBLAS's addition, which a program may use if this library is preloaded over that one.
-const CONJ_NO_TRANS: c_int = 114;
+pub(crate) const CONJ_NO_TRANS: c_int = 114;
 
 /// The arguments of `cblas_?gemm`, without the matrices.
 #[derive(Clone, Copy)]

@@ -8,6 +8,7 @@ pub(crate) const GROUPED: &str =
     "layout transa transb m n k alpha a lda b ldb beta c ldc group_count group_size";
 pub(crate) const STRIDED: &str =
     "layout transa transb m n k alpha a lda stridea b ldb strideb beta c ldc stridec batch_size";
+pub(crate) const FORTRAN: &str = "transa transb m n k alpha a lda b ldb beta c ldc";
 pub(crate) const INT8: &str =
     "layout transa transb offsetc m n k alpha a lda ao b ldb bo beta c ldc co";
 
@@ -15,6 +16,7 @@ pub(crate) const INT8: &str =
 pub(crate) enum Cause {
     Null,
     Unknown { value: c_int },
+    UnknownLetter { letter: u8 },
     TooSmall { value: c_int, minimum: c_int },
     Overlap { value: c_int },
 }
@@ -53,6 +55,9 @@ impl fmt::Display for Fault {
         match self.cause {
             Cause::Null => write!(formatter, " is null"),
             Cause::Unknown { value } => write!(formatter, " is {value}, which means nothing"),
+            Cause::UnknownLetter { letter } => {
+                write!(formatter, " is '{}', which means nothing", letter.escape_ascii())
+            }
             Cause::TooSmall { value, minimum } => {
                 write!(formatter, " is {value}, but must be at least {minimum}")
             }

@@ -1,12 +1,15 @@
 //! `cblas_?gemm`, `cblas_?gemm_batch` and `cblas_?gemm_batch_strided` for C and C++ programs, and
 //! MKL's `cblas_gemm_s8u8s32` and `cblas_gemm_bf16bf16f32`.
-//! `include/batchgemm_cblas.h` declares them and states their contract.
+//! `include/batchgemm_cblas.h` declares them and states their contract. [`fortran`] has
+//! `?gemm_`.
 //!
-//! Nothing here panics; and were it to, `extern "C"` would abort rather than unwind into C.
+//! Nothing here panics; and were a CBLAS routine to, `extern "C"` would abort rather than unwind
+//! into C.
 
 mod arguments;
 mod calls;
 mod fault;
+pub mod fortran;
 mod integer;
 mod mixed;
 mod report;
@@ -121,8 +124,10 @@ macro_rules! routines {
     };
 }
 
-type C32 = Complex<f32>;
-type C64 = Complex<f64>;
+/// Fortran's `COMPLEX`.
+pub type C32 = Complex<f32>;
+/// Fortran's `COMPLEX*16`.
+pub type C64 = Complex<f64>;
 
 fn by_value<T>(scalar: &T) -> *const T {
     scalar

@@ -1,32 +1,52 @@
 //! Tells the program about a bad argument.
 
 use std::{
-    ffi::{c_char, c_int},
+    ffi::{CStr, c_char, c_int},
     fmt::Display,
     io::{self, Write},
 };
 
-use crate::arguments::ROW_MAJOR;
+use crate::{arguments::ROW_MAJOR, fault::Fault};
 
 /// `cblas_xerbla(position, routine, format, ...)`.
 type Xerbla = unsafe extern "C" fn(c_int, *const c_char, *const c_char, ...);
+
+/// `xerbla_(routine, position, length of routine)`. Octave's throws a C++ exception.
+type FortranXerbla = unsafe extern "C-unwind" fn(*const c_char, *const c_int, usize);
 
 /// Calls the program's `cblas_xerbla` if it has one, and otherwise writes to standard error.
 /// Position zero blames no argument.
 #[cold]
 pub(crate) fn report(routine: &str, position: c_int, fault: impl Display) {
     let Some(xerbla) = program::xerbla() else {
-        let line = match position {
-            0 => format!("{routine}: {fault}\n"),
-            _ => format!("{routine}: bad argument {position}: {fault}\n"),
-        };
-        // With standard error closed there is nobody left to tell.
-        let _ = io::stderr().write_all(line.as_bytes());
-        return;
+        return write_to_stderr(routine, position, fault);
     };
     let (routine, message) = (format!("{routine}\0"), format!("{fault}\n\0"));
     // SAFETY: the signature is CBLAS's, the strings end in a zero, and the format takes one.
     unsafe { xerbla(position, routine.as_ptr().cast(), c"%s".as_ptr(), message.as_ptr()) }
+}
+
+/// Calls the program's `xerbla_` with `netlib_name` if it has one, and otherwise writes to standard
+/// error. R's handler leaves by `longjmp`, so no frame down to here may own anything.
+#[cold]
+pub(crate) fn report_to_fortran(routine: &str, netlib_name: &CStr, position: c_int, fault: Fault) {
+    match program::fortran_xerbla() {
+        // SAFETY: the signature is Netlib's. The name has its length beside it for a handler in
+        // Fortran, and ends in a zero for one in C.
+        Some(xerbla) => unsafe {
+            xerbla(netlib_name.as_ptr(), &position, netlib_name.count_bytes())
+        },
+        None => write_to_stderr(routine, position, fault),
+    }
+}
+
+fn write_to_stderr(routine: &str, position: c_int, fault: impl Display) {
+    let line = match position {
+        0 => format!("{routine}: {fault}\n"),
+        _ => format!("{routine}: bad argument {position}: {fault}\n"),
+    };
+    // With standard error closed there is nobody left to tell.
+    let _ = io::stderr().write_all(line.as_bytes());
 }
 
 /// The position to report for an argument of `cblas_?gemm`.
@@ -57,7 +77,7 @@ mod program {
         ptr,
     };
 
-    use super::Xerbla;
+    use super::{FortranXerbla, Xerbla};
 
     /// Each is null if the program lacks it.
     #[repr(C)]
@@ -66,19 +86,20 @@ mod program {
         row_major_flag: *const c_int,
         /// A symbol that MKL alone defines, beside its `cblas_xerbla`.
         mkl_marker: *const c_void,
+        fortran_xerbla: Option<FortranXerbla>,
     }
 
     std::arch::global_asm!(
-        ".weak cblas_xerbla, RowMajorStrg, cblas_xerbla_malloc_error",
+        ".weak cblas_xerbla, RowMajorStrg, cblas_xerbla_malloc_error, xerbla_",
         ".pushsection .data.rel.ro.batchgemm_program, \"aw\"",
         ".balign 8",
         ".globl batchgemm_program",
         ".hidden batchgemm_program",
-        "batchgemm_program: .quad cblas_xerbla, RowMajorStrg, cblas_xerbla_malloc_error",
+        "batchgemm_program: .quad cblas_xerbla, RowMajorStrg, cblas_xerbla_malloc_error, xerbla_",
         ".popsection",
     );
 
-    // SAFETY: the assembly above defines it as these three addresses, which the loader fills in.
+    // SAFETY: the assembly above defines it as these four addresses, which the loader fills in.
     unsafe extern "C" {
         #[link_name = "batchgemm_program"]
         safe static SYMBOLS: Symbols;
@@ -89,6 +110,10 @@ mod program {
         let marker = SYMBOLS.mkl_marker;
         let is_mkl = |address| !marker.is_null() && object_of(address) == object_of(marker);
         SYMBOLS.xerbla.filter(|&xerbla| !is_mkl(xerbla as *const c_void))
+    }
+
+    pub fn fortran_xerbla() -> Option<FortranXerbla> {
+        SYMBOLS.fortran_xerbla
     }
 
     /// Where the executable or library that holds `address` is loaded: null in a static program.
@@ -112,6 +137,10 @@ mod program {
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod program {
     pub fn xerbla() -> Option<super::Xerbla> {
+        None
+    }
+
+    pub fn fortran_xerbla() -> Option<super::FortranXerbla> {
         None
     }
 
