@@ -13,18 +13,24 @@ copy_client() {
 }
 
 # patch_client FOLDER SOURCE CRATE...: does what docs/drop-in.md tells a user to do, and checks
-# that the patch took.
+# that the patch took. A crate of which the client holds several versions is given as NAME@VERSION.
 patch_client() (
   cd "$1" || exit
   printf '\n[patch.crates-io]\n' >>Cargo.toml
   for crate in "${@:3}"; do
-    echo "$crate = { $2 }" >>Cargo.toml
+    echo "${crate%@*} = { $2 }" >>Cargo.toml
   done
-  cargo update --quiet "${@:3}"
-  for crate in "${@:3}"; do
+  take_patch "${@:3}"
+)
+
+# take_patch CRATE...: updates the lock file in the current folder, and fails if an original stays.
+take_patch() {
+  local crate
+  cargo update --quiet "$@"
+  for crate; do
     if ! cargo pkgid "$crate" | grep -E '^(git|path)\+'; then
       echo "the patch of $crate did not take" >&2
-      exit 1
+      return 1
     fi
   done
-)
+}

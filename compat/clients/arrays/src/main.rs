@@ -1,7 +1,7 @@
 //! Prints products by ndarray, nalgebra and gemm, one a line. The inputs are small integers, so
 //! every correct implementation prints the same text.
 
-mod with_gemm;
+mod gemm_versions;
 mod with_nalgebra;
 mod with_ndarray;
 
@@ -65,11 +65,6 @@ fn main() {
         with_ndarray::products::<Complex64>(shape);
         with_nalgebra::products::<f32>(shape);
         with_nalgebra::products::<f64>(shape);
-        with_gemm::products::<f32>(shape);
-        with_gemm::products::<f64>(shape);
-        with_gemm::products::<gemm::f16>(shape);
-        with_gemm::products::<gemm::c32>(shape);
-        with_gemm::products::<gemm::c64>(shape);
     }
-    with_gemm::tuning_values();
+    gemm_versions::print();
 }

@@ -1,13 +1,23 @@
-//! Every public item of `gemm`.
+//! Every public item of `gemm`, in the version that the parent module names so.
 
-use gemm::*;
-
+use super::{VERSION, gemm::*};
 use crate::{
-    Number, show,
+    Number, SHAPES, show,
     with_ndarray::{LAYOUTS, matrix},
 };
 
-pub fn products<T: Number>([m, k, n]: [usize; 3]) {
+pub fn print() {
+    for shape in SHAPES {
+        products::<f32>(shape);
+        products::<f64>(shape);
+        products::<f16>(shape);
+        products::<c32>(shape);
+        products::<c64>(shape);
+    }
+    tuning_values();
+}
+
+fn products<T: Number>([m, k, n]: [usize; 3]) {
     for flags in 0..16 {
         let [read_dst, conj_dst, conj_lhs, conj_rhs] = [1, 2, 4, 8].map(|bit| flags & bit != 0);
         let layout = flags + flags / LAYOUTS;
@@ -24,18 +34,18 @@ pub fn products<T: Number>([m, k, n]: [usize; 3]) {
                 T::new(-3, 2), T::new(2, -1), conj_dst, conj_lhs, conj_rhs, threads,
             );
         };
-        show(format!("gemm {m}x{k}x{n}, flags {flags:04b}"), &dst);
+        show(format!("gemm {VERSION} {m}x{k}x{n}, flags {flags:04b}"), &dst);
     }
 }
 
-pub fn tuning_values() {
+fn tuning_values() {
     let threshold = |default: usize, get: fn() -> usize, set: fn(usize)| {
         let values = [5, 1000].map(|value| {
             let before = get();
             set(value);
             (before, get())
         });
-        println!("gemm threshold: {default} {values:?}");
+        println!("gemm {VERSION} threshold: {default} {values:?}");
     };
     threshold(DEFAULT_THREADING_THRESHOLD, get_threading_threshold, set_threading_threshold);
     threshold(DEFAULT_RHS_PACKING_THRESHOLD, get_rhs_packing_threshold, set_rhs_packing_threshold);
@@ -51,5 +61,5 @@ pub fn tuning_values() {
     );
     let before = get_wasm_simd128();
     set_wasm_simd128(!before);
-    println!("gemm simd128: {DEFAULT_WASM_SIMD128} {before} {}", get_wasm_simd128());
+    println!("gemm {VERSION} simd128: {DEFAULT_WASM_SIMD128} {before} {}", get_wasm_simd128());
 }
