@@ -38,6 +38,7 @@ fn products<T: Number>([m, k, n]: [usize; 3]) {
     }
 }
 
+/// Leaves the values as they were, since one version may answer for several.
 fn tuning_values() {
     let threshold = |default: usize, get: fn() -> usize, set: fn(usize)| {
         let values = [5, 1000].map(|value| {
@@ -45,6 +46,7 @@ fn tuning_values() {
             set(value);
             (before, get())
         });
+        set(values[0].0);
         println!("gemm {VERSION} threshold: {default} {values:?}");
     };
     threshold(DEFAULT_THREADING_THRESHOLD, get_threading_threshold, set_threading_threshold);
@@ -62,4 +64,5 @@ fn tuning_values() {
     let before = get_wasm_simd128();
     set_wasm_simd128(!before);
     println!("gemm {VERSION} simd128: {DEFAULT_WASM_SIMD128} {before} {}", get_wasm_simd128());
+    set_wasm_simd128(before);
 }
