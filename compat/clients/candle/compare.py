@@ -1,4 +1,4 @@
-"""Compares the embeddings of two builds of the client, then times them in alternating turns."""
+"""Compares the embeddings of three builds of the client, then times them in alternating turns."""
 
 import json
 import math
@@ -27,9 +27,9 @@ class Client:
 
 
 def difference(clients: list[Client], shape: tuple[int, int]) -> float:
-    """The largest difference between the embeddings, or infinity if one holds NaN."""
-    original, patched = (json.loads(client.ask("embed", shape)) for client in clients)
-    gaps: list[float] = [abs(x - y) for x, y in zip(original, patched, strict=True)]
+    """The largest difference between two clients' embeddings, or infinity if one holds NaN."""
+    original, other = (json.loads(client.ask("embed", shape)) for client in clients)
+    gaps: list[float] = [abs(x - y) for x, y in zip(original, other, strict=True)]
     return math.inf if any(map(math.isnan, gaps)) else max(gaps)
 
 
@@ -44,7 +44,7 @@ def race(clients: list[Client], shape: tuple[int, int]) -> list[list[float]]:
 
 
 def turn(client: Client, shape: tuple[int, int]) -> float:
-    """The last pass of a turn. Short ones repeat, to win the caches back from the other client."""
+    """The last pass of a turn. Short ones repeat, to win the caches back from the others."""
     deadline = time.monotonic() + 0.05
     while True:
         seconds = float(client.ask("time", shape))
@@ -55,17 +55,21 @@ def turn(client: Client, shape: tuple[int, int]) -> float:
 def main() -> None:
     model, *programs = sys.argv[1:]
     clients = [Client(program, model) for program in programs]
-    print("| sentences x tokens | original | patched | speed-up | largest difference |")
-    print("|---|---|---|---|---|")
+    columns = ["sentences x tokens", "original"]
+    for name in ["patched", "adapter"]:
+        columns += [name, "speed-up", "difference"]
+    print(f"| {' | '.join(columns)} |")
+    print("|---" * len(columns) + "|")
     for shape in SHAPES:
-        largest = difference(clients, shape)
-        if largest > TOLERANCE:
-            sys.exit(f"the embeddings of {shape} differ by {largest}")
-        original, patched = (1e3 * statistics.median(each) for each in race(clients, shape))
-        print(
-            f"| {shape[0]} x {shape[1]} | {original:.1f} ms | {patched:.1f} ms "
-            f"| {original / patched:.2f} | {largest:.0e} |"
-        )
+        gaps = [difference([clients[0], other], shape) for other in clients[1:]]
+        for program, gap in zip(programs[1:], gaps, strict=True):
+            if gap > TOLERANCE:
+                sys.exit(f"the embeddings of {shape} from {program} differ by {gap}")
+        original, *others = (1e3 * statistics.median(each) for each in race(clients, shape))
+        cells = [f"{shape[0]} x {shape[1]}", f"{original:.1f} ms"]
+        for other, gap in zip(others, gaps, strict=True):
+            cells += [f"{other:.1f} ms", f"{original / other:.2f}", f"{gap:.0e}"]
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -4,11 +4,17 @@
 //! number of sentences and their length. The answer is one line: the embeddings, or the seconds
 //! that they took.
 
+#[cfg(feature = "adapter")]
+mod encoder;
+
 use std::{env, error::Error, fs, io, path::Path, time::Instant};
 
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
+#[cfg(not(feature = "adapter"))]
 use candle_transformers::models::bert::BertModel;
+#[cfg(feature = "adapter")]
+use encoder::Encoder as BertModel;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -53,5 +59,9 @@ fn tokens(sentences: usize, length: usize) -> Result<Tensor> {
 
 /// The mean over each sentence's tokens. It is not normalised, which would shrink differences.
 fn embed(model: &BertModel, tokens: &Tensor) -> Result<Tensor> {
-    Ok(model.forward(tokens, &tokens.zeros_like()?, None)?.mean(1)?)
+    #[cfg(feature = "adapter")]
+    let states = model.forward(tokens, &tokens.zeros_like()?)?;
+    #[cfg(not(feature = "adapter"))]
+    let states = model.forward(tokens, &tokens.zeros_like()?, None)?;
+    Ok(states.mean(1)?)
 }
