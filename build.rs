@@ -8,11 +8,11 @@ use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!(r#"cargo::rustc-check-cfg=cfg(vendor, values(none(), "mkl", "openblas"))"#);
+    println!(r#"cargo::rustc-check-cfg=cfg(vendor, values(none(), "mkl", "openblas", "cblas"))"#);
     name_instruction_sets();
     name_system();
 
-    // Both libraries define `cblas_sgemm`, so only one can be called.
+    // All of them define `cblas_sgemm`, so only one can be called.
     #[cfg(feature = "mkl-custom")]
     link("mkl", mkl::find);
     #[cfg(all(feature = "openblas", not(feature = "mkl-custom")))]
@@ -23,11 +23,13 @@ fn main() {
         not(any(feature = "openblas", feature = "mkl-custom"))
     ))]
     link("openblas", || Ok(()));
+    #[cfg(all(feature = "cblas", not(any(feature = "openblas-custom", feature = "mkl-custom"))))]
+    link("cblas", || Ok(()));
 }
 
-/// Sets `x86_simd` and `neon_simd` where the target may run those kernels.
+/// Sets `x86_simd`, `neon_simd` or `wasm_simd` where the target may run those kernels.
 fn name_instruction_sets() {
-    println!("cargo::rustc-check-cfg=cfg(x86_simd, neon_simd)");
+    println!("cargo::rustc-check-cfg=cfg(x86_simd, neon_simd, wasm_simd)");
     let features = target("FEATURE");
     let has = |wanted| features.split(',').any(|feature| feature == wanted);
     match target("ARCH").as_str() {
@@ -36,6 +38,10 @@ fn name_instruction_sets() {
             println!("cargo::rustc-cfg=x86_simd")
         }
         "aarch64" if has("neon") => println!("cargo::rustc-cfg=neon_simd"),
+        // A module cannot ask: an engine without SIMD128 refuses to load one that has any.
+        "wasm32" if cfg!(feature = "wasm-simd128") || has("simd128") => {
+            println!("cargo::rustc-cfg=wasm_simd")
+        }
         _ => {}
     }
 }
@@ -60,7 +66,7 @@ enum Finding {
     Doubt(&'static str),
 }
 
-#[cfg_attr(not(any(feature = "mkl-custom", feature = "openblas-custom")), expect(dead_code))]
+#[allow(dead_code, reason = "only a vendor's feature calls it")]
 fn link(library: &str, find: fn() -> Result<(), Finding>) {
     println!("cargo::rustc-cfg=vendor");
     println!(r#"cargo::rustc-cfg=vendor="{library}""#);

@@ -15,10 +15,13 @@ pub enum Backend {
     Mkl,
     /// OpenBLAS, with feature `openblas`.
     OpenBlas,
+    /// The CBLAS that the application links, with feature `cblas`.
+    Cblas,
 }
 
 impl Backend {
-    pub(crate) const ALL: [Self; 4] = [Self::Auto, Self::Native, Self::Mkl, Self::OpenBlas];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Auto, Self::Native, Self::Mkl, Self::OpenBlas, Self::Cblas];
 
     /// The name that `BATCHGEMM_BACKEND` takes.
     pub(crate) fn name(self) -> &'static str {
@@ -27,6 +30,7 @@ impl Backend {
             Self::Native => "native",
             Self::Mkl => "mkl",
             Self::OpenBlas => "openblas",
+            Self::Cblas => "cblas",
         }
     }
 }
@@ -49,6 +53,8 @@ pub enum Isa {
     Avx512,
     /// AArch64 with NEON.
     Neon,
+    /// WebAssembly with SIMD128: with that target feature, or with feature `wasm-simd128`.
+    Simd128,
 }
 
 /// Whether the processor has all the x86 features: asked at run time where `std` can.
@@ -66,7 +72,8 @@ pub(crate) use has_x86;
 
 impl Isa {
     /// Every instruction set, the preferred first.
-    pub(crate) const ALL: [Self; 4] = [Self::Avx512, Self::Avx2, Self::Neon, Self::Portable];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Avx512, Self::Avx2, Self::Neon, Self::Simd128, Self::Portable];
 
     /// Whether this processor and this build can run it.
     ///
@@ -86,6 +93,7 @@ impl Isa {
                 target_feature = "neon",
                 target_endian = "little"
             )),
+            Self::Simd128 => cfg!(wasm_simd),
         }
     }
 
@@ -96,6 +104,7 @@ impl Isa {
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",
             Self::Neon => "neon",
+            Self::Simd128 => "simd128",
         }
     }
 }
@@ -172,7 +181,7 @@ impl Options {
     }
 
     /// Uses at most this many threads, the caller's included. Zero lifts the cap.
-    /// OpenBLAS's own threads do not obey it.
+    /// The threads of OpenBLAS and of another CBLAS do not obey it.
     pub const fn threads(mut self, threads: usize) -> Self {
         self.threads = Some(threads);
         self

@@ -66,7 +66,7 @@ fn cold_tally(work: &mut (dyn FnMut() + Send)) -> Tally {
 fn engines() -> Vec<Options> {
     let one = TensorRef::new(&[1], &[1]).unwrap();
     batchgemm::dot(one, one).unwrap();
-    let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon].into_iter();
+    let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon, Isa::Simd128].into_iter();
     let serial = Options::new().backend(Backend::Native).threads(1);
     isas.filter(|isa| isa.is_available()).map(|isa| serial.isa(isa)).collect()
 }

@@ -194,7 +194,7 @@ impl<'a> Case<'a> {
 }
 
 fn engines() -> impl Iterator<Item = Options> {
-    let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon].into_iter();
+    let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon, Isa::Simd128].into_iter();
     isas.filter(|isa| isa.is_available()).map(|isa| Options::new().isa(isa))
 }
 

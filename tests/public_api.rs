@@ -574,3 +574,8 @@ fn contractions_chains_and_conjugation() -> Result<(), Error> {
     plain((chain, middle));
     Ok(())
 }
+
+#[test]
+fn any_cblas_and_webassembly() {
+    assert_eq!(("cblas".parse(), "simd128".parse()), (Ok(Backend::Cblas), Ok(Isa::Simd128)));
+}

@@ -21,7 +21,7 @@ fn awkward() -> Csr<'static, f32> {
 }
 
 fn each_isa() -> impl Iterator<Item = Options> {
-    let all = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon];
+    let all = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon, Isa::Simd128];
     all.into_iter().filter(|isa| isa.is_available()).map(|isa| Options::new().isa(isa))
 }
 
@@ -375,6 +375,7 @@ fn compare_with_dense<T: Sample>() {
 #[cfg(feature = "rayon")]
 #[test]
 #[cfg_attr(miri, ignore = "only large products are split")]
+#[cfg_attr(target_family = "wasm", ignore = "there are no threads")]
 fn any_number_of_threads_gives_the_same_bits() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(7).build().unwrap();
     let mut random = Rng::with_seed(2);

@@ -114,7 +114,7 @@ impl Backend {
     }
 }
 
-const BACKENDS: &str = "auto, native, mkl or openblas";
+const BACKENDS: &str = "auto, native, mkl, openblas or cblas";
 
 /// Parses what `Display` prints, in either case. The backend need not be available.
 ///
@@ -143,7 +143,7 @@ impl FromStr for Isa {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let (name, expected) = ("the instruction set", "portable, avx2, avx512 or neon");
+        let (name, expected) = ("the instruction set", "portable, avx2, avx512, neon or simd128");
         let found = Self::ALL.into_iter().find(|isa| isa.name().eq_ignore_ascii_case(text));
         found.ok_or_else(|| Error::Setting { name, value: text.into(), expected })
     }
@@ -175,7 +175,7 @@ fn read_environment() -> Defaults {
     let threads =
         variable("BATCHGEMM_NUM_THREADS", "a whole number", &mut error, |value| value.parse().ok());
     let backend = variable("BATCHGEMM_BACKEND", BACKENDS, &mut error, |value| value.parse().ok());
-    let expected = "portable, or whichever of avx2, avx512 and neon this processor has";
+    let expected = "portable, or whichever of avx2, avx512, neon and simd128 this processor has";
     let isa = variable("BATCHGEMM_ISA", expected, &mut error, |value| {
         value.parse().ok().filter(|isa: &Isa| isa.is_available())
     });

@@ -53,6 +53,10 @@ impl<L: Number + Neg<Output = L>, const LANES: usize> Alternate for Array<L, LAN
 impl Alternate for super::neon::F32x4 {}
 #[cfg(neon_simd)]
 impl Alternate for super::neon::F64x2 {}
+#[cfg(wasm_simd)]
+impl Alternate for super::simd128::F32x4 {}
+#[cfg(wasm_simd)]
+impl Alternate for super::simd128::F64x2 {}
 
 #[cfg(x86_simd)]
 mod x86 {

@@ -25,6 +25,8 @@ mod permute;
 #[cfg(feature = "math")]
 pub(crate) mod rows;
 pub(crate) mod series;
+#[cfg(wasm_simd)]
+pub(crate) mod simd128;
 pub(crate) mod target;
 #[cfg(feature = "mixed")]
 pub(crate) mod words;
@@ -236,7 +238,7 @@ pub(crate) fn end_of_step() {
 }
 
 /// Implements [`Simd`] for a register, given the intrinsics that differ only in name.
-#[cfg(any(x86_simd, neon_simd))]
+#[cfg(any(x86_simd, neon_simd, wasm_simd))]
 macro_rules! register {
     (
         $name:ident($register:ty) = [$lane:ty; $lanes:literal],
@@ -279,5 +281,5 @@ macro_rules! register {
         }
     };
 }
-#[cfg(any(x86_simd, neon_simd))]
+#[cfg(any(x86_simd, neon_simd, wasm_simd))]
 use register;

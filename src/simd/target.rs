@@ -9,7 +9,7 @@ use crate::options::Isa;
 use crate::options::has_x86;
 
 /// Compiles functions with the instructions that [`Isa::is_available`] has tested for.
-#[cfg(any(x86_simd, all(neon_simd, feature = "mixed")))]
+#[cfg(any(x86_simd, wasm_simd, all(neon_simd, feature = "mixed")))]
 macro_rules! compile_for {
     (avx2: $($function:item)+) => {$(
         #[target_feature(enable = "avx2,fma,f16c")]
@@ -41,12 +41,16 @@ macro_rules! compile_for {
         #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
         $function
     )+};
+    (simd128: $($function:item)+) => {$(
+        #[target_feature(enable = "simd128")]
+        $function
+    )+};
     (dotprod: $($function:item)+) => {$(
         #[target_feature(enable = "dotprod")]
         $function
     )+};
 }
-#[cfg(any(x86_simd, all(neon_simd, feature = "mixed")))]
+#[cfg(any(x86_simd, wasm_simd, all(neon_simd, feature = "mixed")))]
 pub(crate) use compile_for;
 
 /// Whether a processor with AVX-512 has its instructions for narrower vectors too, as all do but
@@ -114,6 +118,8 @@ pub(crate) unsafe fn enter_with_fma(isa: Isa, body: impl FnOnce(Fma)) {
     compile_for!(avx2: fn avx2(body: impl FnOnce(Fma)) { body(Fma::Fused) });
     #[cfg(x86_simd)]
     compile_for!(avx512: fn avx512(body: impl FnOnce(Fma)) { body(Fma::Fused) });
+    #[cfg(wasm_simd)]
+    compile_for!(simd128: fn simd128(body: impl FnOnce(Fma)) { body(Fma::Unfused) });
 
     match isa {
         #[cfg(x86_simd)]
@@ -122,6 +128,8 @@ pub(crate) unsafe fn enter_with_fma(isa: Isa, body: impl FnOnce(Fma)) {
         #[cfg(x86_simd)]
         // SAFETY: the processor has AVX-512.
         Isa::Avx512 => unsafe { avx512(body) },
+        #[cfg(wasm_simd)]
+        Isa::Simd128 => simd128(body),
         // Where NEON is available, it is part of the baseline.
         _ => baseline(body),
     }

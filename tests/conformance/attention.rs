@@ -5,10 +5,10 @@ use batchgemm::{
     math::{Attention, Float, StorageOf},
 };
 use proptest::{prelude::*, sample::select};
-use rayon::ThreadPoolBuilder;
 
 use crate::harness::{
-    Array, Buffer, Dice, Form, Placement, Sample, elements, engines, for_all, view, view_mut,
+    Array, Buffer, Dice, Form, Placement, Sample, elements, engines, for_all, on_threads, view,
+    view_mut,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -152,8 +152,7 @@ fn hold_drawn(cases: u64, tokens: BoxedStrategy<usize>, keys: BoxedStrategy<usiz
                 Recipe { items, key_heads, group_size, tokens, keys, dims, is_causal, mask, seed }
             },
         );
-    let pool = ThreadPoolBuilder::new().num_threads(5).build().unwrap();
-    for_all(cases, recipes, |recipe| pool.install(|| hold_any(recipe)));
+    for_all(cases, recipes, |recipe| on_threads(5, || hold_any(recipe)));
 }
 
 #[test]

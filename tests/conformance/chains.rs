@@ -3,12 +3,9 @@
 use batchgemm::{Chain, Error, InPlace, Operand, TensorMut, TensorRef};
 use proptest::{collection::vec, prelude::*};
 
-use crate::{
-    harness::{
-        Alias, Array, Case, Entry, F32, F64, Form, Trimmings, Values, check_in_turn, hold,
-        input_form, output_form, trimmings,
-    },
-    threads::{pool, same_bits},
+use crate::harness::{
+    Alias, Array, Case, Entry, F32, F64, Form, Trimmings, Values, check_in_turn, hold, input_form,
+    on_threads, output_form, same_bits, trimmings,
 };
 
 /// `sides` are the rows of A, B and C, and the columns of C.
@@ -107,7 +104,7 @@ fn blocks_are_right_at_their_edges() {
 
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
-    pool(8).install(|| {
+    on_threads(8, || {
         for (turn, case) in blocked().into_iter().take(6).enumerate() {
             same_bits(&case.filled(Values::Rounding, 1), [&F32, &F64][turn % 2], Entry::WriteTo);
         }

@@ -5,12 +5,10 @@ use std::cell::Cell;
 use batchgemm::{BatchRule, Error, Operand, Plan, Tensor, TensorMut, TensorRef, contract};
 use proptest::{collection::vec, prelude::*, sample::select};
 
-use crate::{
-    harness::{
-        Array, Case, DENSE, Dice, Einsum, Entry, F32, F64, Form, KINDS, Trimmings, Values, calls,
-        check_calls, check_in_turn, for_all, hold, input_form, output_form, trimmings,
-    },
-    threads::{pool, same_bits},
+use crate::harness::{
+    Array, Case, DENSE, Dice, Einsum, Entry, F32, F64, Form, KINDS, Trimmings, Values, calls,
+    check_calls, check_in_turn, for_all, hold, input_form, on_threads, output_form, same_bits,
+    trimmings,
 };
 
 fn shaped(equation: &str, shapes: [&[usize]; 2], forms: [Form; 3]) -> Option<Case> {
@@ -140,7 +138,7 @@ fn gathered_blocks_are_right_at_their_edges() {
 
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
-    pool(8).install(|| {
+    on_threads(8, || {
         for (turn, (equation, lens)) in GATHERED.into_iter().enumerate() {
             let case = contraction(equation, lens, DENSE).scaled(3.0, 0.5);
             let kind = [&F32, &F64, KINDS[KINDS.len() - 1]][turn % 3];
@@ -235,7 +233,7 @@ fn a_refusal_names_its_cause_and_writes_nothing() {
 
 #[test]
 fn sizes_beyond_memory_are_refused_and_empty_ones_cost_nothing() {
-    let huge = 1 << (usize::BITS - 24);
+    let huge = 1 << (usize::BITS / 2 + 8);
     let view = |shape: &[usize]| {
         TensorRef::with_strides(&[1.0_f32], 0, shape, &[0; 8][..shape.len()]).unwrap()
     };

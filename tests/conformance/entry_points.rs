@@ -284,6 +284,7 @@ fn packed_weights_are_a_copy_that_any_options_can_use() {
 }
 
 #[test]
+#[cfg_attr(target_family = "wasm", ignore = "there are no threads")]
 fn a_plan_outlives_its_views_and_runs_on_new_data_from_any_thread() {
     fn shareable<X: Send + Sync + Clone + 'static>(value: X) -> X {
         value

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use batchgemm::{
-    BatchRule, Error, Group, Layout, Packed, Plan, Product, Tensor, TensorMut, TensorRef,
-    Transpose, gemm_batch_strided_with, gemm_batch_with,
+    BatchRule, Error, Group, Layout, Plan, Product, Tensor, TensorMut, TensorRef, Transpose,
+    gemm_batch_strided_with, gemm_batch_with,
 };
 use proptest::{collection::vec, prelude::*, sample::select};
 
@@ -271,6 +271,8 @@ fn products_that_would_never_end_can_still_be_planned() {
 #[cfg(target_pointer_width = "64")]
 #[test]
 fn an_owned_result_that_is_too_large_is_an_error() {
+    use batchgemm::Packed;
+
     let outer = |m, n| Product::new(repeated(&[m, 1]), repeated(&[1, n])).eval().map(drop);
     // More than any address space, more bytes than `isize` counts, and more elements.
     for (m, n) in [(1 << 30, 1 << 28), (1 << 31, 1 << 31)] {

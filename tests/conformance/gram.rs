@@ -1,11 +1,8 @@
 //! A matrix times its own transpose, and products that only look like one.
 
-use crate::{
-    harness::{
-        Alias, Array, Call, Case, Entry, F32, F64, Form, Kind, Values, calls, check_calls,
-        check_in_turn, native_engines,
-    },
-    threads::{pool, same_bits},
+use crate::harness::{
+    Alias, Array, Call, Case, Entry, F32, F64, Form, Kind, Values, calls, check_calls,
+    check_in_turn, native_engines, on_threads, same_bits,
 };
 
 /// `X X'` for each of the `items` of `n` by `k`.
@@ -59,7 +56,7 @@ fn the_bits_are_those_of_a_product_with_a_copy() {
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
     let case = gram(1, 331, 70, Form::Transposed).filled(Values::Rounding, 1);
-    pool(8).install(|| same_bits(&case, &F64, Entry::Plan));
+    on_threads(8, || same_bits(&case, &F64, Entry::Plan));
 }
 
 #[test]

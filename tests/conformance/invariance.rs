@@ -5,10 +5,11 @@ use std::{cell::RefCell, collections::BTreeSet};
 
 use batchgemm::{Activation, Options, Packed, Product, ProductOf, RightOperand, TensorRef};
 use proptest::prelude::*;
-use rayon::ThreadPoolBuilder;
 
 use crate::{
-    harness::{Array, Dice, Form, Sample, Value, elements, engines, for_all, view, view_mut},
+    harness::{
+        Array, Dice, Form, Sample, Value, elements, engines, for_all, on_threads, view, view_mut,
+    },
     strategies::SHAPES,
 };
 
@@ -163,7 +164,7 @@ const KINDS: usize = 8;
 /// These are the shapes that reach every strategy without the option.
 #[test]
 fn on_the_shapes_of_every_strategy() {
-    ThreadPoolBuilder::new().num_threads(4).build().unwrap().install(|| {
+    on_threads(4, || {
         let (routes, dice) = (&RefCell::default(), &mut Dice::new(0));
         // And sums so long that they are formed in pieces.
         let sizes = SHAPES.into_iter().map(|(size, _)| size).chain([[1, 7, 2, 270_000]]);
@@ -191,7 +192,7 @@ fn on_drawn_shapes() {
     let len = |most: usize| prop_oneof![1..9_usize, 9..70_usize, 70..most];
     let sizes = (1..4_usize, len(150), len(330), len(1300));
     let sizes = sizes.prop_filter("too long", |(items, m, n, k)| items * m * n * k < 6_000_000);
-    ThreadPoolBuilder::new().num_threads(4).build().unwrap().install(|| {
+    on_threads(4, || {
         for_all(300, (sizes, 0..KINDS, any::<u64>()), |(size, kind, seed)| {
             for options in engines() {
                 let trial = Trial { size: size.into(), options, routes: &RefCell::default() };

@@ -4,6 +4,7 @@
 //! | variable | meaning |
 //! |---|---|
 //! | `CONFORMANCE_PERCENT` | scales the number of cases of each property; the default is 100 |
+//! | `CONFORMANCE_ISA` | the one instruction set to run, where the others have been |
 //! | `CONFORMANCE_SEED` | a whole number that picks other cases |
 
 mod harness;
@@ -16,7 +17,7 @@ mod contractions;
 mod copies;
 mod edges;
 mod entry_points;
-#[cfg(feature = "std")]
+#[cfg(all(feature = "std", not(target_family = "wasm")))]
 mod environment;
 mod extremes;
 #[cfg(all(unix, target_pointer_width = "64"))]
@@ -33,8 +34,9 @@ mod refusals;
 mod rounding;
 mod rules;
 // OpenBLAS has 60 KB of thread-local storage, which glibc takes from each stack.
-#[cfg(not(feature = "openblas-custom"))]
+#[cfg(not(any(feature = "openblas-custom", target_family = "wasm")))]
 mod small_stack;
 mod strategies;
+#[cfg(not(target_family = "wasm"))]
 mod threads;
 mod views;

@@ -81,6 +81,7 @@ fn the_shapes_reach_every_strategy() {
     for (isa, more) in [
         (Isa::Portable, vec![]),
         (Isa::Neon, vec!["small k"]),
+        (Isa::Simd128, vec!["small k"]),
         (Isa::Avx2, on_x86.to_vec()),
         (Isa::Avx512, [&on_x86[..], &["permutes"]].concat()),
     ] {

@@ -6,39 +6,11 @@ use std::{
 };
 
 use batchgemm::{BatchRule, Options, Product, TensorRef};
-use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
+use rayon::prelude::*;
 
 use crate::harness::{
-    Call, Case, DENSE, Entry, Expected, Form, KINDS, Kind, Values, check_in_turn, engines,
-    native_engines,
+    Call, Case, DENSE, Entry, Form, KINDS, Kind, Values, check_in_turn, engines, pool, same_bits,
 };
-
-pub fn pool(threads: usize) -> ThreadPool {
-    ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
-}
-
-/// Runs `case` on 1, 2, 3 and 8 threads: the first result must be right, and the others the same.
-pub fn same_bits(case: &Case, kind: &Kind, entry: Entry) {
-    let case = case.held_as(kind);
-    let expected = Expected::of(&case, kind);
-    let counts = [1, 2, 3, 8];
-    let with_each_count =
-        |options: Options| counts.map(|count| Call { entry, options: options.threads(count) });
-    let calls: Vec<Call> = native_engines().into_iter().flat_map(with_each_count).collect();
-    let (mut serial, mut made) = (Vec::new(), 0);
-    (kind.run)(&case, &calls, &mut |call, outcome, actual| {
-        outcome.unwrap();
-        let bits: Vec<_> =
-            actual.iter().map(|value| [value.re.to_bits(), value.im.to_bits()]).collect();
-        if made % counts.len() == 0 {
-            assert_eq!(expected.fault(actual), None, "{}, {call:?}\n{case:#?}", kind.name);
-            serial = bits;
-        } else {
-            assert!(bits == serial, "{}, {call:?} differs from one thread\n{case:#?}", kind.name);
-        }
-        made += 1;
-    });
-}
 
 /// Each case is worth eight threads or nearly so, and is cut in another direction.
 #[test]

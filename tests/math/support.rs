@@ -89,7 +89,7 @@ pub fn vector<T>(values: &[T]) -> TensorRef<'_, T> {
 
 /// Each instruction set and each backend that can run here.
 pub fn engines() -> Vec<Options> {
-    let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon].into_iter();
+    let isas = [Isa::Portable, Isa::Avx2, Isa::Avx512, Isa::Neon, Isa::Simd128].into_iter();
     let native = isas.filter(|isa| isa.is_available());
     let others = [Backend::Auto, Backend::Mkl, Backend::OpenBlas].into_iter();
     let others = others.filter(|backend| backend.is_available());

@@ -11,6 +11,7 @@ mod kind;
 mod memory;
 mod random;
 mod reference;
+mod threads;
 
 pub use array::{Array, Form, POISON, Value};
 use batchgemm::{Backend, Isa, Options};
@@ -25,11 +26,14 @@ pub use memory::pages::Pages;
 pub use memory::{Buffer, Placement};
 pub use random::{Trimmings, hold, input_form, output_form, trimmings};
 pub use reference::Expected;
+#[cfg(not(target_family = "wasm"))]
+pub use threads::pool;
+pub use threads::{on_threads, same_bits};
 #[cfg(feature = "mixed")]
 pub use {array::step, entry::Report};
 
-pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Portable];
-pub const VENDORS: [Backend; 2] = [Backend::Mkl, Backend::OpenBlas];
+pub const ISAS: [Isa; 5] = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Simd128, Isa::Portable];
+pub const VENDORS: [Backend; 3] = [Backend::Mkl, Backend::OpenBlas, Backend::Cblas];
 
 pub const DENSE: [Form; 3] = [Form::Dense; 3];
 
@@ -55,10 +59,15 @@ pub const SIZES: [Size; 15] = [
     [2, 99, 35, 390],
 ];
 
-/// The native backend on each available instruction set.
+/// The native backend on each available instruction set, or on that of `CONFORMANCE_ISA`.
 pub fn native_engines() -> Vec<Options> {
     let native = Options::new().backend(Backend::Native);
-    ISAS.into_iter().filter(|isa| isa.is_available()).map(|isa| native.isa(isa)).collect()
+    match std::env::var("CONFORMANCE_ISA") {
+        Ok(name) => vec![native.isa(name.parse().unwrap())],
+        Err(_) => {
+            ISAS.into_iter().filter(|isa| isa.is_available()).map(|isa| native.isa(isa)).collect()
+        }
+    }
 }
 
 /// [`native_engines`], each available vendor library, and then the choice between them.

@@ -1,10 +1,11 @@
 //! The number of threads changes no bit.
 
 use proptest::prelude::*;
-use rayon::ThreadPoolBuilder;
 
 use super::{ByteTrial, FloatTrial, PAIRS, QuantizedTrial, Trial, cases::Choices};
-use crate::harness::{Call, Case, Dice, Entry, Form, Size, Values, for_all, native_engines};
+use crate::harness::{
+    Call, Case, Dice, Entry, Form, Size, Values, for_all, native_engines, on_threads,
+};
 
 /// Each is worth several threads, and is cut in another direction.
 const SIZES: [Size; 7] = [
@@ -38,10 +39,9 @@ fn same_bits(trial: &dyn Trial, entry: Entry) {
 }
 
 fn at_each_size(test: fn(Size, &mut Dice)) {
-    let pool = ThreadPoolBuilder::new().num_threads(8).build().unwrap();
     for (turn, size) in (0..).zip(SIZES) {
         for_all(2, any::<u64>().no_shrink(), |seed| {
-            pool.install(|| test(size, &mut Dice::new(seed ^ turn)));
+            on_threads(8, || test(size, &mut Dice::new(seed ^ turn)));
         });
     }
 }

@@ -10,6 +10,8 @@ mod shapes;
 mod neon;
 mod panels;
 mod portable;
+#[cfg(wasm_simd)]
+mod simd128;
 mod tile_plan;
 #[cfg(x86_simd)]
 mod x86;
@@ -137,7 +139,7 @@ impl<B: Stored> Kernels<B> {
 }
 
 macro_rules! factors {
-    ($($type:ty: $portable:ident $(, x86: $avx2:ident $avx512:ident)? $(, neon: $neon:ident)?;)+) => {$(
+    ($($type:ty: $portable:ident $(, x86: $avx2:ident $avx512:ident)? $(, others: $other:ident)?;)+) => {$(
         impl Factor for $type {
             #[inline]
             fn kernels(isa: Isa) -> &'static Kernels<Self> {
@@ -150,7 +152,9 @@ macro_rules! factors {
                     )?
                     $(
                         #[cfg(neon_simd)]
-                        Isa::Neon => &neon::$neon,
+                        Isa::Neon => &neon::$other,
+                        #[cfg(wasm_simd)]
+                        Isa::Simd128 => &simd128::$other,
                     )?
                     _ => &portable::$portable,
                 }
@@ -160,8 +164,8 @@ macro_rules! factors {
 }
 
 factors! {
-    f32: F32, x86: AVX2_F32 AVX512_F32, neon: F32;
-    f64: F64, x86: AVX2_F64 AVX512_F64, neon: F64;
+    f32: F32, x86: AVX2_F32 AVX512_F32, others: F32;
+    f64: F64, x86: AVX2_F64 AVX512_F64, others: F64;
     u8: U8, x86: AVX2_U8 AVX2_U8;
     i8: I8, x86: AVX2_I8 AVX2_I8;
     i16: I16, x86: AVX2_I16 AVX2_I16;
@@ -171,13 +175,13 @@ factors! {
 }
 #[cfg(feature = "half")]
 factors! {
-    half::f16: F16, x86: AVX2_F16 AVX512_F16, neon: F16;
-    half::bf16: BF16, x86: AVX2_BF16 AVX512_BF16, neon: BF16;
+    half::f16: F16, x86: AVX2_F16 AVX512_F16, others: F16;
+    half::bf16: BF16, x86: AVX2_BF16 AVX512_BF16, others: BF16;
 }
 #[cfg(feature = "complex")]
 factors! {
-    num_complex::Complex<f32>: C32, x86: AVX2_C32 AVX512_C32, neon: C32;
-    num_complex::Complex<f64>: C64, x86: AVX2_C64 AVX512_C64, neon: C64;
+    num_complex::Complex<f32>: C32, x86: AVX2_C32 AVX512_C32, others: C32;
+    num_complex::Complex<f64>: C64, x86: AVX2_C64 AVX512_C64, others: C64;
 }
 
 #[cfg(test)]

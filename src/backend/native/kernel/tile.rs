@@ -121,8 +121,9 @@ impl<
 > Tiles<S, B, ROWS, VECTORS, EDGE, PANEL, Half>
 {
     /// A step of 32-byte vectors is so short that the loop's own instructions count. A small tile
-    /// gains nothing all the same, and one that takes every register would spill.
-    const UNROLLS: bool = size_of::<S>() <= 32
+    /// gains nothing all the same, and one that takes every register would spill. So would any on
+    /// WebAssembly, whose engines move the loads of all steps to the front.
+    const UNROLLS: bool = (size_of::<S>() <= 32 && !cfg!(target_family = "wasm"))
         && ROWS * VECTORS >= 8
         && ROWS * VECTORS + (if ROWS < VECTORS { ROWS } else { VECTORS }) + 1 < S::REGISTERS;
     /// An area may be several tiles wide.

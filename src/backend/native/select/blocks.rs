@@ -149,6 +149,12 @@ impl<F: Family> Facts<'_, F> {
             // Memory sets the pace, so B is read along its rows, which the hardware follows.
             (*b, blocks.nc, summation.kc) =
                 (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
+        } else if (cfg!(target_family = "wasm") && in_place && m <= 24 && !a_is_scattered)
+            && !self.problem.is_batch_invariant
+        {
+            // Nothing can be prefetched, so B is read along its rows, a block of L1 at a time.
+            summation.kc = even_block(k, 32, 1);
+            (*b, blocks.nc) = (AccessToB::Streamed, tuning.l1 / size_of::<F::B>() / 32);
         } else if *b == AccessToB::Prepacked
             && (n > 2 * fitting.width() && m <= FEW_ROWS && !a_is_scattered)
         {

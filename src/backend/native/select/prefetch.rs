@@ -17,6 +17,10 @@ const DISTANCE: usize = 2 << 10;
 impl<F: Family> Facts<'_, F> {
     #[inline(always)]
     pub(super) fn prefetch(&self, strategy: &Strategy) -> Prefetch {
+        // It has no such instruction, and the loops would be cut up for nothing.
+        if cfg!(target_family = "wasm") {
+            return Prefetch::default();
+        }
         let &Self { m, n, k, problem, tuning, .. } = self;
         if matches!(strategy.kernel, MicroKernel::Dots | MicroKernel::QuadDots) {
             // The hardware follows long columns by itself, and loses its way among short ones.

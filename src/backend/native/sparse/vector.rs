@@ -37,7 +37,7 @@ impl Vectorised for num_complex::Complex<f64> {}
 
 /// Gives a type its kernels, from its register in each instruction set.
 macro_rules! vectorise {
-    ($type:ty: $neon:ident, $avx2:ident, $avx512:ident) => {
+    ($type:ty: $narrow:ident, $avx2:ident, $avx512:ident) => {
         impl Vectorised for $type {
             fn kernel(isa: Isa) -> Option<Kernel<Self>> {
                 type Wide = <$type as Stored>::Wide;
@@ -48,7 +48,9 @@ macro_rules! vectorise {
                     #[cfg(x86_simd)]
                     Isa::Avx512 => avx512::<crate::simd::avx512::$avx512, Self>,
                     #[cfg(neon_simd)]
-                    Isa::Neon => run::<crate::simd::neon::$neon, Self>,
+                    Isa::Neon => run::<crate::simd::neon::$narrow, Self>,
+                    #[cfg(wasm_simd)]
+                    Isa::Simd128 => simd128::<crate::simd::simd128::$narrow, Self>,
                     _ => run::<Array<Wide, LANES>, Self>,
                 })
             }
@@ -73,6 +75,13 @@ crate::simd::target::compile_for!(avx2:
 #[cfg(x86_simd)]
 crate::simd::target::compile_for!(avx512:
     unsafe fn avx512<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
+        // SAFETY: a kernel's conditions are its body's.
+        unsafe { run::<S, T>(tile, dense) }
+    }
+);
+#[cfg(wasm_simd)]
+crate::simd::target::compile_for!(simd128:
+    unsafe fn simd128<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
         // SAFETY: a kernel's conditions are its body's.
         unsafe { run::<S, T>(tile, dense) }
     }
