@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Installs the tools that the parts of .ci/run ask for, each at most once.
 
+CACHE=${BATCHGEMM_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/batchgemm-ci}
 PYTHON_BIN=$CACHE/python/bin
 PYTHON_PACKAGES=(mypy==1.20.0 numpy==2.3.5 ruff==0.16.9)
 
@@ -12,8 +13,9 @@ need_debian() {
   done
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  # apt-get fails, and does not wait, while the other lane is in it.
+  "${as_root[@]}" flock /var/lib/apt apt-get update -qq
+  "${as_root[@]}" flock /var/lib/apt env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}"
 }
 
@@ -24,12 +26,12 @@ need_python() {
 
 # Makes the oldest supported Rust the one that this shell runs, with a build folder of its own.
 use_minimum_rust() {
-  local prefix=$CACHE/rust-$MINIMUM
-  if [[ ! -e $prefix/complete ]]; then
+  local prefix=$CACHE/rust-$MINIMUM packages=(rust rust-src "${CROSS_TARGETS[@]/#/rust-std-}")
+  if [[ $(cat "$prefix/complete" 2>/dev/null) != "${packages[*]}" ]]; then
     rm -rf "$prefix"
     micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge \
-      "rust=$MINIMUM" "rust-src=$MINIMUM" "rust-std-$ARM=$MINIMUM"
-    touch "$prefix/complete"
+      "${packages[@]/%/=$MINIMUM}"
+    echo "${packages[*]}" >"$prefix/complete"
   fi
   export PATH=$prefix/bin:$PATH CARGO_TARGET_DIR=target/minimum
   # Cargo would otherwise prefer rustup's subcommands, which belong to another compiler.
