@@ -25,7 +25,7 @@
 //! | a sparse matrix in compressed rows | [`sparse`] |
 //! | pointers | [`raw`] |
 //!
-//! Features `half` and `complex` add [element types](Element), `mkl` and `openblas` add
+//! Features `half` and `complex` add [element types](Element), `mkl`, `openblas` and `cblas` add
 //! [backends](Backend), and `math` adds attention, normalisations, element-wise functions and
 //! reductions.
 //!

@@ -149,7 +149,7 @@ impl<F: Family> Facts<'_, F> {
             // Memory sets the pace, so B is read along its rows, which the hardware follows.
             (*b, blocks.nc, summation.kc) =
                 (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
-        } else if (cfg!(target_family = "wasm") && in_place && m <= 24 && !a_is_scattered)
+        } else if (cfg!(target_family = "wasm") && in_place && m <= few_rows && !a_is_scattered)
             && !self.problem.is_batch_invariant
         {
             // Nothing can be prefetched, so B is read along its rows, a block of L1 at a time.
