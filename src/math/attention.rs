@@ -57,7 +57,7 @@ impl<'a, T: Float, K: StorageOf<T>> Attention<'a, T, K> {
         Self { views, options: Options::new() }
     }
 
-    /// Multiplies the dot products. The default is `1 / √dim`.
+    /// Multiplies the dot products. The default is `1 / √dim`. See [`Self::mask`] for an example.
     pub fn scale(mut self, scale: T) -> Self {
         self.views.scale = Some(scale);
         self
@@ -74,6 +74,17 @@ impl<'a, T: Float, K: StorageOf<T>> Attention<'a, T, K> {
 
     /// Adds `mask`, which broadcasts to `[..., heads, tokens, keys]`, to the scaled scores. Negative
     /// infinity hides a key.
+    ///
+    /// ```
+    /// use batchgemm::{TensorRef, math::Attention};
+    ///
+    /// let x = TensorRef::new(&[1.0_f32, 2.0, 6.0], &[3, 1])?;
+    /// let padding = TensorRef::new(&[0.0, 0.0, f32::NEG_INFINITY], &[3])?;
+    /// // With a scale of zero, the keys that are left weigh the same.
+    /// let means = Attention::new(x, x, x).scale(0.0).mask(padding).eval()?;
+    /// assert_eq!(means.as_slice(), [1.5; 3]);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
     pub fn mask(mut self, mask: impl Into<TensorRef<'a, T>>) -> Self {
         self.views.mask = Some(mask.into());
         self

@@ -223,7 +223,7 @@ pub fn rsqrt<'a, T: Float>(x: impl Into<Argument<'a, T>>) -> Elementwise<'a, T> 
     Elementwise::unary(Function::Rsqrt, x.into())
 }
 
-/// The error function, within 4 ulps.
+/// The error function, within 4 ε, relatively.
 ///
 /// ```
 /// # use batchgemm::{TensorRef, math};

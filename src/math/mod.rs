@@ -18,8 +18,9 @@
 //! ```
 //!
 //! - [`exp`], [`log`], [`log1p`], [`tanh`] and [`pow`] are within 4 ulps of the standard library.
-//!   [`erf`] and the activations state their errors. The other element-wise functions give exactly
-//!   what Rust's operators do.
+//!   [`erf`], [`sigmoid`] and [`silu`] are within 4 ε, relatively. [`gelu`] and [`gelu_tanh`] are
+//!   within 6 ε, and for a negative x about as much more as rounding x itself costs. The other
+//!   element-wise functions give exactly what Rust's operators do.
 //! - Any number of threads gives the same bits.
 //! - NaN propagates, through maxima and minima too.
 //! - Bad input is an [`Error`](crate::Error), and nothing has been written.

@@ -81,7 +81,9 @@ impl<'a, T, K> AttentionViews<'a, T, K> {
         let ([heads, tokens, value_dim], [_, keys, dim]) =
             (sides(output.shape()), sides(self.keys.shape()));
         scores[rank - 1] = keys;
-        let mask = self.mask.map(|mask| mask.broadcast_as(Operand::Mask, &scores[..rank]));
+        if let Some(mask) = self.mask {
+            mask.geometry().check_broadcast(Operand::Mask, &scores[..rank])?;
+        }
 
         let batch = leading(output.shape(), 3);
         let mut lens = [1; BATCH_RANK];
@@ -100,7 +102,7 @@ impl<'a, T, K> AttentionViews<'a, T, K> {
             q: Heads::new(self.queries.as_ptr(), self.queries.geometry()),
             k: Heads::new(self.keys.as_ptr(), self.keys.geometry()),
             v: Heads::new(self.values.as_ptr(), self.values.geometry()),
-            mask: mask.transpose()?.map(|mask| Heads::new(mask.as_ptr(), mask.geometry())),
+            mask: self.mask.map(|mask| Heads::new(mask.as_ptr(), mask.geometry())),
             out: Heads::new(output.as_mut_ptr(), output.geometry()),
             borrows: PhantomData,
         })

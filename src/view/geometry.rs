@@ -238,17 +238,24 @@ impl Geometry {
 
     /// Repeats elements, by NumPy's rules, to fill `shape`.
     pub fn broadcast(self, operand: Operand, shape: &[usize]) -> Result<Self, Error> {
+        self.check_broadcast(operand, shape)?;
+        let mut strides = [0; MAX_RANK];
+        strides[shape.len() - self.rank..shape.len()].copy_from_slice(self.strides());
+        Self::strided(Some(self.offset), shape, &strides[..shape.len()])
+    }
+
+    /// Whether this broadcasts to `shape`, which may have more elements than any view.
+    #[inline]
+    pub fn check_broadcast(&self, operand: Operand, shape: &[usize]) -> Result<(), Error> {
         validate::rank(operand, shape, 0, MAX_RANK)?;
         let Some(added) = shape.len().checked_sub(self.rank) else {
             return Err(validate::wrong_shape(operand, 0, self.shape(), shape));
         };
         let misfit = |&axis: &usize| ![1, shape[added + axis]].contains(&self.shape[axis]);
-        if let Some(axis) = (0..self.rank).find(misfit) {
-            return Err(validate::wrong_shape(operand, axis, self.shape(), shape));
+        match (0..self.rank).find(misfit) {
+            Some(axis) => Err(validate::wrong_shape(operand, axis, self.shape(), shape)),
+            None => Ok(()),
         }
-        let mut strides = [0; MAX_RANK];
-        strides[added..shape.len()].copy_from_slice(self.strides());
-        Self::strided(Some(self.offset), shape, &strides[..shape.len()])
     }
 
     /// Gives the same elements, in the same row-major order, another shape.

@@ -228,6 +228,15 @@ fn what_is_not_finite_reaches_the_rows_that_see_it() {
     assert_eq!(attend([0.0; 3], [f32::NAN, 4.0, 6.0], f32::NEG_INFINITY), "[NaN, 0.0, NaN]");
 }
 
+/// The scores never exist, so they may be more than any view could hold.
+#[test]
+fn a_mask_fits_scores_beyond_the_address_space() {
+    let half = 1 << (usize::BITS / 2);
+    let ones = |shape: &[usize]| TensorRef::new(&[1.0_f32], &[]).unwrap().broadcast(shape).unwrap();
+    let attention = Attention::new(ones(&[half, 1]), ones(&[half, 1]), ones(&[half, 0]));
+    assert_eq!(attention.mask(ones(&[half])).eval().unwrap().shape(), [half, 0]);
+}
+
 #[test]
 fn shapes_broadcast_or_are_refused() {
     let ones = |shape: &[usize]| TensorRef::new(&[1.0_f32], &[]).unwrap().broadcast(shape).unwrap();

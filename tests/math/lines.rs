@@ -101,14 +101,16 @@ fn norms_keep_their_range<T: Real>() -> Result<(), Error> {
                 assert!(values(call)?.iter().zip(&x).all(is_unit), "{size:?}");
             }
         }
-        // The mean is a tie between two values of `f32`, and a constant line has no deviation.
-        let x = [8_388_608.0, 8_388_609.0].map(T::of).repeat(300);
+        // The mean is a tie between two values of `T`, and a constant line has no deviation.
+        let x = [zero, one].map(|step| T::epsilon().recip() + step).repeat(300);
         assert_eq!(values(math::layer_norm(vector(&x), zero))?, [-one, one].repeat(300));
         assert_eq!(values(math::layer_norm(vector(&[x[1]; 777]), T::of(1e-12)))?, [zero; 777]);
-        for size in [least, one, T::of(1e9), T::max_value()] {
+        for size in [least, one, T::of(1e9), T::of(0.1 * 2_f64.powi(60)), T::max_value()] {
             for epsilon in [least, T::min_positive_value(), T::of(1e-5)] {
-                let y = values(math::layer_norm(vector(&[size; 2]), epsilon))?;
-                assert_eq!(y, [zero; 2], "{size:?}, {epsilon:?}");
+                for x in [&[size; 2][..], &[size; 3]] {
+                    let y = values(math::layer_norm(vector(x), epsilon))?;
+                    assert!(y.iter().all(|&y| y == zero), "{size:?}, {epsilon:?}: {y:?}");
+                }
             }
         }
 

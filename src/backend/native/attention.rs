@@ -44,6 +44,9 @@ pub(crate) fn most_rows<T, K>(attention: &Attention<'_, T, K>) -> usize {
     (Tuning::host().l2 / 4 / row).clamp(4 * STRIP, 32 * STRIP)
 }
 
+/// With more dimensions in a key and a value together, their packed block would take megabytes.
+const WIDEST_PACKED: usize = 2048;
+
 /// Computes some rows of one group. A row's bits do not depend on which others are among them.
 ///
 /// # Safety
@@ -59,7 +62,7 @@ pub(crate) unsafe fn attend<T, K>(
     K: Factor<Wide = T>,
 {
     let &Attention { dim, value_dim, .. } = group;
-    let packs = group.rows() > STRIP && dim > 0;
+    let packs = group.rows() > STRIP && dim > 0 && dim + value_dim <= WIDEST_PACKED;
     let block = if packs { PACKED_KEYS } else { PLAIN_KEYS }.min(group.keys);
     let pitch = scratch::pitch::<T>(block);
     let panels = |depth, cols| match packs {
@@ -67,9 +70,8 @@ pub(crate) unsafe fn attend<T, K>(
         false => 0,
     };
     let (count, strip) = (rows.len(), rows.len().min(STRIP));
-    let lens = [count * dim, count * value_dim, count, count, strip * pitch, block];
-    let [a, b, c, d, e, f] = lens;
-    let lens = [a, b, c, d, e, f, panels(dim, block), panels(block, value_dim)];
+    let [keys, values] = [panels(dim, block), panels(block, value_dim)];
+    let lens = [count * dim, count * value_dim, count, count, strip * pitch, block, keys, values];
     let (_scratch, [queries, sums, peaks, totals, scores, mask, key_panels, value_panels]) =
         Scratch::take::<T, 8>(Purpose::Staging, lens);
     let state =

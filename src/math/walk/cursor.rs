@@ -151,8 +151,8 @@ impl Cursor<'_> {
     /// The next `len` elements: where they lie if that is side by side, and otherwise copied.
     ///
     /// # Safety
-    /// They must be readable from `origin`, and not be written while the result is in use. Unless
-    /// they lie side by side, `len` must be at most [`BLOCK`].
+    /// They must be readable from `origin`. Unless they lie side by side, `len` must be at most
+    /// [`BLOCK`].
     #[inline]
     pub unsafe fn read<T: Copy>(
         &mut self,
@@ -172,7 +172,7 @@ impl Cursor<'_> {
     /// [`Self::read`], for elements that nothing writes.
     ///
     /// # Safety
-    /// As for [`Self::read`].
+    /// As for [`Self::read`], and they must not be written while the result is in use.
     #[inline]
     pub unsafe fn slice<'a, T: Copy>(
         &mut self,

@@ -197,8 +197,12 @@ impl<T: Real + Number> Line<T> {
                 let mean = if centres { self.mean(|x| x.into() * scale) } else { 0.0 };
                 // In two parts, so that rounding a large mean does not shift every deviation.
                 let (factor, high) = (T::narrow(scale), T::narrow(mean));
-                let low = T::narrow(mean - high.into());
-                let deviation = |x: T| fma.mul_add(x, factor, -high) - low;
+                let from_high = |x: T| fma.mul_add(x, factor, -high);
+                // A mean of `f64` has no bits to spare, so its rest takes another pass.
+                let has_rest = centres && T::either(false, true);
+                let low =
+                    T::narrow(if has_rest { self.mean(from_high) } else { mean - high.into() });
+                let deviation = |x: T| from_high(x) - low;
                 let square = self.mean(|x| deviation(x) * deviation(x)) + epsilon * scale * scale;
                 // About a large mean, deviations are zero or have squares that do not vanish.
                 let is_constant = square < sound.start && mean.abs() >= 1.0;

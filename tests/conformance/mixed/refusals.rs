@@ -221,6 +221,15 @@ fn weights_that_no_memory_could_hold() {
     let shape = [1 << (usize::BITS - 3), 1];
     assert!(Packed::quantize(all(&1.0, &shape), Quantization::bits8(16)).is_err());
     assert!(int8::Packed::new(all(&1_i8, &shape)).is_err());
+
+    // So can one whose rows overlap.
+    #[cfg(target_pointer_width = "64")]
+    {
+        let (ones, groups) = (vec![1.0; 1 << 21], 1 << 20);
+        let scales = TensorRef::with_strides(&ones, 0, &[groups; 2], &[1, 1]).unwrap();
+        let (form, codes) = (Quantization::bits8(1 << 20), all(&1_i8, &[groups << 20, groups]));
+        refused(Packed::from_parts(form, codes, scales, None), "Allocation");
+    }
 }
 
 #[test]

@@ -174,7 +174,8 @@ impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
                     run_tiles(kernels.weights(form.bits).rounded, &args, rows);
                 }
                 Method::Expanded(form) => self.multiply_expanded(block, form),
-                Method::Pairs | Method::Bytes { .. } => {
+                Method::Bytes { .. } => unreachable!("8-bit products have their own driver"),
+                Method::Pairs => {
                     let [step, col] =
                         [self.problem.depth, self.problem.cols].map(|axis| 2 * axis.strides.b);
                     let b =

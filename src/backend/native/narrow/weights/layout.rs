@@ -79,7 +79,7 @@ impl Layout {
 }
 
 /// A step along k, as offsets in bytes into any strip.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cursor {
     pub factors: usize,
     pub scales: usize,

@@ -36,6 +36,16 @@ impl Quantization {
     }
 
     /// With an offset for each group too.
+    ///
+    /// ```
+    /// use batchgemm::{Packed, Quantization, TensorRef};
+    ///
+    /// let weights = Vec::from_iter((100..116_u8).map(f32::from));
+    /// let form = Quantization::bits4(16).with_offsets();
+    /// let packed = Packed::quantize(TensorRef::new(&weights, &[16, 1])?, form)?;
+    /// assert_eq!(packed.dequantize()?.as_slice(), weights);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
     pub const fn with_offsets(self) -> Self {
         Self { has_offsets: true, ..self }
     }
@@ -128,6 +138,9 @@ pub(crate) fn from_parts<C: Byte>(
         let reason = "offsets must be given exactly if the quantisation is `with_offsets`";
         return Err(Error::Unsupported { reason });
     }
+    // Views may be too large to visit, so memory is asked for first, for the smallest scales.
+    let smallest = form.encoding(C::IS_SIGNED, [Coefficient::F16; 2]);
+    let mut writer = Writer::new(smallest, shape)?;
     let kind = |operand, values| narrowest(operand, values, [k / form.group, n]);
     let scale_kind = kind(Operand::ScaleB, scales)?;
     let offset_kind = offsets.map_or(Ok(scale_kind), |offsets| kind(Operand::OffsetB, offsets))?;
@@ -135,7 +148,10 @@ pub(crate) fn from_parts<C: Byte>(
     let min = -i16::from(encoding.zero);
     let max = min + i16::from(encoding.top_code());
 
-    let mut writer = Writer::new(encoding, shape)?;
+    if encoding != smallest {
+        drop(writer);
+        writer = Writer::new(encoding, shape)?;
+    }
     let (mut source, mut group_codes) = (codes.transposed().iter(), Vec::new());
     let mut offsets = offsets.map(|offsets| offsets.transposed().iter());
     for (at @ [group, col], &scale) in form.groups(shape).zip(scales.transposed().iter()) {
@@ -160,12 +176,8 @@ fn narrowest(
     shape: [usize; 2],
 ) -> Result<Coefficient, Error> {
     validate::same_shape(operand, values.shape(), &shape)?;
-    // A broadcast may be too large to visit, and is refused only when the weights are allocated.
-    let distinct =
-        |axis: usize| if values.strides()[axis] == 0 { shape[axis].min(1) } else { shape[axis] };
-    let (values, cols) = (values.sliced(0, ..distinct(0))?.sliced(1, ..distinct(1))?, distinct(1));
     if let Some(index) = values.iter().position(|value| !value.is_finite()) {
-        return Err(Error::NotFinite { operand, row: index / cols, col: index % cols });
+        return Err(Error::NotFinite { operand, row: index / shape[1], col: index % shape[1] });
     }
     let keeps = |round: fn(f32) -> f32| values.iter().all(|&x| round(x).to_bits() == x.to_bits());
     Ok(if keeps(|value| f16::from_f32(value).to_f32()) {
