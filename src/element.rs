@@ -43,6 +43,13 @@ pub trait Element:
 ///
 /// Every [`Element`] is the product of two of its kind. With feature `mixed`, `f32` is also that of
 /// the pairs that `Product::mixed` lists.
+///
+/// ```
+/// fn result_bytes<T: batchgemm::ProductOf<A, B>, A, B>() -> usize {
+///     size_of::<T>()
+/// }
+/// assert_eq!(result_bytes::<f64, f64, f64>(), 8);
+/// ```
 #[expect(private_bounds, reason = "the private supertrait is the seal")]
 pub trait ProductOf<A, B>: Element + Computed<A, B> {}
 

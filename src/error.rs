@@ -21,7 +21,7 @@ pub enum Operand {
     A,
     /// The right operand.
     B,
-    /// The tensor that `beta` scales.
+    /// The tensor that `beta` scales, or the source of a copy.
     Input,
     /// The bias.
     Bias,
@@ -72,7 +72,7 @@ impl fmt::Display for Operand {
             Self::Key => "K",
             Self::Value => "V",
             Self::Mask => "the mask",
-            Self::C => "the factor C",
+            Self::C => "the third factor",
         })
     }
 }

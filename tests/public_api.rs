@@ -579,3 +579,40 @@ fn contractions_chains_and_conjugation() -> Result<(), Error> {
 fn any_cblas_and_webassembly() {
     assert_eq!(("cblas".parse(), "simd128".parse()), (Ok(Backend::Cblas), Ok(Isa::Simd128)));
 }
+
+/// The variants that came after those of `errors`, with each of their fields.
+#[test]
+fn later_errors() {
+    fn is_later(error: &Error) -> bool {
+        matches!(
+            error,
+            Error::Block { k: _, block: _, .. }
+                | Error::ByteCount { k: _, n: _, needed: _, len: _, .. }
+                | Error::NotFinite { operand: _, row: _, col: _, .. }
+                | Error::Code { row: _, col: _, code: _, min: _, max: _, .. }
+                | Error::ElementCount { shape: _, needed: _, len: _, .. }
+                | Error::Heads { heads: _, key_heads: _, .. }
+        )
+    }
+    assert!(is_later(&Tensor::from_vec(vec![1.0_f32], &[2]).unwrap_err()));
+}
+
+#[test]
+#[cfg(feature = "mixed")]
+fn owned_bytes_and_approximate_plans() -> Result<(), Error> {
+    use batchgemm::{Quantization, Quantized, int8};
+
+    fn plain<T: Send + Sync + Debug + Copy>(_: T) {}
+
+    let (bytes, one) = (Tensor::from_vec(vec![3_i8], &[1, 1])?, Tensor::from_vec(vec![1], &[])?);
+    let half = Tensor::from_vec(vec![0.5], &[])?;
+    let sums = int8::Product::new(&bytes, &bytes).zero_point_a(&one).zero_point_b(&one).bias(&one);
+    assert_eq!(sums.scales(&half, &half).bias(&half).eval()?.as_slice(), [1.75]);
+
+    let ones = TensorRef::new(&[1.0; 32], &[32, 1])?;
+    let weights = Packed::quantize(ones, Quantization::bits8(32))?;
+    let builder = Plan::<f32, f32, Quantized>::builder((&[32], &[1]), (&[1], &[1]));
+    builder.packed(&weights).approximate().build()?;
+    plain(builder);
+    Ok(())
+}

@@ -8,7 +8,7 @@ use crate::{
     options::Options,
     problem::{Panels, Right, Shared},
     schedule::{Settings, bytes},
-    view::TensorRef,
+    view::{Tensor, TensorRef},
 };
 
 /// A copy of a constant 8-bit matrix B, in the order that dot instructions read, with the sums of
@@ -43,8 +43,8 @@ impl fmt::Debug for Packed {
     }
 }
 
-/// The B of an 8-bit product: a [`TensorRef`] or a reference to a [`Packed`], both of which convert
-/// to it.
+/// The B of an 8-bit product: a [`TensorRef`], or a reference to a [`Tensor`] or a [`Packed`], all of
+/// which convert to it. See the [module](super) for an example.
 #[derive(Clone, Copy, Debug)]
 pub struct RightOperand<'a> {
     pub(super) bytes: Right<'a, u8>,
@@ -54,6 +54,12 @@ pub struct RightOperand<'a> {
 impl<'a, B: Byte> From<TensorRef<'a, B>> for RightOperand<'a> {
     fn from(view: TensorRef<'a, B>) -> Self {
         Self { bytes: Right::View(view.unsigned()), is_signed: B::IS_SIGNED }
+    }
+}
+
+impl<'a, B: Byte> From<&'a Tensor<B>> for RightOperand<'a> {
+    fn from(tensor: &'a Tensor<B>) -> Self {
+        tensor.view().into()
     }
 }
 

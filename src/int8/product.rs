@@ -30,7 +30,8 @@ pub struct Product<'a, Out = i32> {
 }
 
 impl<'a> Product<'a> {
-    /// `A B`, where `b` is a view or a [`&Packed`](super::Packed). Nothing is checked yet.
+    /// `A B`, where `b` is a view, a `&Tensor` or a [`&Packed`](super::Packed). Nothing is checked
+    /// yet.
     pub fn new<A: Byte>(a: impl Into<TensorRef<'a, A>>, b: impl Into<RightOperand<'a>>) -> Self {
         let b = b.into();
         let views = ByteViews {
@@ -47,34 +48,38 @@ impl<'a> Product<'a> {
     }
 
     /// Subtracts `zero_point` from A: shape `[]` for all of it, or `[m, 1]` for each row.
-    pub fn zero_point_a(mut self, zero_point: TensorRef<'a, i32>) -> Self {
-        self.views.zero_points[0] = Some(zero_point);
+    pub fn zero_point_a(mut self, zero_point: impl Into<TensorRef<'a, i32>>) -> Self {
+        self.views.zero_points[0] = Some(zero_point.into());
         self
     }
 
     /// Subtracts `zero_point` from B: shape `[]` for all of it, or `[n]` for each column.
-    pub fn zero_point_b(mut self, zero_point: TensorRef<'a, i32>) -> Self {
-        self.views.zero_points[1] = Some(zero_point);
+    pub fn zero_point_b(mut self, zero_point: impl Into<TensorRef<'a, i32>>) -> Self {
+        self.views.zero_points[1] = Some(zero_point.into());
         self
     }
 
     /// Adds `bias` to the sums.
-    pub fn bias(mut self, bias: TensorRef<'a, i32>) -> Self {
-        self.views.integer_bias = Some(bias);
+    pub fn bias(mut self, bias: impl Into<TensorRef<'a, i32>>) -> Self {
+        self.views.integer_bias = Some(bias.into());
         self
     }
 
     /// Makes the result `sum as f32 * (a * b)`. The scales are shaped as the zero points are.
-    pub fn scales(mut self, a: TensorRef<'a, f32>, b: TensorRef<'a, f32>) -> Product<'a, f32> {
-        self.views.scales = [Some(a), Some(b)];
+    pub fn scales(
+        mut self,
+        a: impl Into<TensorRef<'a, f32>>,
+        b: impl Into<TensorRef<'a, f32>>,
+    ) -> Product<'a, f32> {
+        self.views.scales = [Some(a.into()), Some(b.into())];
         self.with_output(Output::Floats)
     }
 }
 
 impl<'a> Product<'a, f32> {
     /// Adds `bias` to the scaled sums.
-    pub fn bias(mut self, bias: TensorRef<'a, f32>) -> Self {
-        self.views.float_bias = Some(bias);
+    pub fn bias(mut self, bias: impl Into<TensorRef<'a, f32>>) -> Self {
+        self.views.float_bias = Some(bias.into());
         self
     }
 

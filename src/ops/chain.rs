@@ -18,7 +18,8 @@ use crate::{
 /// large one at a time, in the type of the elements, and is used while it is in the cache.
 ///
 /// B may be [`InPlace`]: what the output holds. A large item then needs room for all of its
-/// intermediate. The options are those of [`Product`](crate::Product).
+/// intermediate. Scalars, addends, the activation and conjugation are as in a
+/// [`Product`](crate::Product).
 ///
 /// ```
 /// use batchgemm::{Chain, InPlace, TensorMut, TensorRef};

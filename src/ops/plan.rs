@@ -103,6 +103,18 @@ impl<'a, T> PlanInputs<'a, T> {
 #[cfg(feature = "mixed")]
 impl<'a, A, B> PlanInputs<'a, f32, A, B> {
     /// The slice for A, in the plan of a [mixed](Product::mixed) product.
+    ///
+    /// ```
+    /// use batchgemm::{Plan, PlanInputs};
+    /// use half::bf16;
+    ///
+    /// let (vector, scalar) = ((&[2][..], &[1][..]), (&[][..], &[][..]));
+    /// let dot = Plan::<f32, f32, bf16>::builder(vector, scalar).b(vector).build()?;
+    /// let mut out = [0.0];
+    /// dot.run_with(PlanInputs::mixed(&[1.0, 2.0]).b(&[bf16::ONE; 2]), &mut out)?;
+    /// assert_eq!(out, [3.0]);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
     #[inline]
     pub fn mixed(a: &'a [A]) -> Self {
         Self::of(a)

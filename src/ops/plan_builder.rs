@@ -11,7 +11,7 @@ use crate::{
     schedule::{Outline, Settings},
 };
 
-/// Makes a [`Plan`] from shapes and strides alone. Its options are those of
+/// Makes a [`Plan`] from shapes and strides alone. It describes a
 /// [`Product`](crate::Product), with a pair of a shape and its strides in place of each view.
 ///
 /// The slice that a run is given for an operand starts at that operand's lowest element.

@@ -85,7 +85,7 @@ impl Packed<Quantized> {
         Ok(Self { panels: Shared::new(weights::from_gguf(format, bytes, shape)?) })
     }
 
-    /// The `k` by `n` floats that products multiply by.
+    /// The `k` by `n` floats that products multiply by. See [`Self::from_parts`] for an example.
     ///
     /// # Errors
     /// If the memory cannot be had.

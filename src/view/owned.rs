@@ -104,7 +104,7 @@ impl<T> Tensor<T> {
         &mut self.data
     }
 
-    /// The element at `index`, or `None` if there is none.
+    /// As [`TensorRef::get`].
     #[must_use]
     pub fn get(&self, index: &[usize]) -> Option<&T> {
         self.data.get(self.geometry.position(index)?)

@@ -160,7 +160,7 @@ impl<'a, T> TensorMut<'a, T> {
         self.buffer.wrapping_add(self.geometry.offset())
     }
 
-    /// The element at `index`, or `None` if there is none.
+    /// The element at `index`, or `None` if there is none. See [`Self::copy_from`] for an example.
     #[must_use]
     pub fn get_mut(&mut self, index: &[usize]) -> Option<&mut T> {
         // SAFETY: it is a position of the geometry, and the view is borrowed mutably.
@@ -168,6 +168,14 @@ impl<'a, T> TensorMut<'a, T> {
     }
 
     /// The elements as a slice, if they lie side by side in row-major order.
+    ///
+    /// ```
+    /// let mut data = [1, 2, 3, 4];
+    /// let mut view = batchgemm::TensorMut::new(&mut data, &[2, 2])?;
+    /// assert_eq!(view.as_mut_slice(), Some(&mut [1, 2, 3, 4][..]));
+    /// assert_eq!(view.transposed().as_mut_slice(), None);
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
     #[must_use]
     pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
         self.geometry.is_contiguous().then(|| match self.geometry.count() {
@@ -178,7 +186,7 @@ impl<'a, T> TensorMut<'a, T> {
         })
     }
 
-    /// Sets every element to `value`.
+    /// Sets every element to `value`. See [`Self::copy_from`] for an example.
     pub fn fill(&mut self, value: T)
     where
         T: Copy,

@@ -24,6 +24,6 @@ mod matmul;
 mod operand;
 
 pub use attention::Attention;
-pub use batchgemm::Activation;
+pub use batchgemm::{self, Activation};
 pub use linear::Linear;
 pub use matmul::matmul;

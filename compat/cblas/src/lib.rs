@@ -9,6 +9,7 @@
 mod arguments;
 mod calls;
 mod fault;
+#[doc(hidden)]
 pub mod fortran;
 mod integer;
 mod mixed;
@@ -125,8 +126,10 @@ macro_rules! routines {
 }
 
 /// Fortran's `COMPLEX`.
+#[doc(hidden)]
 pub type C32 = Complex<f32>;
 /// Fortran's `COMPLEX*16`.
+#[doc(hidden)]
 pub type C64 = Complex<f64>;
 
 fn by_value<T>(scalar: &T) -> *const T {
