@@ -15,6 +15,8 @@ use crate::{
 };
 
 const FACTORS: [Operand; 3] = [Operand::A, Operand::B, Operand::C];
+/// A batch axis of this length has enough items to be taken together.
+const LONG_AXIS: usize = 16;
 
 /// The pointers of both products. Those of the intermediate are null.
 pub(crate) type Origins<T> = [Pointers<T>; 2];
@@ -108,8 +110,10 @@ impl<'a, T: Stored> ViewChain<'a, T> {
             }
         }
         // Items are taken together along the first, which should therefore not be very short.
-        batch.sort_unstable_by_key(|axis| {
-            (Reverse(axis.len.min(16)), axis.strides[1].c.unsigned_abs())
+        // Along that one alone, a first product that does not move is kept.
+        batch.sort_unstable_by_key(|&Axis { len, strides: [first, second] }| {
+            let reuse = if first == Strides::ZERO { len } else { 0 };
+            (Reverse((len.min(LONG_AXIS), reuse)), second.c.unsigned_abs())
         });
         batch.push(pair(1, [Strides::ZERO; 2]));
 
@@ -139,12 +143,17 @@ fn from_the_end(view: &Geometry, inside: usize) -> (usize, isize) {
 fn is_cheaper_from_the_right([a, b, c]: &[Geometry; 3], output: &Geometry) -> bool {
     let [m, j, k, n] =
         [(a, 1), (b, 1), (c, 1), (c, 0)].map(|(view, inside)| from_the_end(view, inside).0 as f64);
-    // A product of two factors that all items share is formed far less often.
+    // A product of two factors is formed once for the axis that comes first, if both share that.
     let share = |left: &Geometry, right: &Geometry| {
         let is_shared =
             |inside| from_the_end(left, inside).1 == 0 && from_the_end(right, inside).1 == 0;
-        let items = (2..MAX_RANK).filter(|&inside| is_shared(inside));
-        items.map(|inside| from_the_end(output, inside).0.max(1) as f64).product::<f64>().recip()
+        let lens = |shared| {
+            let axes = (2..MAX_RANK).filter(move |&inside| is_shared(inside) == shared);
+            axes.map(|inside| from_the_end(output, inside).0.max(1))
+        };
+        let (longest, others) =
+            (lens(true).fold(1, usize::max), lens(false).fold(1, usize::saturating_mul));
+        if longest >= others.min(LONG_AXIS) { (longest as f64).recip() } else { 1.0 }
     };
     let from_the_left = share(a, b) * m * j * k + m * k * n;
     let from_the_right = share(b, c) * j * k * n + m * j * n;

@@ -29,6 +29,8 @@ pub(super) fn is_gram<T: Compiled>(
     matches!(source, Source::Strided(at) if at.a == at.b) && !T::Wide::IS_COMPLEX && is_symmetric(problem)
         // Threads are then better off with pieces of k.
         && !strategy.splits_k()
+        // Strips are of single items.
+        && strategy.item_grain() == 1
 }
 
 fn is_symmetric<W: Number>(problem: &Problem<W>) -> bool {

@@ -150,9 +150,8 @@ pub(super) fn in_parts(
     let cycles = strategy.cycles(sizes);
     match threads::worth(cycles, max_threads) {
         1 => task(Part { items: 0..items, rows: 0..m, cols: 0..n }),
-        threads => {
-            Split::new([items, m, n], cycles, narrow::Strategy::GRAIN, threads).run(threads, task)
-        }
+        threads => Split::new([items, m, n], cycles, (1, narrow::Strategy::GRAIN), threads)
+            .run(threads, task),
     }
 }
 

@@ -95,14 +95,14 @@ impl<T: Compiled> Schedule<T> {
         unsafe {
             match self.engine.native() {
                 Some(strategy) => run_native::<(T, T, T)>(strategy, problem, source, threads),
-                None => split(problem, self.engine.grain(), threads)
+                None => split(problem, (1, self.engine.grain()), threads)
                     .run(threads, |part| self.engine.run(problem, source, part)),
             }
         }
     }
 }
 
-fn split<W>(problem: &Problem<W>, grain: [usize; 2], threads: usize) -> Split {
+fn split<W>(problem: &Problem<W>, grain: (usize, [usize; 2]), threads: usize) -> Split {
     let sizes = [problem.batch.items, problem.rows.len, problem.cols.len];
     Split::new(sizes, split::cycles(problem), grain, threads)
 }
@@ -123,7 +123,7 @@ unsafe fn run_native<F: Family>(
         return unsafe { strategy.run_in_pieces::<F>(problem, source, &spread) };
     }
     // SAFETY: the parts do not overlap, are not empty and respect the grain, and each is run once.
-    split(problem, strategy.grain(), threads)
+    split(problem, (strategy.item_grain(), strategy.grain()), threads)
         .run(threads, |part| unsafe { strategy.run::<F>(problem, source, part) });
 }
 

@@ -36,7 +36,7 @@ impl<'a, T: Computed<A, B>, A, B> Outline<'a, T, A, B> {
         /// # Safety
         /// No element of the view may be touched.
         unsafe fn nowhere<'a, X>((shape, strides): Strided<'_>) -> Result<TensorRef<'a, X>, Error> {
-            // SAFETY: a view that is never read asks nothing of its address.
+            // SAFETY: less than users must promise, but a view follows its address only to read.
             unsafe { TensorRef::from_raw_parts(ptr::dangling(), shape, strides) }
         }
 

@@ -1,13 +1,11 @@
 //! How a sparse product is cut among threads, and its hand-over to the native backend.
 
-use super::{Settings, threads};
+use super::{Settings, split::PARTS_PER_THREAD, threads};
 use crate::{
     backend::native::sparse::{Strategy, Vectorised},
     problem::sparse::SparseProblem,
 };
 
-/// More parts than threads, so that a late or slow thread leaves its share to the others.
-const PARTS_PER_THREAD: usize = 4;
 /// With fewer columns than this, a scatter's time goes into reading the entries, which each of its
 /// parts would do in full.
 const SCATTER_COLS: usize = 8;

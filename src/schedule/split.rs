@@ -9,7 +9,7 @@ use super::{
 use crate::{backend::Part, problem::Problem};
 
 /// More parts than threads, so that a late or slow thread leaves its share to the others.
-const PARTS_PER_THREAD: usize = 4;
+pub(super) const PARTS_PER_THREAD: usize = 4;
 /// What a part spends on its copy of B, in rows of its output; and on reading A, in columns.
 const SET_UP: [usize; 2] = [10, 8];
 
@@ -82,7 +82,7 @@ impl Cut {
 }
 
 /// Parts that cover an output without overlapping: runs of whole items or, where items are too
-/// few, rectangles of single ones.
+/// few, rectangles of single ones, or of single grains of them.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Split {
     items: Cut,
@@ -95,19 +95,18 @@ impl Split {
     pub fn new(
         [items, m, n]: [usize; 3],
         cycles: usize,
-        [row_grain, col_grain]: [usize; 2],
+        (item_grain, [row_grain, col_grain]): (usize, [usize; 2]),
         threads: usize,
     ) -> Self {
         // Each part has its own set-up, which a short call would notice.
         let per_thread = (cycles / threads / CYCLES_PER_THREAD).clamp(1, PARTS_PER_THREAD);
-        let items = Cut::new(items, 1);
+        let items = Cut::new(items, item_grain).into_pieces(items);
         let (rows, cols) = (Cut::new(m, row_grain), Cut::new(n, col_grain));
-        if items_suffice(items.len, threads) {
+        if items_suffice(items.pieces, threads) {
             return Self { items: items.into_pieces(threads * per_thread), rows, cols };
         }
-        let items = items.into_pieces(items.len);
         let grids = (1..=per_thread).flat_map(|per_thread| {
-            let most = (threads * per_thread).div_ceil(items.len);
+            let most = (threads * per_thread).div_ceil(items.pieces);
             (1..=cols.into_pieces(most).pieces).map(move |across| Self {
                 items,
                 rows: rows.into_pieces(most / across),
@@ -153,7 +152,7 @@ mod tests {
     fn split([items, m, n, k]: [usize; 4], threads: usize) -> Split {
         let mut problem = Single::<f32>::new([m, n, k], [[1; 2]; 3]).problem();
         problem.repeat_once(Axis { len: items, strides: Strides::in_place(1, 1, 1) });
-        Split::new([items, m, n], cycles(&problem), [12, 64], threads)
+        Split::new([items, m, n], cycles(&problem), (1, [12, 64]), threads)
     }
 
     const SIZES: [[usize; 4]; 9] = [
@@ -183,6 +182,15 @@ mod tests {
             work.iter().for_each(|work| *loads.iter_mut().min().unwrap() += work);
             let longest = loads.into_iter().max().unwrap() * threads;
             assert!(longest * 4 <= items * m * n * 5, "{size:?} on {threads}: {split:?}");
+        }
+    }
+
+    #[test]
+    fn interleaved_items_stay_in_whole_vectors() {
+        for items in [9, 16, 40, 1000] {
+            let split = Split::new([items, 64, 64], 1 << 30, (16, [12, 8]), 4);
+            assert!(split.count() >= 4, "{split:?}");
+            assert!((0..split.count()).all(|index| split.part(index).items.len() >= items.min(16)));
         }
     }
 

@@ -60,6 +60,16 @@ fn any_number_of_threads_gives_the_same_bits() {
 }
 
 #[test]
+fn interleaved_items_on_any_number_of_threads() {
+    for case in [
+        gram(19, 100, 33, Form::Interleaved),
+        Case::batch([35, 50, 40, 30], [Form::Interleaved; 3]),
+    ] {
+        on_threads(8, || same_bits(&case.filled(Values::Rounding, 1), &F64, Entry::WriteTo));
+    }
+}
+
+#[test]
 fn what_is_not_symmetric_is_not_mirrored() {
     let plain = || gram(2, 100, 100, Form::Dense);
     let mut misses = [(); 7].map(|()| plain());

@@ -9,7 +9,8 @@ use batchgemm::{BatchRule, Options, Product, TensorRef};
 use rayon::prelude::*;
 
 use crate::harness::{
-    Call, Case, DENSE, Entry, Form, KINDS, Kind, Values, check_in_turn, engines, pool, same_bits,
+    Case, DENSE, Entry, Form, KINDS, Values, check_in_turn, engines, native_engines, pool,
+    same_bits,
 };
 
 /// Each case is worth eight threads or nearly so, and is cut in another direction.

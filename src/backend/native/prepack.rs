@@ -40,7 +40,7 @@ pub(crate) unsafe fn prepack<T: Native>(b: TensorRef<'_, T>, isa: Isa) -> Result
             for (col, panel) in cols.clone().step_by(width).zip(wide.chunks(rows.len() * width)) {
                 let to = &mut panels.buffer[panels.start + col * k + rows.start * width..]
                     [..panel.len()];
-                // SAFETY: the slices are equally long.
+                // SAFETY: the processor has `isa`, and the slices are equally long and lie apart.
                 unsafe { narrow_run(isa, panel.as_ptr(), to.as_mut_ptr(), to.len()) };
             }
         }

@@ -5,9 +5,12 @@ use core::mem::MaybeUninit;
 #[cfg(feature = "std")]
 use core::{cell::Cell, mem::ManuallyDrop};
 
-#[cfg(feature = "std")]
-use crate::backend::thread_exit::{self, Keeper};
 use crate::simd::CACHE_LINE;
+#[cfg(feature = "std")]
+use crate::{
+    backend::thread_exit::{self, Keeper},
+    cpu::Tuning,
+};
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -25,7 +28,7 @@ pub(crate) enum Purpose {
 /// A buffer that is kept starts at this size, so that small products do not each enlarge it.
 #[cfg(feature = "std")]
 const LEAST_BYTES: usize = 64 << 10;
-/// For each purpose. A larger buffer, as only sparse products take, is freed and not kept.
+/// For each purpose. A larger buffer is freed, unless it is a block for an L2 that is larger too.
 #[cfg(feature = "std")]
 const KEPT_BYTES: [usize; 3] = [2 << 20, 2 << 20, 8 << 20];
 
@@ -64,7 +67,8 @@ impl Scratch {
     /// This thread's buffer for `purpose`, with room for `needed` lines, unless it cannot be kept.
     #[cfg(feature = "std")]
     fn kept(purpose: Purpose, needed: usize) -> Option<Self> {
-        if !(1..=KEPT_BYTES[purpose as usize] / CACHE_LINE).contains(&needed) {
+        let bytes = needed * CACHE_LINE;
+        if needed == 0 || (bytes > KEPT_BYTES[purpose as usize] && bytes > 2 * Tuning::host().l2) {
             return None;
         }
         let mut lines = IDLE.try_with(|idle| idle[purpose as usize].take()).ok()?;

@@ -2,7 +2,7 @@
 //! it, however the output is cut.
 
 use super::kernel::Prefetch;
-use crate::{options::Isa, problem::Problem};
+use crate::{options::Isa, problem::Problem, simd::MOST_LANES};
 
 /// The room that the direct driver has on the stack for copies of B, in bytes.
 pub(super) const STACK_PANEL_BYTES: usize = 8 << 10;
@@ -109,7 +109,7 @@ pub(super) struct Summation {
     pub kc: usize,
     /// Only the staged driver has more than one piece.
     pub blocks_per_piece: usize,
-    /// An item is one block of the staged driver, and small enough for each piece to keep its own.
+    /// An item's output is small enough for each piece to keep its own.
     pub is_shared_out: bool,
 }
 
@@ -136,6 +136,11 @@ impl Strategy {
         // One panel. Blocks take two, so that the widest tiles fit.
         let cols = (self.col_grain / 2).max(4);
         if self.swaps_operands { [cols, 12] } else { [12, cols] }
+    }
+
+    /// Runs of fewer items than this would leave lanes empty.
+    pub fn item_grain(&self) -> usize {
+        if self.kernel == MicroKernel::Interleaved { MOST_LANES } else { 1 }
     }
 
     /// Whether threads may share out the pieces of the sums, where they cannot share the output.

@@ -83,10 +83,11 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
     ) -> Self {
         let (sizes, depth) = (&strategy.blocks, strategy.summation.kc);
         let cols = cols.min(sizes.nc.saturating_add(strategy.col_grain));
-        let a_len = rows.min(sizes.mc).next_multiple_of(4) * Self::a_pitch(strategy, depth);
-        let b_len = Self::layout(strategy, depth, cols).len();
-        let lens = [(strategy.pack_a, a_len), (strategy.b == AccessToB::Packed, b_len)]
-            .map(|(packs, len)| if packs { sizes.items * len } else { 0 });
+        // The blocks of an operand that is not copied may be too large to count.
+        let a_len = || rows.min(sizes.mc).next_multiple_of(4) * Self::a_pitch(strategy, depth);
+        let b_len = || Self::layout(strategy, depth, cols).len();
+        let lens = [strategy.pack_a.then(a_len), (strategy.b == AccessToB::Packed).then(b_len)]
+            .map(|len| sizes.items * len.unwrap_or(0));
         let (scratch, [a, b]) = Scratch::take(Purpose::Packing, lens);
         Self {
             strategy,

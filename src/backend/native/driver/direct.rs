@@ -146,7 +146,8 @@ impl<B: Factor> SingleCall<B> {
     }
 
     /// # Safety
-    /// The processor must have the strategy's instruction set, and `at` be valid for the problem.
+    /// The processor must have the strategy's instruction set, and `at` be valid for the problem and
+    /// of the types that the strategy was selected for.
     #[inline(always)]
     pub unsafe fn run<A, Out>(&self, at: Pointers<A, B, Out>) {
         // SAFETY: the selector names the direct driver only where A and the output hold lanes.

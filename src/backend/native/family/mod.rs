@@ -71,9 +71,9 @@ pub(crate) struct Kernels<B: Stored> {
     pub squares: Option<[Kernel<B>; 2]>,
     pub pack: Packer<B>,
     pub transpose: Packer<B>,
-    /// Only an instruction set's widest vector has these.
+    /// Only those of an instruction set's widest vector are used.
     pub few_rows: Option<FewRows<B>>,
-    /// Only the widest vector has this, and only for a B of lanes.
+    /// Likewise, and only for a B of lanes.
     pub interleaved: Option<Kernel<B>>,
     /// For rows that fill at most half a vector. The last of the chain serves a single column.
     pub narrower: Option<&'static Self>,

@@ -219,7 +219,9 @@ impl<'a> Model<'a> {
             0.0
         };
         let blocks: f32 = pieces[..4].iter().product();
-        let terms = (m * k * (lone_a - 1.0)).max(k * n * (lone_b - 1.0));
+        let copies =
+            |role, piece| if self.loops.iter().any(|each| each.role == role) { piece } else { 0.0 };
+        let terms = (m * k * copies(Role::LoneA, lone_a)).max(k * n * copies(Role::LoneB, lone_b));
         let passes = visits[0] * a + visits[1] * b + if is_staged { c * depth_pieces } else { 0.0 };
         Estimate {
             cycles: total(visits)

@@ -61,11 +61,7 @@ impl<F: Family> Facts<'_, F> {
             strategy.blocks.mc = m.min(ROW_BLOCK);
         }
         strategy.kernel = match self.square(kernels, &args) {
-            Some(square)
-                if args.col.b == 1 && !(problem.epilogue.activates() || problem.summed.len > 1) =>
-            {
-                square
-            }
+            Some(square) if args.col.b == 1 && !problem.epilogue.activates() => square,
             _ if !self.is_lone && m.saturating_mul(problem.batch.inner.len) >= FEWEST_PERMUTED_ROWS
                 // Listed items come one at a time.
                 && (args.item.c != 0 || problem.batch.items == 1)
