@@ -15,8 +15,6 @@ use crate::{
 };
 
 const FACTORS: [Operand; 3] = [Operand::A, Operand::B, Operand::C];
-/// A batch axis of this length has enough items to be taken together.
-const LONG_AXIS: usize = 16;
 
 /// The pointers of both products. Those of the intermediate are null.
 pub(crate) type Origins<T> = [Pointers<T>; 2];
@@ -110,10 +108,8 @@ impl<'a, T: Stored> ViewChain<'a, T> {
             }
         }
         // Items are taken together along the first, which should therefore not be very short.
-        // Along that one alone, a first product that does not move is kept.
-        batch.sort_unstable_by_key(|&Axis { len, strides: [first, second] }| {
-            let reuse = if first == Strides::ZERO { len } else { 0 };
-            (Reverse((len.min(LONG_AXIS), reuse)), second.c.unsigned_abs())
+        batch.sort_unstable_by_key(|axis| {
+            (Reverse(axis.len.min(16)), axis.strides[1].c.unsigned_abs())
         });
         batch.push(pair(1, [Strides::ZERO; 2]));
 
@@ -143,24 +139,15 @@ fn from_the_end(view: &Geometry, inside: usize) -> (usize, isize) {
 fn is_cheaper_from_the_right([a, b, c]: &[Geometry; 3], output: &Geometry) -> bool {
     let [m, j, k, n] =
         [(a, 1), (b, 1), (c, 1), (c, 0)].map(|(view, inside)| from_the_end(view, inside).0 as f64);
-    // A product of two factors is formed once for the axis that comes first, if both share that.
-    let share = |left: &Geometry, right: &Geometry| {
-        let is_shared =
-            |inside| from_the_end(left, inside).1 == 0 && from_the_end(right, inside).1 == 0;
-        let lens = |shared| {
-            let axes = (2..MAX_RANK).filter(move |&inside| is_shared(inside) == shared);
-            axes.map(|inside| from_the_end(output, inside).0.max(1))
-        };
-        let (longest, others) =
-            (lens(true).fold(1, usize::max), lens(false).fold(1, usize::saturating_mul));
-        if longest >= others.min(LONG_AXIS) { (longest as f64).recip() } else { 1.0 }
-    };
+    let is_shared = |view| (2..MAX_RANK).all(|inside| from_the_end(view, inside).1 == 0);
+    let items: f64 = (2..MAX_RANK).map(|inside| from_the_end(output, inside).0 as f64).product();
+    // A product of two factors that all items share is kept from one to the next.
+    let share = |left, right| if is_shared(left) && is_shared(right) { items.recip() } else { 1.0 };
     let from_the_left = share(a, b) * m * j * k + m * k * n;
     let from_the_right = share(b, c) * j * k * n + m * j * n;
     let [row, col] = [1, 0].map(|inside| from_the_end(output, inside).1.unsigned_abs());
     // With the factor along the output's unit stride shared, its product is one tall one. That is
     // better done first, where no addend keeps the items apart.
-    let is_shared = |view| (2..MAX_RANK).all(|inside| from_the_end(view, inside).1 == 0);
     let folds = !is_shared(b) && is_shared(if row < col { a } else { c });
     from_the_right < from_the_left || (from_the_right == from_the_left && (row < col) != folds)
 }
@@ -174,6 +161,11 @@ impl<W: Number> ChainProblem<W> {
     /// No factor plays a part, and none must be read.
     pub fn lacks_product(&self) -> bool {
         self.epilogue.alpha == W::ZERO || self.inner.len == 0 || self.middle.len == 0
+    }
+
+    /// The first product is the same for all items.
+    pub fn shares_first(&self) -> bool {
+        self.batch.iter().all(|axis| axis.strides[0] == Strides::ZERO)
     }
 
     /// Items lie side by side in the output, and so should in the intermediate.

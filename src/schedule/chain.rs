@@ -60,13 +60,18 @@ pub(crate) fn execute<T: Compiled>(
         unsafe { blocks.run(0..count, buffer.as_mut_ptr(), settings) };
         return Ok(());
     }
-    let cycles: usize =
-        chain.products(blocks.shape).iter().map(split::cycles).fold(0, usize::saturating_add);
-    split::share_out(count, cycles.saturating_mul(count), settings, |range, settings| {
+    let task = |range: Range<usize>, settings| {
         let (_scratch, [buffer]) = Scratch::take(Purpose::Operands, [blocks.len]);
         // SAFETY: the views are borrowed, the buffer has the room, and the ranges do not overlap.
         unsafe { blocks.run(range, buffer, settings) }
-    });
+    };
+    let [first, second] = chain.products(blocks.shape).each_ref().map(split::cycles);
+    // Each range of blocks would form a shared product again, so threads share that out instead.
+    if chain.shares_first() && first > second.saturating_mul(count) / 16 {
+        task(0..count, settings);
+    } else {
+        split::share_out(count, first.saturating_add(second).saturating_mul(count), settings, task);
+    }
     Ok(())
 }
 

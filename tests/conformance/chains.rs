@@ -105,6 +105,8 @@ fn blocks_are_right_at_their_edges() {
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
     on_threads(8, || {
+        let mostly_shared = chain([1, 1, 9], [60, 300, 50, 8], Form::Dense);
+        same_bits(&mostly_shared.filled(Values::Rounding, 1), &F64, Entry::WriteTo);
         for (turn, case) in blocked().into_iter().take(6).enumerate() {
             same_bits(&case.filled(Values::Rounding, 1), [&F32, &F64][turn % 2], Entry::WriteTo);
         }

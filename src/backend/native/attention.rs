@@ -37,15 +37,16 @@ pub(crate) const STRIP: usize = 24;
 /// The keys in a block. A group of one strip does not pack them, and reads longer runs.
 const PACKED_KEYS: usize = 256;
 const PLAIN_KEYS: usize = 512;
+/// With more dimensions in a key and a value together, their packed block would take megabytes.
+const WIDEST_PACKED: usize = 2048;
 
 /// The most rows to take at a time: with their sums, they fill a quarter of L2.
 pub(crate) fn most_rows<T, K>(attention: &Attention<'_, T, K>) -> usize {
-    let row = (attention.dim + attention.value_dim) * size_of::<T>();
-    (Tuning::host().l2 / 4 / row).clamp(4 * STRIP, 32 * STRIP)
+    let width = attention.dim + attention.value_dim;
+    // Several strips repay the packing.
+    let fewest = if width <= WIDEST_PACKED { 4 * STRIP } else { STRIP };
+    (Tuning::host().l2 / 4 / (width * size_of::<T>())).clamp(fewest, 32 * STRIP)
 }
-
-/// With more dimensions in a key and a value together, their packed block would take megabytes.
-const WIDEST_PACKED: usize = 2048;
 
 /// Computes some rows of one group. A row's bits do not depend on which others are among them.
 ///

@@ -138,12 +138,17 @@ pub(crate) fn from_parts<C: Byte>(
         let reason = "offsets must be given exactly if the quantisation is `with_offsets`";
         return Err(Error::Unsupported { reason });
     }
+    for (operand, values) in [(Operand::ScaleB, Some(scales)), (Operand::OffsetB, offsets)] {
+        if let Some(values) = values {
+            validate::same_shape(operand, values.shape(), &[k / form.group, n])?;
+        }
+    }
     // Views may be too large to visit, so memory is asked for first, for the smallest scales.
     let smallest = form.encoding(C::IS_SIGNED, [Coefficient::F16; 2]);
     let mut writer = Writer::new(smallest, shape)?;
-    let kind = |operand, values| narrowest(operand, values, [k / form.group, n]);
-    let scale_kind = kind(Operand::ScaleB, scales)?;
-    let offset_kind = offsets.map_or(Ok(scale_kind), |offsets| kind(Operand::OffsetB, offsets))?;
+    let scale_kind = narrowest(Operand::ScaleB, scales)?;
+    let offset_kind =
+        offsets.map_or(Ok(scale_kind), |offsets| narrowest(Operand::OffsetB, offsets))?;
     let encoding = form.encoding(C::IS_SIGNED, [scale_kind, offset_kind]);
     let min = -i16::from(encoding.zero);
     let max = min + i16::from(encoding.top_code());
@@ -169,15 +174,11 @@ pub(crate) fn from_parts<C: Byte>(
     Ok(writer.finish())
 }
 
-/// The smallest kind that holds all `values` exactly. They must be finite, and have this `shape`.
-fn narrowest(
-    operand: Operand,
-    values: TensorRef<'_, f32>,
-    shape: [usize; 2],
-) -> Result<Coefficient, Error> {
-    validate::same_shape(operand, values.shape(), &shape)?;
+/// The smallest kind that holds all `values` exactly. They must be a finite matrix.
+fn narrowest(operand: Operand, values: TensorRef<'_, f32>) -> Result<Coefficient, Error> {
+    let cols = values.shape()[1];
     if let Some(index) = values.iter().position(|value| !value.is_finite()) {
-        return Err(Error::NotFinite { operand, row: index / shape[1], col: index % shape[1] });
+        return Err(Error::NotFinite { operand, row: index / cols, col: index % cols });
     }
     let keeps = |round: fn(f32) -> f32| values.iter().all(|&x| round(x).to_bits() == x.to_bits());
     Ok(if keeps(|value| f16::from_f32(value).to_f32()) {
