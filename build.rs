@@ -33,6 +33,8 @@ fn name_instruction_sets() {
     let features = target("FEATURE");
     let has = |wanted| features.split(',').any(|feature| feature == wanted);
     match target("ARCH").as_str() {
+        // For the tests of vendor libraries, which then build in half the time.
+        _ if cfg!(batchgemm_portable) => {}
         // Only `std` can ask the processor at run time.
         "x86_64" if cfg!(feature = "std") || has("avx2") => {
             println!("cargo::rustc-cfg=x86_simd")

@@ -84,7 +84,7 @@ impl Isa {
     pub fn is_available(self) -> bool {
         match self {
             Self::Portable => true,
-            Self::Avx2 => has_x86!("avx2", "fma", "f16c"),
+            Self::Avx2 => cfg!(x86_simd) && has_x86!("avx2", "fma", "f16c"),
             Self::Avx512 => {
                 Self::Avx2.is_available() && (cfg!(batchgemm_emulate_avx512) || has_x86!("avx512f"))
             }
