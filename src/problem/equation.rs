@@ -4,11 +4,12 @@ use alloc::{format, string::String, vec::Vec};
 
 use crate::{
     error::{Error, Operand},
-    view::{MAX_RANK, geometry::broadcast_shapes, validate},
+    view::{
+        MAX_RANK,
+        geometry::{Strided, broadcast_shapes},
+        validate,
+    },
 };
-
-/// A shape and its strides.
-type Strided<'a> = (&'a [usize], &'a [isize]);
 
 const FACTORS: [Operand; 2] = [Operand::A, Operand::B];
 

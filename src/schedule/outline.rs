@@ -7,11 +7,8 @@ use crate::{
     error::Error,
     number::Stored,
     problem::{Addends, Panels, Recipe, Right, Shared, ViewProduct},
-    view::{TensorMut, TensorRef},
+    view::{TensorMut, TensorRef, geometry::Strided},
 };
-
-/// A shape and its strides.
-type Strided<'a> = (&'a [usize], &'a [isize]);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Outline<'a, T: Stored, A, B> {

@@ -55,11 +55,11 @@ fn execute<T: Vectorised>(problem: &SparseProblem<'_, T>, settings: Settings) {
     };
     let row_cut = |part| match part {
         _ if part == row_parts => rows,
-        _ if scatters || sparse.entries() < rows => share(rows, part, row_parts),
+        _ if scatters || sparse.entries() < rows => threads::share(rows, part, row_parts),
         // Equally many entries for all, since a few rows may hold most of them.
-        _ => sparse.rows_before(share(sparse.entries(), part, row_parts)),
+        _ => sparse.rows_before(threads::share(sparse.entries(), part, row_parts)),
     };
-    let col_cut = |part| (share(grains, part, col_parts) * Strategy::<T>::GRAIN).min(cols);
+    let col_cut = |part| (threads::share(grains, part, col_parts) * Strategy::<T>::GRAIN).min(cols);
     threads::spread(threads, row_parts * col_parts, &|part| {
         let (row, col) = (part / col_parts, part % col_parts);
         let (rows, cols) = (row_cut(row)..row_cut(row + 1), col_cut(col)..col_cut(col + 1));
@@ -69,9 +69,4 @@ fn execute<T: Vectorised>(problem: &SparseProblem<'_, T>, settings: Settings) {
             unsafe { strategy.run(problem, rows, cols) }
         }
     });
-}
-
-/// Where piece `part` starts, when `len` is cut into `parts` near-equal pieces.
-fn share(len: usize, part: usize, parts: usize) -> usize {
-    part * (len / parts) + part.min(len % parts)
 }

@@ -8,6 +8,9 @@ use core::{
 use super::{MAX_RANK, validate};
 use crate::error::{Error, Operand};
 
+/// A shape and its strides.
+pub(crate) type Strided<'a> = (&'a [usize], &'a [isize]);
+
 /// Where the elements of a tensor lie in a buffer.
 ///
 /// Every value has passed [`Geometry::strided`] or names a subset of the elements of one that

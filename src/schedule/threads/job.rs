@@ -113,7 +113,7 @@ pub(super) fn run(
     task: &(dyn Fn(usize) + Sync),
     offer: impl FnOnce(&Arc<Job>),
 ) {
-    let start = |share: usize| share * (tasks / shares) + share.min(tasks % shares);
+    let start = |share| super::share(tasks, share, shares);
     let job = Arc::new(Job {
         // SAFETY: only the lifetime changes, and `Job::work` follows the pointer only while this
         // function waits.

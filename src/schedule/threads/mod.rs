@@ -16,6 +16,11 @@ pub(super) const CYCLES_PER_THREAD: usize = 30_000;
 /// The same where calls follow each other, and the helpers are still awake.
 const CYCLES_PER_WARM_THREAD: usize = 5_000;
 
+/// Where piece `part` starts, when `len` is cut into `parts` near-equal pieces.
+pub(super) fn share(len: usize, part: usize, parts: usize) -> usize {
+    part * (len / parts) + part.min(len % parts)
+}
+
 /// Work of about this many cycles might be split, in a pool with threads to spare.
 #[inline]
 pub(crate) fn may_pay(cycles: usize, cap: usize) -> bool {
