@@ -66,8 +66,9 @@ pub(crate) fn execute<T: Compiled>(
         unsafe { blocks.run(range, buffer, settings) }
     };
     let [first, second] = chain.products(blocks.shape).each_ref().map(split::cycles);
-    // Each range of blocks would form a shared product again, so threads share that out instead.
-    if chain.shares_first() && first > second.saturating_mul(count) / 16 {
+    // Each range of blocks would form a shared product again. If that is most of the work, threads
+    // share it out instead.
+    if chain.shares_first() && first > second.saturating_mul(count) {
         task(0..count, settings);
     } else {
         split::share_out(count, first.saturating_add(second).saturating_mul(count), settings, task);
@@ -75,7 +76,7 @@ pub(crate) fn execute<T: Compiled>(
     Ok(())
 }
 
-/// The output in blocks of a few small items, or of some rows of a large one.
+/// The output in blocks of a few small items, or of some rows of those that share an intermediate.
 struct Blocks<'a, T: Compiled> {
     chain: &'a ChainProblem<T::Wide>,
     origins: Origins<T>,
@@ -94,6 +95,11 @@ impl<'a, T: Compiled> Blocks<'a, T> {
         let row = chain.middle.len.saturating_mul(size_of::<T>());
         let most_rows = (room / row).max(FEWEST_ROWS.min(MOST_BYTES / row)).max(1);
         let rows = if chain.is_in_place { m } else { m.div_ceil(m.div_ceil(most_rows)) };
+        if chain.batch[0].strides[0] == Strides::ZERO {
+            // One intermediate serves all these items, so their second products are one batch.
+            let len = rows.saturating_mul(chain.middle.len);
+            return Self { chain, origins, shape: [items, rows], len };
+        }
         let item = row.saturating_mul(m);
         let is_far = item.saturating_mul(items) > 2 * room;
         let few_items = if is_far { FAR_ITEMS_BYTES } else { NEAR_ITEMS_BYTES } / item;

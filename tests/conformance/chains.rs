@@ -79,9 +79,9 @@ fn rounded_chains_keep_the_error_bound() {
     hold(300, recipes(), Recipe::case, Values::Rounding, 1);
 }
 
-/// Runs of small items with a remainder, interleaved ones, an intermediate that items share, and
-/// blocks of rows in both orders.
-fn blocked() -> [Case; 7] {
+/// Runs of small items with a remainder, interleaved ones, an intermediate that items share, whole
+/// and in blocks of rows, and such blocks in both orders.
+fn blocked() -> [Case; 8] {
     [
         in_place(chain([1, 2003, 1], [6; 4], Form::Dense))
             .with_input(&[6, 6], Form::Dense)
@@ -89,6 +89,7 @@ fn blocked() -> [Case; 7] {
         in_place(chain([701; 3], [9; 4], Form::Transposed)).scaled(2.0, -1.0),
         in_place(chain([1, 4001, 4001], [3, 3, 4, 4], Form::Interleaved)),
         chain([1, 1, 301], [5, 20, 7, 30], Form::Padded),
+        chain([1, 1, 5], [1103, 9, 301, 11], Form::Dense),
         chain([1; 3], [1103, 2, 301, 1], Form::Dense).with_bias(&[1103, 1], Form::Dense),
         chain([1, 2, 1], [20_011, 3, 17, 19], Form::Dense).scaled(1.0, 2.0),
         chain([2, 1, 1], [19, 17, 3, 20_011], Form::Transposed).with_relu(),
@@ -106,8 +107,14 @@ fn blocks_are_right_at_their_edges() {
 fn any_number_of_threads_gives_the_same_bits() {
     on_threads(8, || {
         let mostly_shared = chain([1, 1, 9], [60, 300, 50, 8], Form::Dense);
-        same_bits(&mostly_shared.filled(Values::Rounding, 1), &F64, Entry::WriteTo);
-        for (turn, case) in blocked().into_iter().take(6).enumerate() {
+        let forms = [Form::Dense; 4];
+        // The bias keeps the axes from merging.
+        let two_axes = shaped([&[], &[], &[3, 2], &[3, 2]], [60, 300, 50, 8], forms)
+            .with_bias(&[3, 1, 60, 8], Form::Dense);
+        for case in [mostly_shared, two_axes] {
+            same_bits(&case.filled(Values::Rounding, 1), &F64, Entry::WriteTo);
+        }
+        for (turn, case) in blocked().into_iter().take(7).enumerate() {
             same_bits(&case.filled(Values::Rounding, 1), [&F32, &F64][turn % 2], Entry::WriteTo);
         }
     });
