@@ -1,4 +1,4 @@
-//! The program of `.ci/vendor`'s outside crate.
+//! A program of `.ci/vendor`'s outside crate, which fails unless a library computes its product.
 
 use batchgemm::{Backend, Error, Product, TensorRef};
 
