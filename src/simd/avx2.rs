@@ -1,8 +1,8 @@
 //! AVX2 with FMA: registers of 32 bytes, and of 16 for narrow matrices.
 
-use core::arch::x86_64::*;
+use core::{arch::x86_64::*, mem::transmute};
 
-use super::{Reduce, Simd, TwoQuads, register};
+use super::{Array, Reduce, Simd, TwoQuads, register};
 #[cfg(feature = "half")]
 use crate::number::{Format, Stored};
 
@@ -217,5 +217,54 @@ impl Reduce for F64x4 {
         let ab = _mm256_add_pd(_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
         let cd = _mm256_add_pd(_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
         Self(_mm256_add_pd(_mm256_blend_pd::<0xC>(ab, cd), _mm256_permute2f128_pd::<0x21>(ab, cd)))
+    }
+}
+
+// As an array, the compiler keeps some of a tile's sums in two halves.
+register! {
+    I32x8(__m256i) = [i32; 8],
+    _mm256_set1_epi32, load_i32x8, store_i32x8, _mm256_add_epi32, _mm256_mullo_epi32;
+
+    unsafe fn load_halves(low: *const i32, high: *const i32) -> Self {
+        Self(_mm256_loadu2_m128i(high.cast(), low.cast()))
+    }
+
+    unsafe fn store_halves(self, low: *mut i32, high: *mut i32) {
+        _mm256_storeu2_m128i(high.cast(), low.cast(), self.0);
+    }
+
+    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self {
+        self.mul(factor).add(addend)
+    }
+
+    unsafe fn load_blocks([low, high, ..]: [*const i32; 4]) -> Self {
+        Self::load_halves(low, high)
+    }
+
+    unsafe fn transpose_blocks(rows: [Self; 4]) -> [Self; 4] {
+        // Shuffles move bits, whatever they stand for.
+        let rows = transmute::<[Self; 4], [F32x8; 4]>(rows);
+        transmute::<[F32x8; 4], [Self; 4]>(F32x8::transpose_blocks(rows))
+    }
+}
+
+#[inline(always)]
+unsafe fn load_i32x8(from: *const i32) -> __m256i {
+    _mm256_loadu_si256(from.cast())
+}
+
+#[inline(always)]
+unsafe fn store_i32x8(to: *mut i32, vector: __m256i) {
+    _mm256_storeu_si256(to.cast(), vector);
+}
+
+impl Reduce for I32x8 {
+    type Quad = Array<i32, 4>;
+
+    #[inline(always)]
+    unsafe fn sums([a, b, c, d]: [Self; 4]) -> Self::Quad {
+        let halves = _mm256_hadd_epi32(_mm256_hadd_epi32(a.0, b.0), _mm256_hadd_epi32(c.0, d.0));
+        let high = _mm256_extracti128_si256::<1>(halves);
+        Array(transmute::<__m128i, [i32; 4]>(_mm_add_epi32(_mm256_castsi256_si128(halves), high)))
     }
 }

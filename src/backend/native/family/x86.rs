@@ -11,8 +11,7 @@ use crate::simd::Pairs;
 use crate::{
     backend::native::kernel::{SmallK, Square2, Square4},
     simd::{
-        Array,
-        avx2::{F32x4, F32x8, F64x2, F64x4},
+        avx2::{F32x4, F32x8, F64x2, F64x4, I32x8},
         avx512::{F32x16, F64x8, HalfF32, HalfF64},
     },
 };
@@ -100,13 +99,13 @@ static SSE_F64: Kernels<f64> =
     one_vector!(avx2, F64x2, f64, [1 2 3 4 5 6 7 8], 9, 10, 11, 12, narrower: None);
 
 pub(super) static AVX2_I32: Kernels<i32> =
-    compact!(avx2, Array<i32, 8>, i32, Some(&portable::I32), interleaved: 2);
+    compact!(avx2, I32x8, i32, Some(&portable::I32), interleaved: 2);
 pub(super) static AVX2_U8: Kernels<u8> =
-    packers_and_few_rows!(avx2, Array<i32, 8>, u8, Some(&portable::U8));
+    packers_and_few_rows!(avx2, I32x8, u8, Some(&portable::U8));
 pub(super) static AVX2_I8: Kernels<i8> =
-    packers_and_few_rows!(avx2, Array<i32, 8>, i8, Some(&portable::I8));
+    packers_and_few_rows!(avx2, I32x8, i8, Some(&portable::I8));
 pub(super) static AVX2_I16: Kernels<i16> =
-    packers_and_few_rows!(avx2, Array<i32, 8>, i16, Some(&portable::I16));
+    packers_and_few_rows!(avx2, I32x8, i16, Some(&portable::I16));
 
 #[cfg(feature = "half")]
 macro_rules! half_floats {
