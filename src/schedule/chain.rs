@@ -66,9 +66,9 @@ pub(crate) fn execute<T: Compiled>(
         unsafe { blocks.run(range, buffer, settings) }
     };
     let [first, second] = chain.products(blocks.shape).each_ref().map(split::cycles);
-    // Each range of blocks would form a shared product again. If that is most of the work, threads
-    // share it out instead.
-    if chain.shares_first() && first > second.saturating_mul(count) {
+    let has_one_intermediate = chain.shares_first() && blocks.shape[1] == chain.rows.len;
+    // Each range of blocks would form it again, so threads share out the products instead.
+    if has_one_intermediate && first > second.saturating_mul(count) / 16 {
         task(0..count, settings);
     } else {
         split::share_out(count, first.saturating_add(second).saturating_mul(count), settings, task);

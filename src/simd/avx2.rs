@@ -220,7 +220,7 @@ impl Reduce for F64x4 {
     }
 }
 
-// As an array, the compiler keeps some of a tile's sums in two halves.
+// With an `Array`, the compiler keeps some of a tile's sums in two halves.
 register! {
     I32x8(__m256i) = [i32; 8],
     _mm256_set1_epi32, load_i32x8, store_i32x8, _mm256_add_epi32, _mm256_mullo_epi32;

@@ -122,8 +122,8 @@ impl<
 {
     /// A step of 32-byte vectors is so short that the loop's own instructions count. A small tile
     /// gains nothing all the same, and one that takes every register would spill. So would any on
-    /// WebAssembly, whose engines move the loads of all steps to the front, and any whose factors
-    /// take further registers to be widened or to have their parts swapped.
+    /// WebAssembly, whose engines move the loads of all steps to the front; and, on 16 registers,
+    /// any whose factors take some more to be widened or to have their parts swapped.
     const UNROLLS: bool = (size_of::<S>() <= 32 && !cfg!(target_family = "wasm"))
         && (S::REGISTERS > 16 || (B::IS_LANE && !S::Lane::IS_COMPLEX))
         && ROWS * VECTORS >= 8
