@@ -19,12 +19,12 @@ use crate::{
 /// | result | `[..., heads, tokens, value dim]` |
 ///
 /// The leading axes broadcast, and an operand with two axes is one head. With fewer key heads than
-/// heads, consecutive heads share one. With feature `half`, the keys and values of `f32` queries may
-/// be `f16` or `bf16`.
+/// heads, consecutive heads share one; a single head of queries meets each key head. With feature
+/// `half`, the keys and values of `f32` queries may be `f16` or `bf16`.
 ///
 /// The scores are never stored, so memory does not grow with the tokens. Any number of threads gives
-/// the same bits. A query that may see no key gives zeros. A masked key has weight zero, which does
-/// not hide a value that is NaN or infinite.
+/// the same bits. A hidden key and its value have no effect, whatever they hold, and a query that may
+/// see no key gives zeros.
 ///
 /// ```
 /// use batchgemm::{TensorRef, math::Attention};
@@ -99,7 +99,8 @@ impl<'a, T: Float, K: StorageOf<T>> Attention<'a, T, K> {
     ///
     /// # Errors
     /// If the shapes do not fit, the key heads do not divide the heads, a head has more than 65,536
-    /// dimensions, or a setting is bad or not available. Nothing is then written.
+    /// dimensions, the scale is not finite, or a setting is bad or not available. Nothing is then
+    /// written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
         <K as Stores<T>>::attention()(&self.views, out, Settings::new(self.options)?)
     }

@@ -60,6 +60,8 @@ impl<'a, T, K> AttentionViews<'a, T, K> {
             .map_err(|axis| validate::mismatch(v, axis, k))?;
         let cache = &cache[..cache_rank];
         let key_heads = cache.last().copied().unwrap_or(1);
+        // A single head of queries broadcasts.
+        let heads = if heads == 1 { key_heads } else { heads };
         if !heads.is_multiple_of(key_heads) {
             return Err(Error::Heads { heads, key_heads });
         }
@@ -207,6 +209,11 @@ impl<T: Copy, K: Copy> Attention<'_, T, K> {
         core::iter::successors(Some((first % heads, first / heads)), move |&(head, token)| {
             Some(if head + 1 == heads { (0, token + 1) } else { (head + 1, token) })
         })
+    }
+
+    /// Some query may not see some key.
+    pub fn hides_keys(&self) -> bool {
+        self.mask.is_some() || (self.is_causal && self.tokens > 1)
     }
 
     /// How many of the keys a token may see.

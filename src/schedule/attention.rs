@@ -27,6 +27,9 @@ where
     K: Factor<Wide = T>,
 {
     let problem = views.check(output)?;
+    if views.scale.is_some_and(|scale| !scale.is_finite()) {
+        return Err(Error::Unsupported { reason: "the scale of an attention must be finite" });
+    }
     let (groups, rows) = (problem.groups, problem.rows());
     if groups == 0 {
         return Ok(());

@@ -35,6 +35,7 @@ pub(crate) trait Real:
     const EXPONENT_BIAS: f64;
     const EPSILON: Self;
     const MIN_POSITIVE: Self;
+    const NEG_INFINITY: Self;
 
     /// Rounds to this type.
     fn narrow(value: f64) -> Self;
@@ -50,6 +51,11 @@ pub(crate) trait Real:
     fn sqrt(self) -> Self;
     #[cfg(feature = "math")]
     fn powf(self, exponent: Self) -> Self;
+
+    #[inline(always)]
+    fn is_finite(self) -> bool {
+        self.abs() < -Self::NEG_INFINITY
+    }
 
     /// `single` for `f32`, and `double` for `f64`.
     #[inline(always)]
@@ -67,6 +73,7 @@ macro_rules! reals {
             const EXPONENT_BIAS: f64 = (Self::MAX_EXP - 1) as f64;
             const EPSILON: Self = Self::EPSILON;
             const MIN_POSITIVE: Self = Self::MIN_POSITIVE;
+            const NEG_INFINITY: Self = Self::NEG_INFINITY;
 
             #[inline(always)]
             fn narrow(value: f64) -> Self {

@@ -228,6 +228,23 @@ fn what_is_not_finite_reaches_the_rows_that_see_it() {
     assert_eq!(attend([0.0; 3], [f32::NAN, 4.0, 6.0], f32::NEG_INFINITY), "[NaN, 0.0, NaN]");
 }
 
+#[test]
+fn one_head_of_queries_meets_each_head_of_keys() {
+    let keys = Tensor::from_vec(vec![1e3, 0.0, 0.0, 1e3], &[2, 2, 1]).unwrap();
+    let values = Tensor::from_vec(vec![2.0, 3.0, 5.0, 7.0], &[2, 2, 1]).unwrap();
+    let y = Attention::new(&column([1.0, -1.0]), &keys, &values).eval().unwrap();
+    assert_eq!(y.into_vec(), [2.0, 3.0, 7.0, 5.0]);
+}
+
+#[test]
+fn a_scale_that_is_not_finite_is_refused() {
+    let x = column([1.0]);
+    for scale in [f32::NAN, f32::INFINITY] {
+        let error = Attention::new(&x, &x, &x).scale(scale).eval().unwrap_err();
+        assert_eq!(error.to_string(), "the scale of an attention must be finite");
+    }
+}
+
 /// The scores never exist, so they may be more than any view could hold.
 #[test]
 fn a_mask_fits_scores_beyond_the_address_space() {
@@ -245,7 +262,9 @@ fn shapes_broadcast_or_are_refused() {
         Err(error) => error.to_string(),
     };
     #[rustfmt::skip]
-    let cases: [([&[usize]; 3], &str); 13] = [
+    let cases: [([&[usize]; 3], &str); 15] = [
+        ([&[5, 4], &[3, 7, 4], &[3, 7, 2]], "[3, 5, 2]"),
+        ([&[2, 1, 5, 4], &[7, 4], &[3, 7, 2]], "[2, 3, 5, 2]"),
         ([&[5, 4], &[3, 4], &[3, 2]], "[5, 2]"),
         ([&[6, 5, 4], &[3, 4], &[2, 3, 2]], "[6, 5, 2]"),
         ([&[5, 4], &[7, 1, 3, 4], &[3, 2]], "[7, 1, 5, 2]"),

@@ -25,6 +25,8 @@ mod far_offsets;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
 mod gram;
+#[cfg(feature = "math")]
+mod hidden_keys;
 mod invariance;
 mod known_faults;
 #[cfg(feature = "mixed")]

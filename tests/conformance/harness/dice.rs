@@ -27,6 +27,17 @@ impl Dice {
         (((self.roll() >> 32) * end as u64) >> 32) as usize
     }
 
+    #[cfg(any(feature = "math", feature = "mixed"))]
+    pub fn one_in(&mut self, count: usize) -> bool {
+        self.below(count) == 0
+    }
+
+    /// From -1 to 1, with a full mantissa.
+    #[cfg(any(feature = "math", feature = "mixed"))]
+    pub fn fraction(&mut self) -> f64 {
+        (self.roll() >> 11) as f64 / (1_u64 << 52) as f64 - 1.0
+    }
+
     pub fn pick<X: Copy>(&mut self, choices: &[X]) -> X {
         choices[self.below(choices.len())]
     }

@@ -32,9 +32,6 @@ pub fn for_all_sizes(cases: u64, property: &dyn Fn([usize; 3], &mut Dice)) {
 }
 
 pub trait Choices {
-    fn one_in(&mut self, count: usize) -> bool;
-    /// From -1 to 1, with a full mantissa.
-    fn fraction(&mut self) -> f64;
     fn output_form(&mut self) -> Form;
     fn input_form(&mut self) -> Form;
     /// An array that broadcasts to `shape`, yet to be filled.
@@ -42,14 +39,6 @@ pub trait Choices {
 }
 
 impl Choices for Dice {
-    fn one_in(&mut self, count: usize) -> bool {
-        self.below(count) == 0
-    }
-
-    fn fraction(&mut self) -> f64 {
-        (self.roll() >> 11) as f64 / (1_u64 << 52) as f64 - 1.0
-    }
-
     fn output_form(&mut self) -> Form {
         use Form::*;
         let scrambled = Scrambled(self.roll());

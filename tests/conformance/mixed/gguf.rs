@@ -4,7 +4,7 @@ use batchgemm::{Error, Gguf};
 use half::f16;
 use proptest::{prelude::*, sample::select};
 
-use super::{QuantizedTrial, cases::Choices, check_some, weights::Weights};
+use super::{QuantizedTrial, check_some, weights::Weights};
 use crate::harness::{Buffer, Case, DENSE, Dice, Placement, Values, for_all};
 
 /// Those with short blocks first.

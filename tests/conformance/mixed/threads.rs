@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{ByteTrial, FloatTrial, PAIRS, QuantizedTrial, Trial, cases::Choices};
+use super::{ByteTrial, FloatTrial, PAIRS, QuantizedTrial, Trial};
 use crate::harness::{
     Call, Case, Dice, Entry, Form, Size, Values, for_all, native_engines, on_threads,
 };

@@ -3,26 +3,30 @@
 //! Some queries of one group pass over the keys a block at a time. Each keeps its greatest score so
 //! far, and the sums of its weights and of its weighted values, which shrink whenever that peak
 //! grows. So only the scores of one strip of queries against one block ever exist.
+//!
+//! A hidden key has the weight zero, which removes its value from the sums only if that is finite.
+//! Testing the values would cost one query as much as using them. So the sums are tested instead,
+//! and if one is not finite the rows pass again, with such values set apart.
+
+mod matrix;
 
 use core::{ops::Range, slice};
 
+use self::matrix::Matrix;
 use super::{
-    Factor, Strategy,
+    Factor,
     family::PanelLayout,
     scratch::{self, Purpose, Scratch},
 };
 use crate::{
     backend::{
-        Part, blocks,
+        blocks,
         epilogue::{gather, scatter, view},
     },
     cpu::Tuning,
     number::Number,
     options::Isa,
-    problem::{
-        Axis, Epilogue, Pointers, Problem, Source, Strides, advance,
-        attention::{Attention, Heads},
-    },
+    problem::{advance, attention::Attention},
     simd::{
         MOST_LANES,
         float::Real,
@@ -39,6 +43,8 @@ const PACKED_KEYS: usize = 256;
 const PLAIN_KEYS: usize = 512;
 /// With more dimensions in a key and a value together, their packed block would take megabytes.
 const WIDEST_PACKED: usize = 2048;
+/// The most elements in a block of values, which may have to be copied.
+const MOST_VALUES: usize = PACKED_KEYS * WIDEST_PACKED;
 
 /// The most rows to take at a time: with their sums, they fill a quarter of L2.
 pub(crate) fn most_rows<T, K>(attention: &Attention<'_, T, K>) -> usize {
@@ -64,7 +70,8 @@ pub(crate) unsafe fn attend<T, K>(
 {
     let &Attention { dim, value_dim, .. } = group;
     let packs = group.rows() > STRIP && dim > 0 && dim + value_dim <= WIDEST_PACKED;
-    let block = if packs { PACKED_KEYS } else { PLAIN_KEYS }.min(group.keys);
+    let block =
+        if packs { PACKED_KEYS } else { PLAIN_KEYS.min(MOST_VALUES / value_dim) }.min(group.keys);
     let pitch = scratch::pitch::<T>(block);
     let panels = |depth, cols| match packs {
         true => PanelLayout::new(K::kernels(isa), depth, cols).len(),
@@ -72,36 +79,36 @@ pub(crate) unsafe fn attend<T, K>(
     };
     let (count, strip) = (rows.len(), rows.len().min(STRIP));
     let [keys, values] = [panels(dim, block), panels(block, value_dim)];
-    let lens = [count * dim, count * value_dim, count, count, strip * pitch, block, keys, values];
-    let (_scratch, [queries, sums, peaks, totals, scores, mask, key_panels, value_panels]) =
-        Scratch::take::<T, 8>(Purpose::Staging, lens);
-    let state =
-        State { group, isa, rows: rows.clone(), queries, sums, peaks, totals, scores, pitch, mask };
-
-    // Whole vectors, so that a packed block can be cut short.
-    let reach = |rows: &Range<usize>| {
-        let visible = group.visible((rows.end - 1) / group.group_size);
-        visible.next_multiple_of(MOST_LANES).min(group.keys)
+    let finite = if group.hides_keys() {
+        (block * value_dim * size_of::<K>()).div_ceil(size_of::<T>())
+    } else {
+        0
     };
-    // SAFETY: each buffer has room for what it gets, and is written before it is read. The blocks
-    // lie within the keys, and the strips within the rows.
+    let lens =
+        [count * dim, count * value_dim, count, count, strip * pitch, block, keys, values, finite];
+    let (_scratch, [queries, sums, peaks, totals, scores, mask, key_panels, value_panels, finite]) =
+        Scratch::take::<T, 9>(Purpose::Staging, lens);
+    let panels = packs.then_some([key_panels, value_panels]);
+    let state = State {
+        group,
+        isa,
+        rows,
+        block,
+        queries,
+        sums,
+        peaks,
+        totals,
+        scores,
+        pitch,
+        mask,
+        panels,
+    };
+
+    // SAFETY: each buffer has room for what it gets, and is written before it is read.
     unsafe {
-        state.start(scale);
-        for keys in blocks(0..reach(&rows), block, 0) {
-            let (k, v) =
-                (Matrix::of(&group.k, keys.start).transposed(), Matrix::of(&group.v, keys.start));
-            let packed = packs.then(|| {
-                let k = k.pack([dim, keys.len()], key_panels, isa);
-                (k, v.pack([keys.len(), value_dim], value_panels, isa))
-            });
-            for strip in blocks(rows.clone(), STRIP, 0) {
-                let seen = keys.start..keys.end.min(reach(&strip));
-                match packed {
-                    _ if seen.is_empty() => {}
-                    Some((k, v)) => state.absorb(strip, seen, k, v),
-                    None => state.absorb(strip, seen, k, v),
-                }
-            }
+        state.pass(scale, None);
+        if group.hides_keys() && !state.has_finite_sums() {
+            state.pass(scale, Some(finite.cast()));
         }
         state.finish();
     }
@@ -112,6 +119,8 @@ struct State<'a, T, K> {
     group: &'a Attention<'a, T, K>,
     isa: Isa,
     rows: Range<usize>,
+    /// The keys that are taken at a time.
+    block: usize,
     /// For each row: its scaled query, its weighted values, its peak, and the sum of its weights.
     queries: *mut T,
     sums: *mut T,
@@ -122,14 +131,52 @@ struct State<'a, T, K> {
     pitch: usize,
     /// Room for one row of a block's mask.
     mask: *mut T,
+    /// Room for a block of keys and for one of values, if they are packed.
+    panels: Option<[*mut T; 2]>,
 }
 
 /// Each method needs the conditions of [`attend`], and `start` to come first.
 impl<T, K> State<'_, T, K>
 where
     T: Real + Number + Factor<Wide = T>,
-    K: Copy,
+    K: Factor<Wide = T>,
 {
+    /// Starts anew, and takes in all keys. Given room for the `finite` part of a block of values,
+    /// it multiplies by that part, and adds the rest only to the rows that see it.
+    #[inline(never)]
+    unsafe fn pass(&self, scale: T, finite: Option<*mut K>) {
+        let (group @ &Attention { dim, value_dim, .. }, isa) = (self.group, self.isa);
+        // Whole vectors, so that a packed block can be cut short.
+        let reach = |rows: &Range<usize>| {
+            let visible = group.visible((rows.end - 1) / group.group_size);
+            visible.next_multiple_of(MOST_LANES).min(group.keys)
+        };
+        // SAFETY: the blocks lie within the keys, and the strips within the rows.
+        unsafe {
+            self.start(scale);
+            for keys in blocks(0..reach(&self.rows), self.block, 0) {
+                let k = Matrix::transposed(&group.k, keys.start);
+                let v = Matrix::of(&group.v, keys.start);
+                let v = finite.map_or(v, |room| v.finite_part([keys.len(), value_dim], room));
+                let packed = self.panels.map(|[key_panels, value_panels]| {
+                    let k = k.pack([dim, keys.len()], key_panels, isa);
+                    (k, v.pack([keys.len(), value_dim], value_panels, isa))
+                });
+                for strip in blocks(self.rows.clone(), STRIP, 0) {
+                    let seen = keys.start..keys.end.min(reach(&strip));
+                    match packed {
+                        _ if seen.is_empty() => continue,
+                        Some((k, v)) => self.absorb(strip.clone(), seen.clone(), k, v),
+                        None => self.absorb(strip.clone(), seen.clone(), k, v),
+                    }
+                    if finite.is_some() {
+                        self.add_what_is_not_finite(strip, seen);
+                    }
+                }
+            }
+        }
+    }
+
     unsafe fn start(&self, scale: T) {
         let (&Attention { dim, value_dim, q, .. }, count) = (self.group, self.rows.len());
         // Finite, so that a masked score can be taken from it.
@@ -197,19 +244,18 @@ where
                 #[inline(always)]
                 |fma| {
                     // A loop for each step, so that the processor overlaps the rows.
-                    let mut shrinks = [T::ZERO; STRIP];
+                    let (mut shrinks, hidden) = ([T::ZERO; STRIP], T::NEG_INFINITY);
                     for (row, (head, token)) in (0..count).zip(group.queries_from(strip.start)) {
                         let scores = row_of(self.scores, row * self.pitch, keys.len());
                         if let Some(mask) = &group.mask {
                             let from = advance(mask.row(head, token), mask.element, keys.start);
                             let terms = view(self.isa, from, mask.element, self.mask, keys.len());
-                            scores
-                                .iter_mut()
-                                .zip(terms)
-                                .for_each(|(score, &term)| *score = *score + term);
+                            for (score, &term) in scores.iter_mut().zip(terms) {
+                                *score = if term == hidden { hidden } else { *score + term };
+                            }
                         }
                         let seen = group.visible(token).clamp(keys.start, keys.end) - keys.start;
-                        scores[seen..].fill(<T as Real>::narrow(f64::NEG_INFINITY));
+                        scores[seen..].fill(hidden);
                         let peak = rows::peak(scores, peaks[row]);
                         (shrinks[row], peaks[row]) = (peaks[row] - peak, peak);
                     }
@@ -229,6 +275,50 @@ where
         }
     }
 
+    /// Adds the terms that a [finite part](Matrix::finite_part) leaves out, with the weights of the
+    /// last call of `absorb`, unless their keys are hidden.
+    #[cold]
+    unsafe fn add_what_is_not_finite(&self, strip: Range<usize>, keys: Range<usize>) {
+        let (group @ &Attention { v, value_dim, .. }, first) =
+            (self.group, strip.start - self.rows.start);
+        for (index, key) in keys.enumerate() {
+            // SAFETY: the key has these values, the mask has this key, and each row of the strip
+            // has a weight for it.
+            unsafe {
+                let value = |col| (*advance(v.row(0, key), v.element, col)).widen();
+                if (0..value_dim).all(|col| value(col).is_finite()) {
+                    continue;
+                }
+                for (row, (head, token)) in (0..strip.len()).zip(group.queries_from(strip.start)) {
+                    let term =
+                        group.mask.map(|mask| *advance(mask.row(head, token), mask.element, key));
+                    if key >= group.visible(token) || term == Some(T::NEG_INFINITY) {
+                        continue;
+                    }
+                    let weight = *self.scores.add(row * self.pitch + index);
+                    for col in (0..value_dim).filter(|&col| !value(col).is_finite()) {
+                        let sum = self.sums.add((first + row) * value_dim + col);
+                        *sum = *sum + weight * value(col);
+                    }
+                }
+            }
+        }
+    }
+
+    unsafe fn has_finite_sums(&self) -> bool {
+        let mut are_finite = true;
+        // SAFETY: the sums are written.
+        unsafe {
+            let sums = slice::from_raw_parts(self.sums, self.rows.len() * self.group.value_dim);
+            enter(
+                self.isa,
+                #[inline(always)]
+                || are_finite = sums.iter().fold(true, |all, sum| all & sum.is_finite()),
+            );
+        }
+        are_finite
+    }
+
     unsafe fn finish(&self) {
         let &Attention { value_dim, out, .. } = self.group;
         // SAFETY: the sums and totals are written, and these rows of the output are ours.
@@ -241,80 +331,15 @@ where
                     for (row, (head, token)) in (0..self.rows.len()).zip(queries) {
                         let sums =
                             slice::from_raw_parts_mut(self.sums.add(row * value_dim), value_dim);
-                        match *self.totals.add(row) {
-                            total if total == T::ZERO => sums.fill(T::ZERO),
-                            total => sums.iter_mut().for_each(|sum| *sum = *sum / total),
+                        // A query that sees no key keeps its zeros.
+                        let total = *self.totals.add(row);
+                        if total != T::ZERO {
+                            sums.iter_mut().for_each(|sum| *sum = *sum / total);
                         }
                         scatter(self.isa, sums, out.row(head, token).cast_mut(), out.element);
                     }
                 },
             );
-        }
-    }
-}
-
-/// The right operand of a product.
-#[derive(Clone, Copy)]
-struct Matrix<B> {
-    first: *const B,
-    /// Along k and along n.
-    strides: [isize; 2],
-    is_packed: bool,
-}
-
-impl<B: Factor<Wide: Factor<Wide = B::Wide>>> Matrix<B> {
-    /// A row for each token from `first` on.
-    fn of(heads: &Heads<B>, first: usize) -> Self {
-        Self { first: heads.row(0, first), strides: [heads.token, heads.element], is_packed: false }
-    }
-
-    fn transposed(self) -> Self {
-        Self { strides: [self.strides[1], self.strides[0]], ..self }
-    }
-
-    /// # Safety
-    /// The processor must have `isa`. The matrix must have this shape, which is not empty, and `to`
-    /// room for its panels.
-    unsafe fn pack(self, [depth, cols]: [usize; 2], to: *mut B::Wide, isa: Isa) -> Matrix<B::Wide> {
-        let kernels = B::kernels(isa).fitting(cols);
-        let layout = PanelLayout::new(kernels, depth, cols);
-        let copy = layout.pack_args([self.strides[0], self.strides[1], 0], 1, true);
-        // SAFETY: the kernels fit the columns.
-        unsafe { kernels.copy(&copy, self.first, to) };
-        Matrix { first: to, strides: layout.strides(), is_packed: true }
-    }
-
-    /// `C = A self + beta C`, where A and C are given with the distances between their rows.
-    ///
-    /// # Safety
-    /// The processor must have `isa`, and the matrices be valid and apart. `m` and `n` must not be
-    /// zero. Of panels, `n` must be all columns or a multiple of [`MOST_LANES`].
-    #[inline(never)]
-    unsafe fn multiply(
-        self,
-        isa: Isa,
-        [m, n, k]: [usize; 3],
-        (a, a_pitch): (*mut B::Wide, usize),
-        beta: B::Wide,
-        (c, c_pitch): (*mut B::Wide, usize),
-    ) {
-        let axis = |len, a, b, c| Axis { len, strides: Strides::in_place(a, b, c) };
-        let rows = axis(m, a_pitch as isize, 0, c_pitch as isize);
-        let (cols, depth) = (axis(n, 0, self.strides[1], 1), axis(k, 1, self.strides[0], 0));
-        let mut problem = Problem::new(rows, cols, depth, Epilogue::linear(Number::ONE, beta));
-        problem.packed_for = self.is_packed.then_some(isa);
-        problem.orient();
-        let (source, whole) =
-            (Source::Strided(Pointers::in_place(a, self.first, c)), Part::whole(&problem));
-        // SAFETY: each strategy is that of the problem and of the types as they then lie.
-        unsafe {
-            if problem.transposed {
-                let strategy = Strategy::select::<(B, B::Wide, B::Wide)>(&problem, isa);
-                strategy.run::<(B, B::Wide, B::Wide)>(&problem, &source.swapped(), whole);
-            } else {
-                let strategy = Strategy::select::<(B::Wide, B, B::Wide)>(&problem, isa);
-                strategy.run::<(B::Wide, B, B::Wide)>(&problem, &source, whole);
-            }
         }
     }
 }
