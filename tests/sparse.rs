@@ -121,6 +121,65 @@ fn only_stored_entries_take_part_and_none_with_alpha_zero() -> Result<(), Error>
     Ok(())
 }
 
+/// One running sum of these would be off by 1%, and one of ones would stall at 2^24.
+#[test]
+#[cfg_attr(miri, ignore = "too large")]
+fn long_rows_and_long_columns_keep_their_digits() -> Result<(), Error> {
+    const TERMS: usize = 1 << 20;
+    let (len, tenths) = (TERMS as u32, vec![0.1_f32; TERMS + 1]);
+    // Each has a short sum beside its long one.
+    let (zeros, in_one_row) = (vec![0; TERMS + 1], [0, len, len + 1]);
+    let (mut columns, in_each_row) = (zeros.clone(), Vec::from_iter(0..=len + 1));
+    columns[TERMS / 3] = 1;
+    let matrices = [
+        Csr::new([2, 1], &in_one_row, &zeros, &tenths)?,
+        Csr::new([TERMS + 1, 2], &in_each_row, &columns, &tenths)?.transposed(),
+        Csr::new([2, 2], &in_one_row, &columns, &tenths)?.transposed(),
+    ];
+    for s in matrices {
+        for (n, strides) in [(1, [0, 1]), (2, [0, 1]), (9, [0, 1]), (2, [0, 0])] {
+            let ones = TensorRef::with_strides(&[1.0; 9], 0, &[s.shape()[1], n], &strides)?;
+            for options in each_isa() {
+                let mut out = vec![1.0; 2 * n];
+                let product = Product::sparse_dense(s, ones).beta(2.0).options(options);
+                product.write_to(TensorMut::new(&mut out, &[2, n])?)?;
+                let is_near = |sum: &f32| (sum / (0.1 * TERMS as f32 + 2.0) - 1.0).abs() < 1e-4;
+                assert!(out[..n].iter().all(is_near), "{s:?}, {options:?}: {out:?}");
+                assert_eq!(out[n..], vec![2.1; n], "{s:?}, {options:?}");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Integers show an entry that is taken twice, or not at all, where blocks meet.
+#[test]
+#[cfg_attr(miri, ignore = "too large")]
+fn blocks_of_a_long_sum_take_each_entry_once() -> Result<(), Error> {
+    let mut random = Rng::with_seed(3);
+    let (rows, n) = (20_000, 70);
+    let ends =
+        (0..rows).scan(0, |end, _| Some(*end + random.usize(..4)).inspect(|next| *end = *next));
+    let offsets = Vec::from_iter([0].into_iter().chain(ends));
+    let columns = Vec::from_iter((0..offsets[rows]).map(|_| random.usize(..3) * random.usize(..2)));
+    let mut small = |len| Vec::from_iter((0..len).map(|_| f32::from(random.i8(-3..4))));
+    let (values, dense) = (small(columns.len()), small(rows * n));
+    let s = Csr::new([rows, 3], &offsets, &columns, &values)?.transposed();
+    for strides in [[n, 1], [1, rows]] {
+        let mut expected = vec![0.0; 3 * n];
+        for (row, col) in (0..rows).flat_map(|row| (0..n).map(move |col| (row, col))) {
+            for entry in offsets[row]..offsets[row + 1] {
+                expected[columns[entry] * n + col] +=
+                    values[entry] * dense[row * strides[0] + col * strides[1]];
+            }
+        }
+        let d =
+            TensorRef::with_strides(&dense, 0, &[rows, n], &strides.map(|stride| stride as isize))?;
+        assert_gives(Product::sparse_dense(s, d), f32::NAN, &[3, n], &expected);
+    }
+    Ok(())
+}
+
 #[cfg(target_pointer_width = "64")]
 #[test]
 fn a_column_past_u32_against_a_broadcast_matrix() -> Result<(), Error> {

@@ -105,6 +105,16 @@ impl<'a, T: Copy> Compressed<'a, T> {
         unsafe { self.offsets.get_unchecked(row)..self.offsets.get_unchecked(row + 1) }
     }
 
+    /// The entries of some rows.
+    pub fn entries_of(&self, rows: &Range<usize>) -> Range<usize> {
+        self.offsets.get(rows.start)..self.offsets.get(rows.end)
+    }
+
+    /// The column of an entry.
+    pub fn column(&self, entry: usize) -> usize {
+        self.columns.get(entry)
+    }
+
     /// The first of `rows` that has entries, or else their end.
     pub fn first_occupied(&self, rows: Range<usize>) -> usize {
         // Of the rows that start where the first one does, only the last can have entries.

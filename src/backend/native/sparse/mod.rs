@@ -8,6 +8,7 @@
 //! A dense matrix that a kernel cannot use as it lies, or would use many times from far away,
 //! passes through a panel of scratch.
 
+mod long;
 mod panel;
 mod plain;
 mod vector;
@@ -16,6 +17,7 @@ use core::ops::Range;
 
 pub(crate) use vector::Vectorised;
 
+use self::long::{LongSums, Totals};
 use super::scratch::{Purpose, Scratch};
 use crate::{
     backend::blocks,
@@ -46,7 +48,8 @@ const STREAMS: usize = 8;
 /// Both are indexed by the row numbers of the whole problem.
 ///
 /// A gather sets `out = alpha * S D + beta * out` in rows `lines`. A scatter adds
-/// `alpha * S' D` to the rows `window` of `out`, from rows `lines` of `S` and `D`.
+/// `alpha * S' D` to the rows `window` of `out`, from rows `lines` of `S` and `D`, as far as
+/// `entries` has them.
 ///
 /// Each kernel works on a clone, which no store to the output can be suspected of changing.
 #[derive(Clone)]
@@ -54,6 +57,7 @@ pub(crate) struct Tile<'a, T: Stored> {
     sparse: Compressed<'a, T>,
     scatters: bool,
     lines: Range<usize>,
+    entries: Range<usize>,
     window: Range<usize>,
     width: usize,
     out: Grid<T::Wide>,
@@ -62,6 +66,17 @@ pub(crate) struct Tile<'a, T: Stored> {
 }
 
 impl<T: Stored> Tile<'_, T> {
+    /// The entries that a scatter takes from a row.
+    ///
+    /// # Safety
+    /// The row must exist.
+    #[inline(always)]
+    unsafe fn scattered(&self, row: usize) -> Range<usize> {
+        // SAFETY: the conditions are the same.
+        let Range { start, end } = unsafe { self.sparse.row(row) };
+        start.max(self.entries.start)..end.min(self.entries.end)
+    }
+
     /// What a gather scales the sum of these entries by. Without entries there is no term, and an
     /// infinite `alpha` must not make one.
     #[inline(always)]
@@ -92,6 +107,7 @@ pub(crate) struct Strategy<T: Stored> {
     skipping: Option<usize>,
     /// The rows and columns of the output that are computed at a time.
     block: [usize; 2],
+    long_sums: LongSums,
 }
 
 impl<T: Vectorised> Strategy<T> {
@@ -136,6 +152,11 @@ impl<T: Vectorised> Strategy<T> {
         let is_rare = sparse.entries() < sparse.shape()[0] / STREAMED_ROWS;
         let takes_one = is_rare || matches!(loops, Loops::Vector(_));
         let skipping = skips_most.then_some(if takes_one { 1 } else { STREAMED_ROWS });
+        let long_sums = if scatters && !problem.lacks_product() {
+            LongSums::of_columns(&sparse)
+        } else {
+            LongSums::default()
+        };
         let width = match loops {
             // Rare entries share no cache lines of `D`, so more streams evict nothing.
             Loops::PlainByRows if skips_most && (dense.col != 1 || is_column_major) => {
@@ -146,7 +167,7 @@ impl<T: Vectorised> Strategy<T> {
                 }
             }
             _ if packs || stages => width,
-            _ => cols,
+            _ => (LARGEST_BYTES / GRAIN_BYTES / long_sums.rows.len().max(1)).max(1) * Self::GRAIN,
         }
         .min(cols);
         let rows = match (stages, scatters) {
@@ -154,7 +175,7 @@ impl<T: Vectorised> Strategy<T> {
             (true, false) => STREAMED_ROWS,
             (true, true) => LARGEST_BYTES / (width * size_of::<T::Wide>()),
         };
-        Self { loops, isa, packs, stages, skipping, block: [rows, width] }
+        Self { loops, isa, packs, stages, skipping, block: [rows, width], long_sums }
     }
 
     /// Each cut between rows of the output repeats some work: packing `D`, or a pass over `S`.
@@ -184,7 +205,9 @@ impl<T: Vectorised> Strategy<T> {
             self.skipping.unwrap_or(if scatters && self.packs { STREAMED_ROWS } else { depth });
         let lens = [(self.packs, depth_block), (self.stages, self.block[0].min(rows.len()))]
             .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 });
-        let (_scratch, [packed, staged]) = Scratch::take::<T::Wide, 2>(Purpose::Staging, lens);
+        let lens = [lens[0], lens[1], self.long_sums.rows.len() * self.block[1]];
+        let (_scratch, [packed, staged, totals]) =
+            Scratch::take::<T::Wide, 3>(Purpose::Staging, lens);
 
         for cols in blocks(cols, self.block[1], 0) {
             let width = cols.len();
@@ -197,6 +220,7 @@ impl<T: Vectorised> Strategy<T> {
                     sparse,
                     scatters,
                     lines: rows.clone(),
+                    entries: 0..sparse.entries(),
                     window: rows.clone(),
                     width,
                     out: if self.stages {
@@ -217,6 +241,9 @@ impl<T: Vectorised> Strategy<T> {
                         (true, false) => panel::scale(corner, shape, beta),
                         (false, _) => {}
                     }
+                    let totals =
+                        Totals { rows: self.long_sums.within(&rows), out: tile.out, totals, width };
+                    totals.start();
                     let mut next = 0;
                     loop {
                         if self.skipping.is_some() {
@@ -227,28 +254,60 @@ impl<T: Vectorised> Strategy<T> {
                             break;
                         }
                         next = lines.end;
+                        if self.packs && in_panel != lines {
+                            let from = dense.starting_at(lines.start, 0);
+                            panel::pack(self.isa, from, packed, [lines.len(), width]);
+                            in_panel = lines.clone();
+                        }
+                        let apply = |tile: &Tile<'_, T>| match self.loops {
+                            Loops::PlainByRows => plain::by_rows(tile, dense),
+                            Loops::PlainByColumns => plain::by_columns(tile, dense),
+                            Loops::Vector(kernel) if !self.packs => kernel(tile, dense.cast()),
+                            Loops::Vector(kernel) => {
+                                kernel(tile, panel::holding(packed, &lines, width))
+                            }
+                        };
                         if scatters {
                             tile.lines = lines.clone();
+                            self.carry_between_blocks(&mut tile, &totals, apply);
                         }
-                        match self.loops {
-                            Loops::PlainByRows => plain::by_rows(&tile, dense),
-                            Loops::PlainByColumns => plain::by_columns(&tile, dense),
-                            Loops::Vector(kernel) if !self.packs => kernel(&tile, dense.cast()),
-                            Loops::Vector(kernel) => {
-                                if in_panel != lines {
-                                    let from = dense.starting_at(lines.start, 0);
-                                    panel::pack(self.isa, from, packed, [lines.len(), width]);
-                                    in_panel = lines;
-                                }
-                                kernel(&tile, panel::holding(packed, &in_panel, width));
-                            }
-                        }
+                        apply(&tile);
                     }
+                    totals.finish();
                     if self.stages {
                         panel::unpack(self.isa, staged, corner, shape, beta);
                     }
                 }
             }
+        }
+    }
+
+    /// Applies a scatter's tile up to the end of each block of entries in it, and carries the long
+    /// sums there. The rest is left in the tile.
+    ///
+    /// # Safety
+    /// As [`Totals::carry`].
+    unsafe fn carry_between_blocks(
+        &self,
+        tile: &mut Tile<'_, T>,
+        totals: &Totals<'_, T::Wide>,
+        apply: impl Fn(&Tile<'_, T>),
+    ) {
+        if totals.rows.is_empty() {
+            return;
+        }
+        let (block, all) = (self.long_sums.block, tile.sparse.entries_of(&tile.lines));
+        for end in ((all.start + 1).next_multiple_of(block)..=all.end).step_by(block) {
+            // The last of these rows may go on in the next block.
+            let rows = tile.sparse.rows_before(end);
+            apply(&Tile {
+                lines: tile.lines.start..rows,
+                entries: tile.entries.start..end,
+                ..tile.clone()
+            });
+            // SAFETY: the conditions are the same.
+            unsafe { totals.carry() };
+            (tile.lines.start, tile.entries.start) = (rows - 1, end);
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Plain loops, for any element type and any strides: integers, complex numbers, single columns,
 //! and matrices that are too little used to be worth a panel.
 
-use core::mem;
+use core::{mem, ops::Range};
 
-use super::Tile;
+use super::{
+    Tile,
+    long::{self, LONGEST_RUN},
+};
 use crate::{
     backend::blocks,
     number::{Number, Stored},
@@ -35,11 +38,22 @@ pub(super) unsafe fn by_rows<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
             unsafe {
                 let entries = tile.sparse.row(row);
                 let alpha = tile.alpha_for(&entries);
-                for entry in entries {
-                    let (named, value) = tile.sparse.entry(entry);
-                    let (from, value) = (dense.starting_at(named, cols.start), value.widen());
-                    for (col, sum) in sums.iter_mut().enumerate() {
-                        *sum = sum.plus(value.times((*from.at(0, col)).widen()));
+                let add = |sums: &mut [T::Wide], entries: Range<usize>| {
+                    for entry in entries {
+                        let (named, value) = tile.sparse.entry(entry);
+                        let (from, value) = (dense.starting_at(named, cols.start), value.widen());
+                        for (col, sum) in sums.iter_mut().enumerate() {
+                            *sum = sum.plus(value.times((*from.at(0, col)).widen()));
+                        }
+                    }
+                };
+                if entries.len() <= LONGEST_RUN {
+                    add(sums, entries);
+                } else {
+                    for block in long::blocks_of(entries) {
+                        let mut terms = [T::Wide::ZERO; SUMS];
+                        add(&mut terms[..cols.len()], block);
+                        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = sum.plus(term));
                     }
                 }
                 for (col, sum) in sums.iter_mut().enumerate() {
@@ -66,29 +80,41 @@ pub(super) unsafe fn by_columns<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
                 scatter(tile, dense, out, 1);
                 continue;
             }
-            let term = |entry| {
-                let (named, value) = tile.sparse.entry(entry);
-                value.widen().times((*dense.at(named, 0)).widen())
-            };
             for row in tile.lines.clone() {
-                let mut entries = tile.sparse.row(row);
+                let entries = tile.sparse.row(row);
                 let alpha = tile.alpha_for(&entries);
-                let mut sums = [T::Wide::ZERO; PARTIAL_SUMS];
-                while entries.end - entries.start >= PARTIAL_SUMS {
-                    for sum in &mut sums {
-                        *sum = sum.plus(term(entries.start));
-                        entries.start += 1;
-                    }
-                }
-                let mut sum = sums[0].plus(sums[1]).plus(sums[2].plus(sums[3]));
-                // A bound that the compiler can see, or it would unroll this loop too.
-                for entry in entries.take(PARTIAL_SUMS - 1) {
-                    sum = sum.plus(term(entry));
-                }
+                let sum = match entries.len() <= LONGEST_RUN {
+                    true => dot(tile, dense, entries),
+                    false => long::blocks_of(entries)
+                        .fold(T::Wide::ZERO, |sum, block| sum.plus(dot(tile, dense, block))),
+                };
                 finish(sum.scaled(alpha), tile.beta, out.at(row, 0));
             }
         }
     }
+}
+
+/// Some entries times the first column of `dense`.
+///
+/// # Safety
+/// The entries must exist, and so must the rows that they name.
+#[inline(always)]
+unsafe fn dot<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>, mut entries: Range<usize>) -> T::Wide {
+    // SAFETY: the conditions are the same.
+    let term = |entry| unsafe {
+        let (named, value) = tile.sparse.entry(entry);
+        value.widen().times((*dense.at(named, 0)).widen())
+    };
+    let mut sums = [T::Wide::ZERO; PARTIAL_SUMS];
+    while entries.end - entries.start >= PARTIAL_SUMS {
+        for sum in &mut sums {
+            *sum = sum.plus(term(entries.start));
+            entries.start += 1;
+        }
+    }
+    let sum = sums[0].plus(sums[1]).plus(sums[2].plus(sums[3]));
+    // A bound that the compiler can see, or it would unroll this loop too.
+    entries.take(PARTIAL_SUMS - 1).fold(sum, |sum, entry| sum.plus(term(entry)))
 }
 
 /// # Safety
@@ -106,7 +132,7 @@ unsafe fn scatter<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>, out: Grid<T::Wi
     for row in tile.lines.clone() {
         // SAFETY: the caller's promise covers this row, its entries and the rows of the window.
         unsafe {
-            for entry in tile.sparse.row(row) {
+            for entry in tile.scattered(row) {
                 let (named, value) = tile.sparse.entry(entry);
                 if tile.window.contains(&named) {
                     let factor = value.widen().scaled(tile.alpha);

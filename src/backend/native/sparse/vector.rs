@@ -3,9 +3,12 @@
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
 
-use core::{mem::MaybeUninit, ptr};
+use core::{mem::MaybeUninit, ops::Range, ptr};
 
-use super::Tile;
+use super::{
+    Tile,
+    long::{self, LONGEST_RUN},
+};
 use crate::{
     number::{Number, Stored},
     options::Isa,
@@ -134,13 +137,12 @@ unsafe fn stretch<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
     let [dense, out] = [dense, tile.out].map(|grid| Grid { col: 1, ..grid }.starting_at(0, col));
     // SAFETY: the caller's promise covers this row, its entries and the rows that they name.
     unsafe {
-        let entries = tile.sparse.row(row);
         let mut held = [S::zero(); VECTORS];
         if tile.scatters {
             for vector in 0..VECTORS {
                 held[vector] = load(dense.at(row, vector * S::LANES), lanes);
             }
-            for entry in entries {
+            for entry in tile.scattered(row) {
                 let (named, value) = tile.sparse.entry(entry);
                 if tile.window.contains(&named) {
                     let (to, factor) =
@@ -152,13 +154,16 @@ unsafe fn stretch<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
                 }
             }
         } else {
+            let entries = tile.sparse.row(row);
             let alpha = S::splat(tile.alpha_for(&entries));
-            for entry in entries {
-                let (named, value) = tile.sparse.entry(entry);
-                let (from, factor) = (dense.at(named, 0), S::splat(value.widen()));
-                for vector in 0..VECTORS {
-                    let term: S = load(from.add(vector * S::LANES), lanes);
-                    held[vector] = term.mul_add(factor, held[vector]);
+            if entries.len() <= LONGEST_RUN {
+                held = gather(tile, dense, entries, lanes);
+            } else {
+                for block in long::blocks_of(entries) {
+                    let sums: [S; VECTORS] = gather(tile, dense, block, lanes);
+                    for vector in 0..VECTORS {
+                        held[vector] = held[vector].add(sums[vector]);
+                    }
                 }
             }
             let to = out.at(row, 0);
@@ -177,6 +182,32 @@ unsafe fn stretch<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
         }
     }
     VECTORS * lanes
+}
+
+/// The sum of some entries times the rows that they name, over the first `VECTORS` vectors.
+///
+/// # Safety
+/// As [`stretch`], for entries of its row.
+#[inline(always)]
+unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
+    tile: &Tile<'_, T>,
+    dense: Grid<S::Lane>,
+    entries: Range<usize>,
+    lanes: usize,
+) -> [S; VECTORS] {
+    // SAFETY: the conditions are the same.
+    unsafe {
+        let mut sums = [S::zero(); VECTORS];
+        for entry in entries {
+            let (named, value) = tile.sparse.entry(entry);
+            let (from, factor) = (dense.at(named, 0), S::splat(value.widen()));
+            for vector in 0..VECTORS {
+                let term: S = load(from.add(vector * S::LANES), lanes);
+                sums[vector] = term.mul_add(factor, sums[vector]);
+            }
+        }
+        sums
+    }
 }
 
 /// # Safety
