@@ -65,6 +65,49 @@ fn a_child_multiplies_whatever_its_parent_was_doing() {
     });
 }
 
+/// The pool's threads take its locks as they fall asleep, which the loop makes them do all the time.
+#[test]
+fn a_child_multiplies_though_only_the_program_had_used_rayon() {
+    let test = "a_child_multiplies_though_only_the_program_had_used_rayon";
+    in_new_process(test, &[(POOL_SIZE, "8")], || {
+        let has_ended = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !has_ended.load(Ordering::Relaxed) {
+                    rayon::join(|| (), || ());
+                }
+            });
+            // The first of them may catch the pool half started.
+            let forks = panic::catch_unwind(|| {
+                (0..300).for_each(|_| in_child(|| multiply(Backend::Native, 200)))
+            });
+            has_ended.store(true, Ordering::Relaxed);
+            assert!(forks.is_ok());
+        });
+    });
+}
+
+/// As a daemon does. The time of the pool's threads shows that they took part.
+#[test]
+fn a_child_uses_a_global_pool_that_it_started_itself() {
+    in_new_process("a_child_uses_a_global_pool_that_it_started_itself", &[], || {
+        in_child(|| {
+            ThreadPoolBuilder::new().num_threads(2).build_global().unwrap();
+            let nanoseconds = || {
+                let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+                // SAFETY: it only writes `time`.
+                unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+                time.tv_sec * 1_000_000_000 + time.tv_nsec
+            };
+            let helpers = || rayon::broadcast(|_| nanoseconds()).into_iter().sum::<i64>();
+            while helpers() < 20_000_000 {
+                (0..10).for_each(|_| multiply(Backend::Native, 400));
+                assert!(nanoseconds() < 10_000_000_000, "the caller did all the work");
+            }
+        });
+    });
+}
+
 /// What is queued for threads that a child does not have is never freed.
 #[test]
 fn a_child_gives_work_to_its_own_pools_alone() {
@@ -85,6 +128,8 @@ fn a_child_gives_work_to_its_own_pools_alone() {
                 barrier.wait();
             });
         };
+        // Before the crate has been called at all, too.
+        on_one_worker(&|| in_child(|| assert!(!queues_work())));
         let parents = pool();
         parents.broadcast(|_| multiply(Backend::Native, 200));
         in_child(|| on_one_worker(&|| assert!(queues_work())));

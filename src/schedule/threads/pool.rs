@@ -5,7 +5,7 @@ use core::{
     error::Error,
     iter,
     num::NonZero,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicUsize, Ordering},
     time::Duration,
 };
 use std::{
@@ -16,18 +16,31 @@ use std::{
 
 use rayon::ThreadPoolBuilder;
 
+#[cfg(posix)]
+use super::fork;
+
 /// How long the first call waits for the global pool. In a library's constructor it would wait for
 /// ever, since new threads need the loader's lock.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// How long a forked child waits for an answer from a global pool that may be its parent's.
+const CHILDS_PATIENCE: Duration = Duration::from_millis(20);
+
+#[cfg(not(posix))]
+mod fork {
+    pub fn generation() -> usize {
+        0
+    }
+
+    pub fn is_inherited() -> bool {
+        false
+    }
+}
 
 /// One if this thread has to work alone, and must then keep away from rayon.
 pub(super) fn size() -> usize {
-    #[cfg(posix)]
-    if super::fork::has_stranded_pool() {
-        return 1;
-    }
     // On WebAssembly a pool may come from elsewhere, and rayon copes without one.
     match cfg!(target_family = "wasm") || rayon::current_thread_index().is_some() {
+        true if fork::is_inherited() => 1,
         true => rayon::current_num_threads(),
         false => global_size(),
     }
@@ -36,31 +49,43 @@ pub(super) fn size() -> usize {
 /// Another thread starts the pool, so that the caller can stop waiting. Unlike a channel, a
 /// condition variable takes no wake-up that was meant for the caller's own code.
 fn global_size() -> usize {
+    const NOBODY: usize = usize::MAX;
+    /// The generation of the process that began it. Not a `Once`, which a `fork` could catch locked.
+    static BEGUN_BY: AtomicUsize = AtomicUsize::new(NOBODY);
     static SIZE: OnceLock<usize> = OnceLock::new();
-    // Not a `Once`, which a `fork` could catch locked. Other callers work alone meanwhile.
-    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     static ENDED: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
 
-    if SIZE.get().is_none() && !HAS_BEGUN.swap(true, Ordering::Relaxed) {
+    let (generation, relaxed) = (fork::generation(), Ordering::Relaxed);
+    let is_first = BEGUN_BY.load(relaxed) == NOBODY
+        && BEGUN_BY.compare_exchange(NOBODY, generation, relaxed, relaxed).is_ok();
+    if is_first {
         let lock = || ENDED.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let starter = move || {
-            SIZE.get_or_init(|| start().unwrap_or(1));
+        let announce = move |size| {
+            SIZE.get_or_init(|| size);
             let _held = lock();
             ENDED.1.notify_one();
+        };
+        let starter = move || match start() {
+            None => announce(1),
+            // Only an answer tells a pool that the child has started from one that it inherited.
+            Some(size) if generation > 0 => rayon::spawn(move || announce(size)),
+            Some(size) => announce(size),
         };
         if has_room_for(3)
             && let Ok(starter) = thread::Builder::new().spawn(starter)
         {
-            drop(ENDED.1.wait_timeout_while(lock(), PATIENCE, |()| SIZE.get().is_none()));
+            let patience = if generation > 0 { CHILDS_PATIENCE } else { PATIENCE };
+            drop(ENDED.1.wait_timeout_while(lock(), patience, |()| SIZE.get().is_none()));
             if SIZE.get().is_some() {
                 let _ = starter.join();
             }
         } else {
             // The shortage may pass.
-            HAS_BEGUN.store(false, Ordering::Relaxed);
+            BEGUN_BY.store(NOBODY, relaxed);
         }
     }
-    SIZE.get().copied().unwrap_or(1)
+    // Other callers work alone until it is there.
+    SIZE.get().copied().filter(|_| BEGUN_BY.load(relaxed) == generation).unwrap_or(1)
 }
 
 /// Starts the global pool with the threads that fit, unless the program has started it.
