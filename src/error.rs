@@ -238,7 +238,7 @@ pub enum Error {
     IsaUnavailable { isa: Isa },
 
     /// An environment variable, or a text that is parsed, has a value that means nothing.
-    #[error("{name} is {value:?}, but must be {expected}")]
+    #[error("{name} is {}, but must be {expected}", Quoted(value))]
     #[non_exhaustive]
     Setting { name: &'static str, value: String, expected: &'static str },
 
@@ -273,7 +273,7 @@ pub enum Error {
     Heads { heads: usize, key_heads: usize },
 
     /// The equation of a contraction is malformed, or does not fit the rank of an operand.
-    #[error("bad equation {equation:?}: {fault}")]
+    #[error("bad equation {}: {fault}", Quoted(equation))]
     #[non_exhaustive]
     Equation { equation: String, fault: String },
 
@@ -291,6 +291,19 @@ impl fmt::Display for Between {
             Self(min, max) if min == max => write!(formatter, "{min}"),
             Self(0, max) => write!(formatter, "at most {max}"),
             Self(min, max) => write!(formatter, "from {min} to {max}"),
+        }
+    }
+}
+
+/// A caller's text, cut short where it would bury the cause.
+pub(crate) struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_CHARACTERS: usize = 40;
+        match self.0.char_indices().nth(MOST_CHARACTERS) {
+            Some((end, _)) => write!(formatter, "{:?}…", &self.0[..end]),
+            None => write!(formatter, "{:?}", self.0),
         }
     }
 }

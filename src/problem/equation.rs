@@ -3,7 +3,7 @@
 use alloc::{format, string::String, vec::Vec};
 
 use crate::{
-    error::{Error, Operand},
+    error::{Error, Operand, Quoted},
     view::{
         MAX_RANK,
         geometry::{Strided, broadcast_shapes},
@@ -124,7 +124,9 @@ impl<'a> Term<'a> {
             part.chars().try_fold(0, |letters, symbol| match symbol {
                 ' ' => Ok(letters),
                 'a'..='z' | 'A'..='Z' => Ok(letters + 1),
-                '.' => Err(format!("{text:?} has a '.' that is not part of a single \"...\"")),
+                '.' => {
+                    Err(format!("{} has a '.' that is not part of a single \"...\"", Quoted(text)))
+                }
                 _ => Err(format!("{symbol:?} is not a letter from a to z or A to Z")),
             })
         };
@@ -139,8 +141,8 @@ impl<'a> Term<'a> {
             (Some(0), None) => Ok(&[]),
             (Some(rest), Some(start)) => Ok(&shape[start..start + rest]),
             _ => Err(format!(
-                "{:?} names {} axes, but {operand} has shape {shape:?}",
-                self.text.trim(),
+                "{} names {} axes, but {operand} has shape {shape:?}",
+                Quoted(self.text.trim()),
                 self.letters
             )),
         }

@@ -190,7 +190,8 @@ fn a_long_text_is_refused_or_read_to_its_end() {
         for equation in
             [format!("{},i", piece.repeat(1 << 18)), format!("i,i->{}", piece.repeat(1 << 18))]
         {
-            assert!(matches!(contract(&equation, x, x).eval(), Err(Error::Equation { .. })));
+            let error = contract(&equation, x, x).eval().unwrap_err();
+            assert!(matches!(error, Error::Equation { .. }) && error.to_string().len() < 200);
         }
     }
     let spaced = format!("i{},i", " ".repeat(1 << 18));
