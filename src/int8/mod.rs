@@ -15,8 +15,9 @@
 //! # Ok::<(), batchgemm::Error>(())
 //! ```
 //!
-//! Every instruction set gives the same result. A sum past `i32` wraps, which takes a k above
-//! 33,025 if the zero points lie in the range of their operands' types.
+//! Every instruction set gives the same result. A result of `i32` wraps, which takes a k above
+//! 33,025 if the zero points lie in the range of their operands' types. A sum that is scaled never
+//! does.
 
 mod packed;
 mod product;

@@ -18,8 +18,8 @@ use crate::{
 ///
 /// A and B follow the shape rules of [`crate::Product`]. All other operands broadcast to the shape
 /// of the result. The zero point and the scale of A may differ by item and by row, so their last
-/// axis has length one; those of B may differ by item and by column. A vector leaves no axis
-/// in the result, so against a vector B the shape for each row of A is `[m]`.
+/// axis has length one; those of B may differ by item and by column. As in ONNX, they may also have
+/// the shape of their factor with a k of one, and `[m]` for an A of two axes.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "a product does nothing until `write_to` or `eval`"]
 pub struct Product<'a, Out = i32> {
@@ -83,9 +83,8 @@ impl<'a> Product<'a, f32> {
         self
     }
 
-    /// Divides the result by `scale`, rounds it to even, adds `zero_point` and saturates, in the
-    /// very steps of ONNX's QLinearMatMul. Where a scale or the bias makes it NaN, it becomes
-    /// `zero_point`.
+    /// Divides the result by `scale`, rounds it to even, adds `zero_point` and saturates: ONNX's
+    /// QLinearMatMul. It gives exactly what quantising the `f32` result would.
     pub fn requantize<C: Byte>(self, scale: f32, zero_point: C) -> Product<'a, C> {
         let range = if C::IS_SIGNED { [-128, 127] } else { [0, 255] };
         self.with_output(Output::Bytes { scale, zero: zero_point.into(), range })
@@ -107,8 +106,9 @@ impl<'a, Out> Product<'a, Out> {
     /// Computes the product into `out`, which has exactly the shape of the result.
     ///
     /// # Errors
-    /// If an operand has no axis, the shapes do not fit, the scale of a requantised result is not
-    /// positive and finite, or a setting is bad or not available. Nothing is then written.
+    /// If an operand has no axis, the shapes do not fit, or a setting is bad or not available. With
+    /// scales, if k is above 2²³. For a requantised result, if its scale is not positive, or a scale
+    /// or the bias is not finite. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, Out>) -> Result<(), Error> {
         let settings = Settings::new(self.options)?;
         bytes::execute(&self.views.check(out)?, settings);

@@ -16,7 +16,8 @@ impl Packed<Quantized> {
     /// Quantises a `k` by `n` matrix. Each weight moves by at most half of its group's scale.
     ///
     /// Without offsets, a group's largest magnitude sets its scale, and zero stays zero. With them,
-    /// the codes span the group from its least value to its greatest.
+    /// the codes span the group from its least value to its greatest. The scale is rounded up to a
+    /// `bf16`, by under 1%, before the codes are chosen.
     ///
     /// # Errors
     /// If `b` is not a matrix, the group does not suit it, a weight is not finite or would not be
@@ -44,8 +45,8 @@ impl Packed<Quantized> {
     /// 7. `scales` and `offsets` are `k / group` by `n`.
     ///
     /// # Errors
-    /// If a shape is wrong, the group does not suit it, a code does not fit, a scale or an offset
-    /// is not finite, `form` and `offsets` disagree, or the memory cannot be had.
+    /// If a shape is wrong, the group does not suit it, a code does not fit, a scale, an offset or
+    /// a weight is not finite, `form` and `offsets` disagree, or the memory cannot be had.
     ///
     /// ```
     /// use batchgemm::{Packed, Quantization, TensorRef};

@@ -98,6 +98,8 @@ pub(crate) struct ByteProblem {
     /// The integer one, and the float one.
     pub has_bias: [bool; 2],
     pub output: Output,
+    /// The sums are to be scaled, and some might not fit `i32`.
+    pub has_long_sums: bool,
 }
 
 impl ByteProblem {
@@ -187,24 +189,25 @@ impl<'a> ByteViews<'a> {
         let &Pairing { ref a, ref b, ref shape, rank, batch_rank, .. } = &pairing;
         let shape = &shape[..rank];
         validate::same_shape(Operand::Output, c_shape, shape)?;
-        if matches!(self.output, Output::Bytes { scale, .. } if !(scale > 0.0 && scale.is_finite()))
-        {
-            let reason = "the scale of a requantised result must be positive and finite";
-            return Err(Error::Unsupported { reason });
-        }
         // The result's axes for the rows and the columns, where it has them.
         let (row_axis, col_axis) = (a.free.map(|_| batch_rank), b.free.map(|_| rank - 1));
         let operands = ByRole([
             (self.a.as_ptr(), [0; _]),
             (self.b.as_ptr(), [0; _]),
-            broadcast(Operand::ZeroPointA, &self.zero_points[0], shape, col_axis)?,
-            broadcast(Operand::ZeroPointB, &self.zero_points[1], shape, row_axis)?,
-            broadcast(Operand::ScaleA, &self.scales[0], shape, col_axis)?,
-            broadcast(Operand::ScaleB, &self.scales[1], shape, row_axis)?,
+            broadcast(Operand::ZeroPointA, &self.aligned(0, self.zero_points[0]), shape, col_axis)?,
+            broadcast(Operand::ZeroPointB, &self.aligned(1, self.zero_points[1]), shape, row_axis)?,
+            broadcast(Operand::ScaleA, &self.aligned(0, self.scales[0]), shape, col_axis)?,
+            broadcast(Operand::ScaleB, &self.aligned(1, self.scales[1]), shape, row_axis)?,
             broadcast(Operand::Bias, &self.integer_bias, shape, None)?,
             broadcast(Operand::Bias, &self.float_bias, shape, None)?,
             c,
         ]);
+        // An empty result is the only one that can have fewer elements than these operands.
+        let is_scaled = self.output != Output::Sums && !shape.contains(&0);
+        if let Output::Bytes { scale, .. } = self.output {
+            self.check_requantization(scale, is_scaled)?;
+        }
+        let has_long_sums = is_scaled && self.may_pass_i32(a.depth.0)?;
         // An axis of the result, given how A and B move along it.
         let result_axis = |axis: usize, factors: [isize; 2]| {
             let mut strides = array::from_fn(|role| operands.0[role].1[axis]);
@@ -223,6 +226,7 @@ impl<'a> ByteViews<'a> {
             b_is_packed: matches!(self.b, Right::Packed(_)),
             has_bias: [self.integer_bias.is_some(), self.float_bias.is_some()],
             output: self.output,
+            has_long_sums,
         };
         for inside in 0..batch_rank {
             let factors = [a.batch_axis(inside).1, b.batch_axis(inside).1];
@@ -246,6 +250,66 @@ impl<'a> ByteViews<'a> {
         }
         Ok(CheckedBytes { problem, origins, borrow: PhantomData })
     }
+
+    /// A zero point or a scale of A (`side` zero) or of B, with the axes of the result. ONNX gives
+    /// it those of its factor, or only the rows of an A that is one matrix.
+    fn aligned<T>(&self, side: usize, view: Option<TensorRef<'a, T>>) -> Option<TensorRef<'a, T>> {
+        let (view, ranks) = (view?, [self.a.shape().len(), self.b.shape().len()]);
+        let rank = view.shape().len();
+        let depth_axis = rank.saturating_sub(1 + side);
+        let aligned = match ranks[1 - side] {
+            // Against a vector, the result has one axis fewer.
+            1 if rank == ranks[side] && view.shape()[depth_axis] == 1 => {
+                view.selected(depth_axis, 0)
+            }
+            2.. if side == 0 && [rank, ranks[0]] == [1, 2] => view.unsqueezed(1),
+            _ => Ok(view),
+        };
+        Some(aligned.unwrap_or(view))
+    }
+
+    /// A byte cannot be NaN, so nothing may lead to one.
+    fn check_requantization(&self, scale: f32, has_results: bool) -> Result<(), Error> {
+        // As integers, infinity and NaN are the largest.
+        let largest_of = |view| f32::from_bits(largest(view, |value: f32| value.abs().to_bits()));
+        let reason = if !(scale > 0.0 && scale.is_finite()) {
+            "the scale of a requantised result must be positive and finite"
+        } else if has_results
+            && !(largest_of(self.scales[0]) * largest_of(self.scales[1])).is_finite()
+        {
+            "the scales of A and B and their product must be finite, for a requantised result"
+        } else if has_results && !largest_of(self.float_bias).is_finite() {
+            "the bias must be finite, for a requantised result"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Unsupported { reason })
+    }
+
+    /// Whether any factors of this `depth` would give a sum beyond `i32`.
+    fn may_pass_i32(&self, depth: usize) -> Result<bool, Error> {
+        if depth > LONGEST_SCALED_DEPTH {
+            let reason = "k must be at most 8,388,608, for an 8-bit product with scales";
+            return Err(Error::Unsupported { reason });
+        }
+        let [a, b] = [0, 1].map(|side| {
+            let least = -128 * i32::from(self.is_signed[side]);
+            let reach = |zero: i32| zero.abs_diff(least).max(zero.abs_diff(least + 255));
+            u128::from(self.zero_points[side].map_or(reach(0), |view| largest(Some(view), reach)))
+        });
+        let bias = u128::from(largest(self.integer_bias, i32::unsigned_abs));
+        Ok(depth as u128 * a * b + bias > i32::MAX as u128)
+    }
+}
+
+/// Beyond this, the sum of a row of A or of a column of B might not fit `i32`.
+const LONGEST_SCALED_DEPTH: usize = 1 << 23;
+
+/// The greatest `size` of an element, or zero if there is none.
+fn largest<T: Copy>(view: Option<TensorRef<'_, T>>, size: impl Fn(T) -> u32) -> u32 {
+    let Some(view) = view else { return 0 };
+    let grow = |largest: u32, &element: &T| largest.max(size(element));
+    view.as_slice().map_or_else(|| view.iter().fold(0, grow), |slice| slice.iter().fold(0, grow))
 }
 
 fn spread<T>(origin: *const T, strides: &[isize]) -> Spread {

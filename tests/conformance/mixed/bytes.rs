@@ -1,4 +1,4 @@
-//! Products of 8-bit integers, against `i64` arithmetic.
+//! Products of 8-bit integers, against exact arithmetic.
 
 use batchgemm::{Error, TensorRef, int8};
 
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::harness::{
     Array, Buffer, Call, Case, DENSE, Dice, Entry, Expected, Form, Placement, Report, Sample,
-    Value, native_engines, step, values, view, view_mut,
+    Value, step, values, view, view_mut,
 };
 
 /// How the sums become results.
@@ -103,12 +103,10 @@ impl Scaling {
         Self { scales, bias, requantize }
     }
 
-    fn apply(&self, sum: i32, scale: f32, bias: f32) -> f64 {
-        let Some((step, zero_point, signed)) = self.requantize else {
-            return f64::from(sum as f32 * scale + bias);
-        };
-        let steps = f64::from(sum) * f64::from(scale / step) + f64::from(bias / step);
-        (steps.round_ties_even() + f64::from(zero_point))
+    fn apply(&self, sum: i128, scale: f32, bias: f32) -> f64 {
+        let y = sum as f32 * scale + bias;
+        let Some((step, zero_point, signed)) = self.requantize else { return y.into() };
+        (f64::from(y / step).round_ties_even() + f64::from(zero_point))
             .clamp(least(signed), least(signed) + 255.0)
     }
 }
@@ -149,7 +147,7 @@ impl ByteTrial {
     }
 
     /// In row-major order.
-    fn sums(&self) -> Vec<i32> {
+    fn sums(&self) -> Vec<i128> {
         let matrices = self.case.matrices();
         let ([m, n, k], [[a_row, a_col], [b_row, b_col], _]) = (matrices.sizes, matrices.strides);
         let line = |array: &Array, start: usize, stride: isize| -> Vec<i64> {
@@ -161,12 +159,13 @@ impl ByteTrial {
             let cols = Vec::from_iter((0..n).map(|j| line(&self.case.b, step(b, b_col, j), b_row)));
             for row in (0..m).map(|i| line(&self.case.a, step(a, a_row, i), a_col)) {
                 for col in &cols {
-                    let [a_point, b_point, mut sum] =
+                    let [a_point, b_point, bias] =
                         [&a_points, &b_points, &biases].map(|values| values[sums.len()] as i64);
+                    let mut sum = i128::from(bias);
                     for p in 0..k {
-                        sum = sum.wrapping_add((row[p] - a_point).wrapping_mul(col[p] - b_point));
+                        sum += i128::from(row[p] - a_point) * i128::from(col[p] - b_point);
                     }
-                    sums.push(sum as i32);
+                    sums.push(sum);
                 }
             }
         }
@@ -262,7 +261,7 @@ impl Trial for ByteTrial {
     fn expected(&self) -> Expected {
         let sums = self.sums();
         let results: Vec<Value> = match &self.scaling {
-            None => sums.into_iter().map(|sum| f64::from(sum).into()).collect(),
+            None => sums.into_iter().map(|sum| f64::from(sum as i32).into()).collect(),
             Some(scaling) => {
                 let [a, b] = scaling.scales.each_ref().map(|scales| self.spread(Some(scales)));
                 let bias = self.spread(scaling.bias.as_ref());
@@ -315,7 +314,7 @@ fn empty_products_touch_nothing_but_their_biases() {
 
 /// Each factor holds one end of its type all along the depth, so that no terms cancel.
 #[test]
-fn sums_wrap_past_i32() {
+fn sums_past_i32_wrap_unless_they_are_scaled() {
     let dice = &mut Dice::new(0);
     for signed in [[false, false], [false, true], [true, false], [true, true]] {
         let (m, n, k) = (dice.pick(&[2, 7]), 3, 140_001);
@@ -326,18 +325,10 @@ fn sums_wrap_past_i32() {
         let trial =
             ByteTrial { signed, zero_points: [None, None], bias: None, scaling: None, case };
         check_some(&trial, dice);
-    }
-}
 
-#[test]
-fn a_result_that_is_nan_becomes_the_zero_point_and_an_infinite_one_saturates() {
-    let (a, b) = (TensorRef::new(&[1_u8], &[1]).unwrap(), [1_i8, 0, 1, -1]);
-    let product = int8::Product::new(a, TensorRef::new(&b, &[1, 4]).unwrap());
-    let scales = [f32::NAN, f32::INFINITY, f32::INFINITY, f32::INFINITY];
-    let scales = [TensorRef::new(&[1.0], &[]), TensorRef::new(&scales, &[4])].map(Result::unwrap);
-    for options in native_engines() {
-        let product = product.options(options).scales(scales[0], scales[1]).requantize(1.0, -5_i8);
-        assert_eq!(product.eval().unwrap().as_slice(), [-5, -5, 127, -128], "{options:?}");
+        let mut scaling = Scaling::any(&trial.case, Range::Whole, dice);
+        scaling.requantize = None;
+        check_some(&ByteTrial { scaling: Some(scaling), ..trial }, dice);
     }
 }
 

@@ -4,6 +4,8 @@ mod bytes;
 mod cases;
 mod floats;
 mod gguf;
+mod long_sums;
+mod onnx;
 mod product;
 mod quantize;
 mod quantized;

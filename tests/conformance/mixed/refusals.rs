@@ -155,6 +155,12 @@ fn weights_that_would_round_to_infinity() {
     let ends = [f32::MIN, f32::MAX].repeat(8);
     let weights = TensorRef::new(&ends, &[16, 1]).unwrap();
     refused(Packed::quantize(weights, Quantization::bits4(16).with_offsets()), "NotFinite");
+
+    let (form, largest) = (Quantization::bits8(16), all(&f32::MAX, &[1, 1]));
+    let [ones, threes] = [&1_i8, &3].map(|code| all(code, &[16, 1]));
+    assert!(Packed::from_parts(form, ones, largest, None).is_ok());
+    refused(Packed::from_parts(form, threes, largest, None), "NotFinite { operand: B,");
+    refused(Packed::from_parts(form.with_offsets(), ones, largest, Some(largest)), "NotFinite");
 }
 
 #[test]

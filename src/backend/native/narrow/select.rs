@@ -21,6 +21,10 @@ use crate::{
 const LONGEST_SPAN: usize = 16 << 10;
 /// The most terms of one running `f32` sum.
 const LONGEST_BLOCK: usize = 4096;
+/// The most blocks in such a sum, as in a dense product.
+const MOST_BLOCKS: usize = 256;
+/// The most products of bytes that surely fit `i32`.
+const MOST_BYTE_TERMS: usize = 1 << 16;
 /// Blocks along k are multiples of this, and so of a word and of a block of rounded activations.
 const DEPTH_GRAIN: usize = 32;
 
@@ -55,6 +59,8 @@ pub(crate) struct Strategy {
     pub isa: Isa,
     pub(super) method: Method,
     pub(super) blocks: Blocks,
+    /// For sums that four bytes cannot hold: after how many blocks they are carried into an `f64`.
+    pub(super) carries_after: Option<usize>,
 }
 
 impl Strategy {
@@ -63,7 +69,10 @@ impl Strategy {
 
     pub fn for_bytes(problem: &ByteProblem, isa: Isa) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
-        Self::new(Method::Bytes { packs_b: !problem.b_is_packed }, sides, None, isa, Tuning::host())
+        let method = Method::Bytes { packs_b: !problem.b_is_packed };
+        let strategy = Self::new(method, sides, None, isa, Tuning::host());
+        let carries_after = problem.has_long_sums.then(|| MOST_BYTE_TERMS / strategy.blocks.kc);
+        Self { carries_after, ..strategy }
     }
 
     /// With `approximate`, A may be rounded.
@@ -101,7 +110,9 @@ impl Strategy {
     fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let depth_block = problem.is_batch_invariant.then_some(INVARIANT_PACKED_BLOCK);
-        Self::new(method, sides, depth_block, isa, Tuning::host())
+        let strategy = Self::new(method, sides, depth_block, isa, Tuning::host());
+        let blocks = sides[2].div_ceil(strategy.blocks.kc).saturating_mul(problem.summed.len);
+        Self { carries_after: (blocks > MOST_BLOCKS).then_some(MOST_BLOCKS), ..strategy }
     }
 
     /// `kc` follows from the caches, unless `depth_block` sets it.
@@ -114,7 +125,7 @@ impl Strategy {
     ) -> Self {
         let [m, n, k] = sides.map(|len| len.max(1));
         let blocks = Blocks { mc: m, nc: n, span: k, kc: k };
-        let mut strategy = Self { isa, method, blocks };
+        let mut strategy = Self { isa, method, blocks, carries_after: None };
         let span = even_block(k, LONGEST_SPAN, DEPTH_GRAIN);
         let (mc, nc, kc) = if let Method::Expanded(_) = method {
             // The panels and the sums each take a quarter of L2, and each block of rows expands anew.

@@ -8,7 +8,8 @@
 //! sum + (centre - zb) * row_sum - za * (col_sum - k * zb)
 //! ```
 //!
-//! The tiles add those terms if an item has one zero point for each factor, and else the finish does.
+//! The tiles add those terms if an item has one zero point for each factor and its sums have 32 bits.
+//! Otherwise the finish does.
 
 use core::{ops::Range, slice};
 
@@ -102,7 +103,8 @@ struct Item<'a> {
 
 impl Item<'_> {
     fn corrects_in_tiles(&self) -> bool {
-        self.problem.rows.strides[Role::ZeroA] == 0 && self.problem.cols.strides[Role::ZeroB] == 0
+        let ByteProblem { rows, cols, has_long_sums, .. } = self.problem;
+        rows.strides[Role::ZeroA] == 0 && cols.strides[Role::ZeroB] == 0 && !has_long_sums
     }
 
     /// # Safety
@@ -242,6 +244,7 @@ impl Stages for Item<'_> {
                 at: self.at.advanced(&problem.rows, rows.start).advanced(&problem.cols, cols.start),
                 shape: [rows.len(), cols.len()],
                 sums,
+                totals: self.buffers.totals.filter(|_| corrects).map(<*mut f64>::cast_const),
                 factor_sums: corrects.then(|| {
                     [(self.row_sums, rows.len()), (self.col_sums, cols.len())]
                         .map(|(sums, len)| slice::from_raw_parts(sums, len))

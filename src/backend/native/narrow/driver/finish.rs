@@ -14,7 +14,10 @@ use crate::{
         Axis,
         bytes::{ByteProblem, ByteStrides, Origins, Output, Role},
     },
-    simd::target::enter,
+    simd::{
+        float::{at_least, at_most},
+        target::enter,
+    },
 };
 
 /// What flipping the bytes of A to signed ones, and those of B to unsigned ones, adds to them.
@@ -29,6 +32,8 @@ pub(super) struct Finish<'a> {
     pub at: Origins,
     pub shape: [usize; 2],
     pub sums: Sums,
+    /// Long sums lie here instead, in the same layout, and `sums` is only room.
+    pub totals: Option<*const f64>,
     /// Of A's rows and of B's columns, if the zero points have yet to be taken off.
     pub factor_sums: Option<[&'a [i32]; 2]>,
     pub centre: i32,
@@ -70,7 +75,7 @@ impl Finish<'_> {
         unsafe {
             let [a_shift, b_shift] = zero_point_shifts(is_signed);
             let mut terms = None;
-            if let Some([row_sums, col_sums]) = self.factor_sums {
+            if let Some([row_sums, col_sums]) = self.factor_sums.filter(|_| self.totals.is_none()) {
                 let b_terms = row::<i32>(isa, &corner, cols, Role::ZeroB, &mut zero_room, len);
                 let col_terms =
                     gather(isa, col_sums[start..].as_ptr(), 1, term_room.as_mut_ptr().cast(), len);
@@ -99,13 +104,17 @@ impl Finish<'_> {
                             .wrapping_sub(col_term.wrapping_mul(a_zero));
                     }
                 }
-                if has_bias[0] {
+                if has_bias[0] && self.totals.is_none() {
                     let bias = row::<i32>(isa, &at, cols, Role::IntegerBias, &mut bias_room, len);
                     sums.iter_mut()
                         .zip(bias)
                         .for_each(|(sum, bias)| *sum = sum.wrapping_add(*bias));
                 }
                 if output != Output::Sums {
+                    match self.totals.zip(self.factor_sums) {
+                        Some(long) => self.round_totals(long, [index, start], sums),
+                        None => sums.iter_mut().for_each(|sum| *sum = to_word(*sum as f32)),
+                    }
                     let bias = has_bias[1].then(|| {
                         &*row::<f32>(isa, &at, cols, Role::FloatBias, &mut float_room, len)
                     });
@@ -117,6 +126,36 @@ impl Finish<'_> {
                     _ => scatter::<i32>(isa, sums, c.cast(), stride / 4),
                 }
             }
+        }
+    }
+
+    /// Takes the zero points off some totals of a row and adds the integer bias, all exactly, and
+    /// leaves the nearest floats in `words`.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for these columns of the block.
+    #[cold]
+    unsafe fn round_totals(
+        &self,
+        (totals, [row_sums, col_sums]): (*const f64, [&[i32]; 2]),
+        [row, start]: [usize; 2],
+        words: &mut [i32],
+    ) {
+        let ByteProblem { rows, cols, depth, is_signed, .. } = self.problem;
+        let [a_shift, b_shift] = zero_point_shifts(*is_signed).map(i128::from);
+        for (col, word) in (start..).zip(words) {
+            let at = self.at.advanced(rows, row).advanced(cols, col);
+            // SAFETY: each operand has this element, an absent one as a single zero.
+            let (total, [a_zero, b_zero, bias]) = unsafe {
+                let integers = [Role::ZeroA, Role::ZeroB, Role::IntegerBias]
+                    .map(|role| i128::from(at[role].cast::<i32>().read()));
+                (*totals.add(row * self.sums.pitch + col), integers)
+            };
+            let (a_zero, b_zero) = (a_zero + a_shift, b_zero + b_shift);
+            let sum = total as i128
+                + (i128::from(self.centre) - b_zero) * i128::from(row_sums[row])
+                - a_zero * (i128::from(col_sums[col]) - depth.len as i128 * b_zero);
+            *word = to_word((sum + bias) as f32);
         }
     }
 }
@@ -139,37 +178,33 @@ unsafe fn row<'a, T: Stored<Wide = T>>(
     unsafe { gather(isa, at[role].cast::<T>(), stride, room.as_mut_ptr().cast(), len) }
 }
 
-/// Replaces sums with the bits of their floats, or with their requantised values.
+/// A float, in the place of the integer sum that it came from.
 #[inline(always)]
-fn scale(output: Output, sums: &mut [i32], a_scale: f32, b_scales: &[f32], bias: Option<&[f32]>) {
-    let terms = sums.iter_mut().zip(b_scales);
-    match (output, bias) {
-        (Output::Bytes { scale, zero, range }, None) => terms.for_each(|(sum, b_scale)| {
-            *sum = saturate(f64::from(*sum) * f64::from(a_scale * b_scale / scale), zero, range);
-        }),
-        (Output::Bytes { scale, zero, range }, Some(bias)) => {
-            terms.zip(bias).for_each(|((sum, b_scale), bias)| {
-                let scaled = f64::from(*sum) * f64::from(a_scale * b_scale / scale);
-                *sum = saturate(scaled + f64::from(bias / scale), zero, range);
-            });
-        }
-        (_, None) => terms.for_each(|(sum, b_scale)| {
-            *sum = (*sum as f32 * (a_scale * b_scale)).to_bits() as i32;
-        }),
-        (_, Some(bias)) => terms.zip(bias).for_each(|((sum, b_scale), bias)| {
-            *sum = (*sum as f32 * (a_scale * b_scale) + bias).to_bits() as i32;
-        }),
+fn to_word(value: f32) -> i32 {
+    value.to_bits() as i32
+}
+
+/// Scales the floats in `words`, and requantises them if `output` asks for that.
+#[inline(always)]
+fn scale(output: Output, words: &mut [i32], a_scale: f32, b_scales: &[f32], bias: Option<&[f32]>) {
+    let float = |word: i32| f32::from_bits(word as u32);
+    for (word, b_scale) in words.iter_mut().zip(b_scales) {
+        *word = to_word(float(*word) * (a_scale * b_scale));
+    }
+    for (word, bias) in words.iter_mut().zip(bias.unwrap_or_default()) {
+        *word = to_word(float(*word) + bias);
+    }
+    if let Output::Bytes { scale, zero, range } = output {
+        // A reciprocal would be rounded, and so would move exact ties.
+        words.iter_mut().for_each(|word| *word = saturate(float(*word) / scale, zero, range));
     }
 }
 
-/// Rounds to even, adds `zero`, and keeps the result in `range`. NaN counts as zero.
+/// Rounds to even, adds `zero`, and keeps the result in `range`.
 #[inline(always)]
-fn saturate(value: f64, zero: i16, [min, max]: [i16; 2]) -> i32 {
+fn saturate(value: f32, zero: i16, [min, max]: [i16; 2]) -> i32 {
     /// Added to a small float, it leaves the nearest integer in the low bits.
-    const SHIFTER: f64 = (3_u64 << 51) as f64;
-    let [low, high] = [f64::from(min - zero), f64::from(max - zero)];
-    let value = if value.is_nan() { 0.0 } else { value };
-    let value = if value < low { low } else { value };
-    let value = if value > high { high } else { value };
-    (value + SHIFTER).to_bits() as i32 + i32::from(zero)
+    const SHIFTER: f32 = (3 << 22) as f32;
+    let value = at_most(at_least(value, f32::from(min - zero)), f32::from(max - zero));
+    to_word(value + SHIFTER) - to_word(SHIFTER) + i32::from(zero)
 }

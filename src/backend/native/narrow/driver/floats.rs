@@ -100,7 +100,7 @@ impl<A: Stored<Wide = f32>> Item<'_, A> {
         let prefetch =
             Prefetch { a: next_rows, rows: shape[0] > 24, a_lines: 4, ..Prefetch::default() };
         let mut args = KernelArgs::new(&sums, prefetch).into_scratch([0, block.sums.pitch]);
-        (args.depth, args.linear) = (depth, args.linear.of_block(block.is_first, false));
+        (args.depth, args.linear) = (depth, args.linear.of_block(!block.accumulates, false));
         layout.read_by(&mut args);
 
         let tile = self.weight_args(block, encoding, 0);
@@ -198,6 +198,8 @@ impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
         };
         // SAFETY: the sums hold the block in whole vectors, and the block lies in the item.
         unsafe {
+            let round = |sum: *mut u32, total: *mut f64| sum.write((*total as f32).to_bits());
+            self.buffers.with_totals([rows.len(), cols.len()], round);
             if self.strategy.method == Method::Pairs && ragged > 0 && !problem.lacks_product() {
                 // In its panels, the last vector of B holds the last columns.
                 for last in (0..rows.len()).map(|row| first.add(row * pitch + cols.len() - ragged))

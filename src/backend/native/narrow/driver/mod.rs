@@ -17,6 +17,7 @@ use super::{
     Strategy,
     family::Tiles,
     kernel::TileArgs,
+    select::Method,
     strips::{PANEL, STRIP},
 };
 use crate::{
@@ -60,8 +61,10 @@ struct Block {
     /// Where the packed rows of A have the first step.
     a: *mut u8,
     sums: Sums,
-    /// Its terms are the first of their sums.
+    /// Its terms are the first of all.
     is_first: bool,
+    /// `sums` holds earlier ones.
+    accumulates: bool,
 }
 
 /// What differs between kinds of product. Each method needs its block to lie in a valid item and to
@@ -71,7 +74,7 @@ trait Stages {
     fn output(&self) -> Option<Sums>;
     unsafe fn pack_a(&mut self, block: &Block);
     unsafe fn multiply(&mut self, block: &Block);
-    /// Turns sums into results.
+    /// Turns sums into results, or their totals if there are any.
     unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>, sums: Sums);
 }
 
@@ -82,6 +85,8 @@ struct Buffers {
     /// In bytes.
     a_pitch: usize,
     sums: Sums,
+    /// What has been carried out of `sums`, in the same layout, if the strategy carries.
+    totals: Option<*mut f64>,
 }
 
 impl Buffers {
@@ -96,11 +101,44 @@ impl Buffers {
         let sizes = strategy.blocks;
         let pitches = [pitch(strategy.packed_bytes(sizes.span)), pitch(4 * sizes.nc)];
         let rows = part.rows.len().min(sizes.mc);
-        let (ours, [a, sums]) =
-            Scratch::take::<u8, 2>(Purpose::Staging, pitches.map(|pitch| rows * pitch));
+        let totals = if strategy.carries_after.is_some() { 2 * pitches[1] } else { 0 };
+        let lens = [pitches[0], pitches[1], totals].map(|pitch| rows * pitch);
+        let (ours, [a, sums, totals]) = Scratch::take::<u8, 3>(Purpose::Staging, lens);
         let (theirs, more) = Scratch::take(Purpose::Packing, more);
         let sums = Sums { first: sums.cast(), pitch: pitches[1] / 4, in_output: false };
-        ([ours, theirs], Self { a, a_pitch: pitches[0], sums }, more)
+        let totals = strategy.carries_after.map(|_| totals.cast());
+        ([ours, theirs], Self { a, a_pitch: pitches[0], sums, totals }, more)
+    }
+
+    /// Calls `visit` with each of the sums in scratch memory and its total, if there are totals.
+    ///
+    /// # Safety
+    /// The shape must fit the buffers.
+    unsafe fn with_totals(&self, [rows, cols]: [usize; 2], visit: impl Fn(*mut u32, *mut f64)) {
+        let Some(totals) = self.totals else { return };
+        for start in (0..rows).map(|row| row * self.sums.pitch) {
+            for at in start..start + cols.next_multiple_of(STRIP) {
+                // SAFETY: the rows of both have whole strips.
+                unsafe { visit(self.sums.first.add(at), totals.add(at)) }
+            }
+        }
+    }
+
+    /// Adds the sums to their totals.
+    ///
+    /// # Safety
+    /// Both must have been written for this shape.
+    #[cold]
+    unsafe fn carry(&self, strategy: &Strategy, shape: [usize; 2]) {
+        // SAFETY: the conditions are the same.
+        unsafe {
+            self.with_totals(shape, |sum, total| {
+                *total += match strategy.method {
+                    Method::Bytes { .. } => f64::from(*sum as i32),
+                    _ => f64::from(f32::from_bits(*sum)),
+                }
+            });
+        }
     }
 
     /// Computes the rectangle of `part` in one item, from `terms` products of `depth` steps.
@@ -117,7 +155,7 @@ impl Buffers {
         let sizes = strategy.blocks;
         debug_assert!(part.cols.start.is_multiple_of(PANEL));
         let Range { start, end } = part.cols;
-        let output = stages.output().filter(|_| terms > 0 && depth > 0);
+        let output = stages.output().filter(|_| terms > 0 && depth > 0 && self.totals.is_none());
         let edge = if output.is_some() { end - end % PANEL } else { end };
         let height = even_block(part.rows.len(), sizes.mc, 12).min(sizes.mc);
         for rows in blocks(part.rows.clone(), height, 0) {
@@ -127,30 +165,45 @@ impl Buffers {
                     _ => self.sums,
                 };
                 let holds_a = cols.start > start && terms == 1 && depth <= sizes.span;
+                // The blocks that have been added since the last carry.
+                let (shape, mut added) = ([rows.len(), cols.len()], 0);
+                // SAFETY: the block has the strategy's sizes.
+                unsafe { self.with_totals(shape, |_, total| total.write(0.0)) };
                 for term in 0..terms {
                     for span in blocks(0..depth, sizes.span, 0) {
-                        let block = |depth: Range<usize>| Block {
+                        let block = |depth: Range<usize>, accumulates| Block {
                             rows: rows.clone(),
                             cols: cols.clone(),
                             a: self.a.wrapping_add(strategy.packed_bytes(depth.start - span.start)),
                             sums,
                             is_first: term == 0 && depth.start == 0,
+                            accumulates,
                             depth,
                             term,
                         };
                         // SAFETY: the blocks lie in the part, and have the strategy's sizes.
                         unsafe {
                             if !holds_a {
-                                stages.pack_a(&block(span.clone()));
+                                stages.pack_a(&block(span.clone(), false));
                             }
                             for depth in blocks(span.clone(), sizes.kc, 0) {
-                                stages.multiply(&block(depth));
+                                if strategy.carries_after == Some(added) {
+                                    self.carry(strategy, shape);
+                                    added = 0;
+                                }
+                                stages.multiply(&block(depth, added > 0));
+                                added += 1;
                             }
                         }
                     }
                 }
                 // SAFETY: all terms of these sums have been added.
-                unsafe { stages.finish(rows.clone(), cols, sums) };
+                unsafe {
+                    if added > 0 && self.totals.is_some() {
+                        self.carry(strategy, shape);
+                    }
+                    stages.finish(rows.clone(), cols, sums);
+                }
             }
         }
     }
@@ -167,7 +220,7 @@ impl Buffers {
             depth: block.depth.len(),
             sums: block.sums.first,
             sums_pitch: block.sums.pitch,
-            accumulates: !block.is_first,
+            accumulates: block.accumulates,
             extra,
         }
     }

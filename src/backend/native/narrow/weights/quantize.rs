@@ -160,15 +160,18 @@ pub(crate) fn from_parts<C: Byte>(
     let (mut source, mut group_codes) = (codes.transposed().iter(), Vec::new());
     let mut offsets = offsets.map(|offsets| offsets.transposed().iter());
     for (at @ [group, col], &scale) in form.groups(shape).zip(scales.transposed().iter()) {
+        let offset = offsets.as_mut().and_then(Iterator::next).copied().unwrap_or_default();
         group_codes.clear();
         for (row, &code) in (group * form.group..).zip(source.by_ref().take(form.group)) {
             let code: i16 = code.into();
             if !(min..=max).contains(&code) {
                 return Err(Error::Code { row, col, code, min, max });
             }
+            if !(scale * f32::from(code) + offset).is_finite() {
+                return Err(Error::NotFinite { operand: Operand::B, row, col });
+            }
             group_codes.push((code - min) as u8);
         }
-        let offset = offsets.as_mut().and_then(Iterator::next).copied().unwrap_or_default();
         writer.set(at, &group_codes, [scale, offset], [0.0; 2]);
     }
     Ok(writer.finish())
