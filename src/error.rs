@@ -227,6 +227,10 @@ pub enum Error {
     #[non_exhaustive]
     Allocation { shape: Vec<usize> },
 
+    /// There is no memory for the call's working space.
+    #[error("cannot allocate the call's scratch memory")]
+    OutOfMemory,
+
     /// A backend that was asked for is not built in, or cannot be used.
     #[error("backend {backend} is not available: {reason}")]
     #[non_exhaustive]

@@ -52,6 +52,7 @@ mod options;
 #[cfg(feature = "mixed")]
 mod byte;
 mod error;
+mod heap;
 mod number;
 mod view;
 

@@ -1,5 +1,6 @@
 //! Products on raw pointers, for crates that own their layout. Nothing is checked, and nothing
-//! can fail: where a safe entry point would refuse a setting or a backend, these run natively.
+//! can fail: where a safe entry point would refuse a setting or a backend, these run natively,
+//! and where it would lack scratch memory, in plain loops.
 //!
 //! ```
 //! use batchgemm::{Options, raw};
@@ -22,7 +23,7 @@ use crate::{
     problem::{
         Axis, Batch, Checked, CheckedSingle, Groups, List, Pointers, Single, Source, Strides,
     },
-    schedule::Settings,
+    schedule::{Settings, execute_plainly},
 };
 
 /// `C = alpha * A B + beta * C` without its pointers: A is `m` by `k`, and B is `k` by `n`.
@@ -83,7 +84,8 @@ impl<T: Element> Gemm<T> {
     pub unsafe fn run(&self, options: Options, a: *const T, b: *const T, c: *mut T) {
         // SAFETY: the caller's promise.
         let checked = unsafe { CheckedSingle::assume(&self.0, a, b, c) };
-        (T::entry().execute_single)(&checked, &Settings::lenient(options));
+        (T::entry().execute_single)(&checked, &Settings::lenient(options))
+            .unwrap_or_else(|_| execute_plainly(&checked.expand()));
     }
 
     /// Computes `batch_size` products. Each operand comes with the stride from item to item, in
@@ -119,7 +121,8 @@ impl<T: Element> Gemm<T> {
         let source = Source::Strided(Pointers::in_place(a.0, b.0, c.0));
         // SAFETY: the caller's promise.
         let checked = unsafe { Checked::assume(problem, source) };
-        (T::entry().execute)(&checked, Settings::lenient(options));
+        (T::entry().execute)(&checked, Settings::lenient(options))
+            .unwrap_or_else(|_| execute_plainly(&checked));
     }
 }
 

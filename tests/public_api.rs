@@ -504,8 +504,8 @@ fn math_for_layers() -> Outcome {
     attention.write_to(out.view_mut())?;
     assert_eq!(out.as_slice(), [2.0, 3.0, 2.0, 3.0]);
     let two_heads = p.view().broadcast(&[2, 2, 2])?;
-    let refused = Attention::new(&p, two_heads, two_heads).eval();
-    assert!(matches!(refused, Err(Error::Heads { heads: 1, key_heads: 2, .. })));
+    let refused = Attention::new(p.view().broadcast(&[3, 2, 2])?, two_heads, two_heads).eval();
+    assert!(matches!(refused, Err(Error::Heads { heads: 3, key_heads: 2, .. })));
 
     let norm: Normalization<f32> = math::layer_norm(&p, 0.0).along(0).weight(&p).bias(zero);
     norm.options(Options::new()).write_to(out.view_mut())?;

@@ -12,7 +12,11 @@ const ROWS: usize = 16;
 /// # Safety
 /// `source` must be valid for `problem`, whose output is square. `part` must be of one item and
 /// have been written. It and its image must lie apart, and be touched by no other thread.
-pub(crate) unsafe fn mirror<T: Stored>(problem: &Problem<T::Wide>, source: &Source<T>, part: Part) {
+pub(crate) unsafe fn mirror<A: Copy, B: Copy, T: Stored>(
+    problem: &Problem<T::Wide>,
+    source: &Source<A, B, T>,
+    part: Part,
+) {
     let [row_stride, col_stride] = [problem.rows.strides.c, problem.cols.strides.c];
     // SAFETY: the item is one of the problem's, and both elements of each pair lie in its output.
     unsafe {

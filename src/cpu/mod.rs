@@ -15,7 +15,8 @@ impl Tuning {
         #[cfg(all(feature = "std", target_arch = "x86_64", not(any(miri, target_env = "sgx"))))]
         {
             static HOST: once_cell::race::OnceBox<Tuning> = once_cell::race::OnceBox::new();
-            HOST.get_or_init(|| detect::tuning().into())
+            let detect = || crate::heap::has_room().then(|| detect::tuning().into()).ok_or(());
+            HOST.get_or_try_init(detect).unwrap_or(&Self::UNKNOWN)
         }
         #[cfg(not(all(
             feature = "std",

@@ -111,8 +111,7 @@ impl<'a, Out> Product<'a, Out> {
     /// or the bias is not finite. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, Out>) -> Result<(), Error> {
         let settings = Settings::new(self.options)?;
-        bytes::execute(&self.views.check(out)?, settings);
-        Ok(())
+        Ok(bytes::execute(&self.views.check(out)?, settings)?)
     }
 
     /// Computes the product into a new row-major tensor.

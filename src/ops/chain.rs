@@ -15,7 +15,7 @@ use crate::{
 ///
 /// The last two axes of each factor are a matrix, and those before them broadcast. Whichever of
 /// `A B` and `B C` is cheaper comes first. It is formed for a few small items or for some rows of a
-/// large one at a time, in the type of the elements, and is used while it is in the cache.
+/// large one at a time, and is used while it is in the cache. For half floats it is kept in `f32`.
 ///
 /// B may be [`InPlace`]: what the output holds. A large item then needs room for all of its
 /// intermediate. Scalars, addends, the activation and conjugation are as in a

@@ -6,6 +6,7 @@ use core::marker::PhantomData;
 use super::{Axis, Batch, Checked, CheckedSingle, Groups, List, Pointers, Single, Source, Strides};
 use crate::{
     error::{Error, Operand},
+    heap::NoMemory,
     number::{Number, Stored},
     view::validate,
 };
@@ -84,10 +85,10 @@ impl<W: Number> SliceProduct<W> {
     pub fn check_single<T: Stored<Wide = W>>(
         &self,
         (a, b, c): (&[T], &[T], &mut [T]),
-        run: impl FnOnce(&CheckedSingle<'_, T>),
+        run: impl FnOnce(&CheckedSingle<'_, T>) -> Result<(), NoMemory>,
     ) -> Result<(), Error> {
         all_hold(self.needed(1, Strides::ZERO)?, [a.len(), b.len(), c.len()])?;
-        run(&CheckedSingle::new(&self.single(), a.as_ptr(), b.as_ptr(), c.as_mut_ptr()));
+        run(&CheckedSingle::new(&self.single(), a.as_ptr(), b.as_ptr(), c.as_mut_ptr()))?;
         Ok(())
     }
 
@@ -99,7 +100,7 @@ impl<W: Number> SliceProduct<W> {
         count: usize,
         steps: [usize; 3],
         (a, b, c): (&[T], &[T], &mut [T]),
-        run: impl FnOnce(&Checked<'_, T>),
+        run: impl FnOnce(&Checked<'_, T>) -> Result<(), NoMemory>,
     ) -> Result<(), Error> {
         let steps =
             Strides::in_place(saturated(steps[0]), saturated(steps[1]), saturated(steps[2]));
@@ -109,7 +110,7 @@ impl<W: Number> SliceProduct<W> {
         let pointers = Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
         let mut checked = Checked::new(self.single().problem(), Source::Strided(pointers));
         checked.repeat_and_orient(Axis { len: count, strides: steps });
-        run(&checked);
+        run(&checked)?;
         Ok(())
     }
 }

@@ -34,6 +34,14 @@ impl<T> Source<T> {
 }
 
 impl<A, B, C> Source<A, B, C> {
+    /// # Safety
+    /// All three types must be `W`.
+    #[cfg(vendor)]
+    #[inline(always)]
+    pub unsafe fn as_uniform<W>(&self) -> &Source<W> {
+        // SAFETY: it is the same type.
+        unsafe { &*core::ptr::from_ref(self).cast() }
+    }
     #[inline(always)]
     pub fn swapped(self) -> Source<B, A, C> {
         match self {

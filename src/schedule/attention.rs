@@ -5,6 +5,7 @@ use crate::{
     backend::native::{
         Factor,
         attention::{self, STRIP},
+        scratch::Purpose,
     },
     error::Error,
     number::Number,
@@ -46,13 +47,14 @@ where
     let parts = rows.div_ceil(attention::most_rows(&problem)).max(shares);
     let step = rows.div_ceil(parts).next_multiple_of(STRIP);
     let parts = rows.div_ceil(step);
-    threads::spread(threads, groups * parts, &|task| {
+    let bytes = attention::scratch_bytes(&problem, step.min(rows), settings.isa());
+    threads::spread(threads, groups * parts, (Purpose::Operands, bytes), &|task, room| {
         // The last queries see the most keys, and go first.
         let (group, first) = (task / parts, (parts - 1 - task % parts) * step);
         let rows = first..rows.min(first + step);
         // SAFETY: settings name an instruction set of this processor. Each task has whole strips of
         // its own.
-        unsafe { attention::attend(&problem.group(group), scale, rows, settings.isa()) };
-    });
+        unsafe { attention::attend(&problem.group(group), scale, rows, settings.isa(), room) };
+    })?;
     Ok(())
 }

@@ -4,22 +4,23 @@ use super::{Settings, mixed::in_parts};
 use crate::{
     backend::native::narrow::{self, Strategy},
     error::Error,
+    heap::NoMemory,
     problem::{Panels, bytes::CheckedBytes},
     view::TensorRef,
 };
 
-pub(crate) fn execute(checked: &CheckedBytes<'_>, settings: Settings) {
+pub(crate) fn execute(checked: &CheckedBytes<'_>, settings: Settings) -> Result<(), NoMemory> {
     let problem = checked.problem();
     let sizes = [problem.items(), problem.rows.len, problem.cols.len, problem.depth.len];
     if sizes[..3].contains(&0) {
-        return;
+        return Ok(());
     }
     let strategy = Strategy::for_bytes(problem, settings.isa());
     // SAFETY: settings name only an instruction set that the processor has, a checked problem's
     // operands are valid, and the parts are as the strategy needs them.
-    in_parts(&strategy, sizes, settings.max_threads(), &|part| unsafe {
-        strategy.run_bytes(problem, checked.origins(), part);
-    });
+    in_parts(&strategy, sizes, settings.max_threads(), &|part, room| unsafe {
+        strategy.run_bytes(problem, checked.origins(), part, room);
+    })
 }
 
 pub(crate) fn prepack(

@@ -3,9 +3,9 @@
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
-use super::{Compiled, Computed, Settings, split};
+use super::{Compiled, Settings, split};
 use crate::{
-    backend::native::scratch::{Purpose, Scratch},
+    backend::native::scratch::{Purpose, Room, Scratch, bytes_for},
     cpu::Tuning,
     error::Error,
     problem::{
@@ -53,15 +53,16 @@ pub(crate) fn execute<T: Compiled>(
     }
     let blocks = Blocks::new(&chain, origins);
     let count = blocks.count();
-    if blocks.len > THREAD_BYTES / size_of::<T>() {
+    if blocks.len > THREAD_BYTES / size_of::<T::Intermediate>() {
         let (mut buffer, shape) = (Vec::new(), vec![blocks.shape[1], chain.middle.len]);
         buffer.try_reserve_exact(blocks.len).map_err(|_| Error::Allocation { shape })?;
         // SAFETY: the views are borrowed, and the buffer has the room.
         unsafe { blocks.run(0..count, buffer.as_mut_ptr(), settings) };
         return Ok(());
     }
-    let task = |range: Range<usize>, settings| {
-        let (_scratch, [buffer]) = Scratch::take(Purpose::Operands, [blocks.len]);
+    let bytes = bytes_for::<T::Intermediate, 1>([blocks.len]);
+    let task = |range: Range<usize>, settings, mut room: Room<'_>| {
+        let [buffer] = room.carve([blocks.len]);
         // SAFETY: the views are borrowed, the buffer has the room, and the ranges do not overlap.
         unsafe { blocks.run(range, buffer, settings) }
     };
@@ -69,9 +70,15 @@ pub(crate) fn execute<T: Compiled>(
     let has_one_intermediate = chain.shares_first() && blocks.shape[1] == chain.rows.len;
     // Each range of blocks would form it again, so threads share out the products instead.
     if has_one_intermediate && first > second.saturating_mul(count) / 16 {
-        task(0..count, settings);
+        task(0..count, settings, Scratch::take(Purpose::Operands, bytes)?.room());
     } else {
-        split::share_out(count, first.saturating_add(second).saturating_mul(count), settings, task);
+        split::share_out(
+            count,
+            first.saturating_add(second).saturating_mul(count),
+            settings,
+            bytes,
+            task,
+        )?;
     }
     Ok(())
 }
@@ -92,7 +99,7 @@ impl<'a, T: Compiled> Blocks<'a, T> {
         if chain.lacks_product() {
             return Self { chain, origins, shape: [items, m], len: 0 };
         }
-        let row = chain.middle.len.saturating_mul(size_of::<T>());
+        let row = chain.middle.len.saturating_mul(size_of::<T::Intermediate>());
         let most_rows = (room / row).max(FEWEST_ROWS.min(MOST_BYTES / row)).max(1);
         let rows = if chain.is_in_place { m } else { m.div_ceil(m.div_ceil(most_rows)) };
         if chain.batch[0].strides[0] == Strides::ZERO {
@@ -133,8 +140,13 @@ impl<'a, T: Compiled> Blocks<'a, T> {
     /// # Safety
     /// The origins must be valid for the chain, and no other thread may touch these blocks or the
     /// `buffer`, which must hold an intermediate.
-    unsafe fn run(&self, mut blocks: Range<usize>, buffer: *mut T, settings: Settings) {
-        let (chain, [items, rows]) = (self.chain, self.shape);
+    unsafe fn run(
+        &self,
+        mut blocks: Range<usize>,
+        buffer: *mut T::Intermediate,
+        settings: Settings,
+    ) {
+        let (chain, [items, rows], engine) = (self.chain, self.shape, T::planning());
         let [across, down] = [chain.batch[0].len.div_ceil(items), chain.rows.len.div_ceil(rows)];
         let steps = chain.batch[0].strides.map(|strides| strides.wrapping_mul(items));
         // The last shape of a block, and what was decided for its products.
@@ -150,12 +162,9 @@ impl<'a, T: Compiled> Blocks<'a, T> {
                 held = None;
             }
             let (_, [first, second]) = decided.get_or_insert_with(|| {
-                (
-                    shape,
-                    chain
-                        .products(shape)
-                        .map(|problem| ((T::planning().decide)(&problem, settings), problem)),
-                )
+                let [first, second] = chain.products(shape);
+                let first = ((engine.to_intermediate.decide)(&first, settings), first);
+                (shape, [first, ((engine.from_intermediate.decide)(&second, settings), second)])
             });
             let corners = [0, 1]
                 .map(|product| position(self.origins[product], self.axes(product), blocks.start));
@@ -171,13 +180,17 @@ impl<'a, T: Compiled> Blocks<'a, T> {
                     if self.len > 0
                         && held.replace([factors.a, factors.b]) != Some([factors.a, factors.b])
                     {
-                        T::run(
+                        engine.to_intermediate.run_step(
                             &first.0,
                             &first.1,
                             Pointers::in_place(factors.a, factors.b, buffer),
                         );
                     }
-                    T::run(&second.0, &second.1, at.with_factors(buffer, at.b));
+                    engine.from_intermediate.run_step(
+                        &second.0,
+                        &second.1,
+                        at.with_factors(buffer, at.b),
+                    );
                 }
             }
             blocks.start += run;

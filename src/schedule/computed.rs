@@ -1,10 +1,10 @@
 //! What the entry points on views ask of the engine, for each combination of types.
 
-use super::{Compiled, Prepared, Route, Schedule, Settings, split, threads};
+use super::{Compiled, Prepared, Route, Settings, decision::Decision};
 use crate::{
-    backend::native::{Native, SingleCall},
     error::Error,
-    problem::{Pointers, Problem, Source, ViewProduct},
+    heap::NoMemory,
+    problem::{Pointers, Problem, ViewProduct},
     view::{Tensor, TensorMut},
 };
 
@@ -45,29 +45,11 @@ pub(crate) trait Computed<A, B>: Compiled {
         decision: &Self::Decision,
         problem: &Problem<Self::Wide>,
         at: Pointers<A, B, Self>,
-    );
-}
-
-/// The decision for operands of one type.
-#[derive(Clone, Copy)]
-pub(crate) struct Uniform<T: Native> {
-    schedule: Schedule<T>,
-    /// Set where one thread and one kernel call do everything.
-    shortcut: Option<SingleCall<T>>,
-}
-
-impl<T: Compiled> Uniform<T> {
-    #[inline(never)]
-    pub(super) fn new(problem: &Problem<T::Wide>, settings: Settings) -> Self {
-        let schedule = Schedule::new(problem, settings);
-        let serial = !threads::may_pay(split::cycles(problem), settings.max_threads());
-        let native = schedule.engine.native().filter(|_| serial);
-        Self { shortcut: native.and_then(|strategy| SingleCall::new(strategy, problem)), schedule }
-    }
+    ) -> Result<(), NoMemory>;
 }
 
 impl<T: Compiled> Computed<T, T> for T {
-    type Decision = Uniform<T>;
+    type Decision = Decision<T::Wide>;
 
     #[inline]
     fn execute(
@@ -75,8 +57,7 @@ impl<T: Compiled> Computed<T, T> for T {
         output: TensorMut<'_, T>,
         settings: Settings,
     ) -> Result<(), Error> {
-        (T::entry().execute)(&product.check(output)?, settings);
-        Ok(())
+        (T::entry().execute)(&product.check(output)?, settings).map_err(Error::from)
     }
 
     #[inline]
@@ -88,23 +69,17 @@ impl<T: Compiled> Computed<T, T> for T {
         (T::planning().prepare)(product, output, settings)
     }
 
-    fn route(decision: &Uniform<T>) -> Route {
-        decision.schedule.engine.route()
+    fn route(decision: &Self::Decision) -> Route {
+        decision.route()
     }
 
     #[inline(always)]
-    unsafe fn run(decision: &Uniform<T>, problem: &Problem<T::Wide>, mut at: Pointers<T>) {
-        if problem.transposed {
-            at = at.swapped();
-        }
-        // SAFETY: the pointers are now in the problem's order.
-        unsafe {
-            match &decision.shortcut {
-                Some(call) => call.run(at),
-                None => {
-                    (T::planning().run_scheduled)(&decision.schedule, problem, &Source::Strided(at))
-                }
-            }
-        }
+    unsafe fn run(
+        decision: &Self::Decision,
+        problem: &Problem<T::Wide>,
+        at: Pointers<T>,
+    ) -> Result<(), NoMemory> {
+        // SAFETY: the conditions are the same.
+        unsafe { T::planning().gemm.run(decision, problem, at) }
     }
 }

@@ -12,6 +12,7 @@ use crate::{
         native::gathered::{Blocking, Driver, Engine},
     },
     error::Error,
+    heap::NoMemory,
     number::{Number, Stored},
     problem::{Checked, Pointers, Problem, Single, Source, ViewProduct},
     view::{Tensor, TensorMut},
@@ -55,11 +56,11 @@ fn execute<T: Contractible>(
             Ok(blocking) => run(&blocking, settings, at),
             Err(contraction) => {
                 let checked = Checked::assume(contraction.as_product(), Source::Strided(at));
-                (T::entry().execute)(&checked, settings);
+                (T::entry().execute)(&checked, settings)
             }
         }
     }
-    Ok(())
+    .map_err(Error::from)
 }
 
 fn evaluate<T: Contractible>(
@@ -85,7 +86,7 @@ fn prepare<T: Contractible>(
         }
         Err(contraction) => {
             let problem = contraction.as_product();
-            Work::Product((T::planning().decide)(&problem, settings), problem)
+            Work::Product((T::planning().gemm.decide)(&problem, settings), problem)
         }
     };
     Ok(Prepared::of(views, output, work))
@@ -100,12 +101,13 @@ pub(super) struct Gathered<T: Stored, A, B> {
     run: Run<T, A, B>,
 }
 
-type Run<T, A, B> = unsafe fn(&Blocking<<T as Stored>::Wide>, Settings, Pointers<A, B, T>);
+type Run<T, A, B> =
+    unsafe fn(&Blocking<<T as Stored>::Wide>, Settings, Pointers<A, B, T>) -> Result<(), NoMemory>;
 
 impl<T: Stored, A, B> Gathered<T, A, B> {
     /// # Safety
     /// As [`run`].
-    pub unsafe fn run(&self, at: Pointers<A, B, T>) {
+    pub unsafe fn run(&self, at: Pointers<A, B, T>) -> Result<(), NoMemory> {
         // SAFETY: the conditions are the same.
         unsafe { (self.run)(&self.blocking, self.settings, at) }
     }
@@ -115,20 +117,31 @@ impl<T: Stored, A, B> Gathered<T, A, B> {
 fn route<W: Compiled<Wide = W> + Number>(blocking: &Blocking<W>, settings: Settings) -> Route {
     let [m, n, k] = blocking.shape();
     let problem = Single::new([m, n, k], [k, n, n].map(|row| [row as isize, 1])).problem();
-    let decision = (W::planning().decide)(&problem, settings);
-    Route { kernel: blocking.name(), ..W::route(&decision) }
+    let decision = (W::planning().gemm.decide)(&problem, settings);
+    Route { kernel: blocking.name(), ..decision.route() }
 }
 
 /// # Safety
 /// `at`, in the caller's order, must be valid for the contraction.
-unsafe fn run<T: Contractible>(blocking: &Blocking<T::Wide>, settings: Settings, at: Pointers<T>) {
+unsafe fn run<T: Contractible>(
+    blocking: &Blocking<T::Wide>,
+    settings: Settings,
+    at: Pointers<T>,
+) -> Result<(), NoMemory> {
     let origin = if blocking.contraction().transposed { &at.swapped() } else { &at };
-    split::share_out(blocking.blocks(), blocking.cycles(), settings, |blocks, settings| {
-        let mut driver = Driver::new(blocking, Tables(settings, PhantomData), settings.isa());
-        // SAFETY: settings name only an instruction set that the processor has, and the ranges of
-        // blocks do not overlap.
-        unsafe { driver.run(*origin, blocks) }
-    });
+    split::share_out(
+        blocking.blocks(),
+        blocking.cycles(),
+        settings,
+        blocking.scratch_bytes(),
+        |blocks, settings, room| {
+            let mut driver =
+                Driver::new(blocking, Tables(settings, PhantomData), settings.isa(), room);
+            // SAFETY: settings name only an instruction set that the processor has, and the ranges of
+            // blocks do not overlap.
+            unsafe { driver.run(*origin, blocks) }
+        },
+    )
 }
 
 struct Tables<T>(Settings, PhantomData<T>);
@@ -139,9 +152,9 @@ impl<T: Contractible> Engine<T> for Tables<T> {
         problem: &Problem<T::Wide>,
         origins: impl Iterator<Item = Pointers<T::Wide>>,
     ) {
-        let decision = (T::Wide::planning().decide)(problem, self.0);
+        let decision = (T::Wide::planning().gemm.decide)(problem, self.0);
         // SAFETY: the decision is the problem's, and each origin is valid for it.
-        origins.for_each(|at| unsafe { <T::Wide as Computed<_, _>>::run(&decision, problem, at) });
+        origins.for_each(|at| unsafe { T::Wide::planning().gemm.run_step(&decision, problem, at) });
     }
 
     unsafe fn finish(&self, pass: Pass<T::Wide>, sums: Sums<T::Wide>, at: Pointers<T>) {

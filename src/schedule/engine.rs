@@ -2,17 +2,18 @@
 
 use core::marker::PhantomData;
 
-use super::{Compiled, Route, Settings};
+use super::{Route, Settings};
 #[cfg(vendor)]
 use crate::backend::vendor::Call;
 use crate::{
     backend::{
         Part,
-        native::{Native, Strategy},
+        native::{Factor, Family, SourceOf, Strategy, scratch::Room},
+        vendor::Blas,
     },
-    number::Number,
+    number::{Number, Stored},
     options::Backend,
-    problem::{Problem, Source},
+    problem::Problem,
 };
 
 /// Under [`Backend::Auto`], items of up to this many multiply-adds stay native. The native backend
@@ -30,26 +31,38 @@ pub(super) fn wants_vendor<W: Number>(problem: &Problem<W>, settings: Settings) 
         }
 }
 
+/// A type that sums are formed in.
+pub(crate) trait Sum: Number + Factor<Wide = Self> + Blas {}
+
+impl<W: Number + Factor<Wide = W> + Blas> Sum for W {}
+
+/// Every operand is of the type that sums are formed in.
+pub(super) const fn is_uniform<F: Family>() -> bool {
+    F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE
+}
+
 /// Who computes a problem, and how. Without a vendor library it is a [`Strategy`] and no more.
 #[derive(Clone, Copy)]
 #[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
-pub(super) enum Engine<T: Native> {
-    Native(Strategy, PhantomData<T>),
+pub(super) enum Engine<W: Sum> {
+    Native(Strategy, PhantomData<W>),
+    /// Only for a [uniform](is_uniform) family.
     #[cfg(vendor)]
-    Vendor(Call<T>),
+    Vendor(Call<W>),
 }
 
-impl<T: Compiled> Engine<T> {
+impl<W: Sum> Engine<W> {
     #[inline(always)]
-    pub fn choose(problem: &Problem<T::Wide>, settings: Settings) -> Self {
+    pub fn choose<F: Family<Sum = W>>(problem: &Problem<W>, settings: Settings) -> Self {
         #[cfg(vendor)]
-        if wants_vendor(problem, settings)
+        if is_uniform::<F>()
+            && wants_vendor(problem, settings)
             && let Some(call) = Call::new(problem, settings.max_threads(), settings.isa())
         {
             return Self::Vendor(call);
         }
         let isa = problem.packed_for.unwrap_or(settings.isa());
-        Self::Native(Strategy::select::<(T, T, T)>(problem, isa), PhantomData)
+        Self::Native(Strategy::select::<F>(problem, isa), PhantomData)
     }
 
     pub fn route(&self) -> Route {
@@ -57,7 +70,7 @@ impl<T: Compiled> Engine<T> {
             Self::Native(strategy, _) => Route::native(strategy.isa, strategy.name()),
             #[cfg(vendor)]
             Self::Vendor(call) => {
-                Route { backend: Call::<T>::BACKEND, isa: None, kernel: call.name() }
+                Route { backend: Call::<W>::BACKEND, isa: None, kernel: call.name() }
             }
         }
     }
@@ -72,12 +85,12 @@ impl<T: Compiled> Engine<T> {
         }
     }
 
-    /// As [`Strategy::grain`].
-    pub fn grain(&self) -> [usize; 2] {
+    /// As [`Strategy::item_grain`] and [`Strategy::grain`].
+    pub fn grain(&self) -> (usize, [usize; 2]) {
         match self {
-            Self::Native(strategy, _) => strategy.grain(),
+            Self::Native(strategy, _) => (strategy.item_grain(), strategy.grain()),
             #[cfg(vendor)]
-            Self::Vendor(_) => Call::<T>::GRAIN,
+            Self::Vendor(_) => (1, Call::<W>::GRAIN),
         }
     }
 
@@ -95,13 +108,19 @@ impl<T: Compiled> Engine<T> {
     /// # Safety
     /// As [`Strategy::run`].
     #[inline(always)]
-    pub unsafe fn run(&self, problem: &Problem<T::Wide>, source: &Source<T>, part: Part) {
-        // SAFETY: both backends ask the same.
+    pub unsafe fn run<F: Family<Sum = W>>(
+        &self,
+        problem: &Problem<W>,
+        source: &SourceOf<F>,
+        part: Part,
+        room: Room<'_>,
+    ) {
+        // SAFETY: both backends ask the same, and a library's operands are all of `W`.
         unsafe {
             match self {
-                Self::Native(strategy, _) => strategy.run::<(T, T, T)>(problem, source, part),
+                Self::Native(strategy, _) => strategy.run::<F>(problem, source, part, room),
                 #[cfg(vendor)]
-                Self::Vendor(call) => call.run(problem, source, part),
+                Self::Vendor(call) => call.run(problem, source.as_uniform(), part),
             }
         }
     }

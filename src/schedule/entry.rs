@@ -9,22 +9,22 @@ use core::cell::RefCell;
 #[cfg(feature = "std")]
 use super::recent::Recent;
 use super::{
-    Prepared, Schedule, Settings,
-    computed::Uniform,
+    Prepared, Settings, Sum,
     contraction::{self, Contracting},
+    decision::Gemm,
     execute, execute_single,
     groups::execute_groups,
 };
 use crate::{
     backend::{
         epilogue::{Pass, Sums},
-        native::{self, Native},
-        vendor::Blas,
+        native::{self, Factor, Native},
     },
     error::Error,
+    heap::NoMemory,
     number::Stored,
     options::Isa,
-    problem::{Checked, CheckedSingle, Groups, Panels, Pointers, Problem, Source, ViewProduct},
+    problem::{Checked, CheckedSingle, Groups, Panels, Pointers, ViewProduct},
     view::{TensorMut, TensorRef},
 };
 
@@ -34,8 +34,8 @@ type Prepare<T> =
 type Prepack<T> = fn(TensorRef<'_, T>, Settings) -> Result<Panels<T>, Error>;
 
 pub(crate) struct Entry<T: Native> {
-    pub execute: fn(&Checked<'_, T>, Settings),
-    pub execute_single: fn(&CheckedSingle<'_, T>, &Settings),
+    pub execute: fn(&Checked<'_, T>, Settings) -> Result<(), NoMemory>,
+    pub execute_single: fn(&CheckedSingle<'_, T>, &Settings) -> Result<(), NoMemory>,
     pub execute_groups: fn(&dyn Groups<T>, Settings),
 }
 
@@ -43,9 +43,11 @@ pub(crate) struct Entry<T: Native> {
 /// users link it.
 pub(crate) struct Planning<T: Compiled> {
     pub prepare: Prepare<T>,
-    pub decide: fn(&Problem<T::Wide>, Settings) -> Uniform<T>,
+    pub gemm: Gemm<T, T, T>,
+    /// A chain's two products.
+    pub to_intermediate: Gemm<T, T, T::Intermediate>,
+    pub from_intermediate: Gemm<T::Intermediate, T, T>,
     pub pass: RunPass<T>,
-    pub(super) run_scheduled: unsafe fn(&Schedule<T>, &Problem<T::Wide>, &Source<T>),
     pub prepack: Prepack<T>,
 }
 
@@ -53,11 +55,14 @@ impl<T: Compiled> Planning<T> {
     const fn new() -> Self {
         Self {
             prepare: |product, output, settings| {
-                Prepared::new(product, output, |problem| Ok(Uniform::new(problem, settings)))
+                Prepared::new(product, output, |problem| {
+                    Ok((T::planning().gemm.decide)(problem, settings))
+                })
             },
-            decide: Uniform::new,
+            gemm: Gemm::new(),
+            to_intermediate: Gemm::new(),
+            from_intermediate: Gemm::new(),
             pass: Pass::run,
-            run_scheduled: Schedule::run,
             // SAFETY: settings name only an instruction set that the processor has.
             prepack: |b, settings| unsafe { native::prepack(b, settings.isa()) },
         }
@@ -65,7 +70,9 @@ impl<T: Compiled> Planning<T> {
 }
 
 /// An element type that the engine is compiled for.
-pub(crate) trait Compiled: Native + Blas {
+pub(crate) trait Compiled: Native<Wide: Sum> {
+    /// What a chain holds its first product in, so that nothing is rounded on the way.
+    type Intermediate: Factor<Wide = Self::Wide>;
     /// A constant, which is compiled only where it is used.
     const CONTRACTING: &'static Contracting<Self, Self, Self>;
 
@@ -78,8 +85,9 @@ pub(crate) trait Compiled: Native + Blas {
 }
 
 macro_rules! compile {
-    ($($type:ty),+) => {$(
+    ($($type:ty),+ => $intermediate:ty) => {$(
         impl Compiled for $type {
+            type Intermediate = $intermediate;
             const CONTRACTING: &'static Contracting<Self, Self, Self> = &contraction::table();
 
             #[inline]
@@ -110,8 +118,8 @@ macro_rules! compile {
     )+};
 }
 
-compile!(f32, f64, u8, i8, i16, i32, i64);
+compile!(f32, f64, u8, i8, i16, i32, i64 => Self);
 #[cfg(feature = "half")]
-compile!(half::f16, half::bf16);
+compile!(half::f16, half::bf16 => f32);
 #[cfg(feature = "complex")]
-compile!(num_complex::Complex<f32>, num_complex::Complex<f64>);
+compile!(num_complex::Complex<f32>, num_complex::Complex<f64> => Self);

@@ -7,10 +7,14 @@
 
 use core::ops::Range;
 
-use super::{Compiled, split, threads};
+use super::{split, threads};
 use crate::{
-    backend::{Part, mirror, native::Strategy},
-    number::Number,
+    backend::{
+        Part, mirror,
+        native::{Family, SourceOf, Strategy, scratch::Purpose},
+    },
+    heap::NoMemory,
+    number::{Number, Stored},
     problem::{Problem, Source},
 };
 
@@ -21,12 +25,12 @@ const LEAST_DEPTH_BYTES: usize = 256;
 
 /// Whether the output is symmetric, and large enough for that to pay.
 #[inline(always)]
-pub(super) fn is_gram<T: Compiled>(
+pub(super) fn is_gram<F: Family>(
     strategy: &Strategy,
-    problem: &Problem<T::Wide>,
-    source: &Source<T>,
+    problem: &Problem<F::Sum>,
+    source: &SourceOf<F>,
 ) -> bool {
-    matches!(source, Source::Strided(at) if at.a == at.b) && !T::Wide::IS_COMPLEX && is_symmetric(problem)
+    matches!(source, Source::Strided(at) if at.a == at.b.cast()) && (F::A::FORMAT, size_of::<F::A>()) == (F::B::FORMAT, size_of::<F::B>()) && !F::Sum::IS_COMPLEX && is_symmetric(problem)
         // Threads are then better off with pieces of k.
         && !strategy.splits_k()
         // Strips are of single items.
@@ -47,15 +51,15 @@ fn is_symmetric<W: Number>(problem: &Problem<W>) -> bool {
 /// # Safety
 /// `strategy` must be that of `problem`, and `source` valid for it. It must be [one](is_gram).
 #[inline(never)]
-pub(super) unsafe fn run<T: Compiled>(
+pub(super) unsafe fn run<F: Family>(
     strategy: &Strategy,
-    problem: &Problem<T::Wide>,
-    source: &Source<T>,
+    problem: &Problem<F::Sum>,
+    source: &SourceOf<F>,
     threads: usize,
-) {
+) -> Result<(), NoMemory> {
     let (items, n) = (problem.batch.items, problem.cols.len);
     let grain = strategy.grain();
-    let width = (STRIP_BYTES / size_of::<T::Wide>())
+    let width = (STRIP_BYTES / size_of::<F::Sum>())
         .next_multiple_of(grain[0].max(grain[1]).next_power_of_two());
     let strips = (n / width).max(1);
     let edge = |strip: usize| if strip >= strips { n } else { strip * width };
@@ -67,7 +71,8 @@ pub(super) unsafe fn run<T: Compiled>(
     };
     let height = strips.div_ceil(bands);
 
-    threads::spread(threads, items * strips * bands, &|task| {
+    let scratch = (Purpose::Task, strategy.scratch_bytes::<F>(problem));
+    threads::spread(threads, items * strips * bands, scratch, &|task, room| {
         let (item, task) = (task / (strips * bands), task % (strips * bands));
         // The tallest strips come first, so that the short ones even out the end.
         let (strip, top) = (strips - 1 - task / bands, task % bands * height);
@@ -81,8 +86,8 @@ pub(super) unsafe fn run<T: Compiled>(
         // SAFETY: the parts lie apart, on and above the diagonal's squares, and none is smaller
         // than the grain. The mirror images of what is above the squares lie apart below them.
         unsafe {
-            strategy.run::<(T, T, T)>(problem, source, part.clone());
+            strategy.run::<F>(problem, source, part.clone(), room);
             mirror(problem, source, Part { rows: above, ..part });
         }
-    });
+    })
 }

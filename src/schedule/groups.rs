@@ -1,6 +1,6 @@
 //! Threads for a grouped batch, decided on the work of all its groups.
 
-use super::{Compiled, Settings, split, threads};
+use super::{Compiled, Settings, execute_plainly, split, threads};
 use crate::problem::Groups;
 
 /// Tasks for each thread. Groups differ in size, so there are more than one problem would get.
@@ -22,7 +22,7 @@ pub(super) fn execute_groups<T: Compiled>(groups: &dyn Groups<T>, settings: Sett
     if threads > 1 {
         let tasks = count.min(threads * TASKS_PER_THREAD);
         // Interleaved, so that groups sorted by size still make equal tasks.
-        threads::spread(threads, tasks, &|task| {
+        threads::for_each(threads, tasks, &|task| {
             let small = (task..count).step_by(tasks).filter(|&index| is_small(index));
             execute_each(groups, small, settings.serial());
         });
@@ -36,7 +36,9 @@ fn execute_each<T: Compiled>(
     indices: impl Iterator<Item = usize>,
     settings: Settings,
 ) {
-    indices.for_each(|index| super::execute(&groups.group(index), settings));
+    for group in indices.map(|index| groups.group(index)) {
+        super::execute(&group, settings).unwrap_or_else(|_| execute_plainly(&group));
+    }
 }
 
 /// The groups that MKL computes on this thread alone share its calls.
@@ -53,15 +55,17 @@ fn execute_each<T: Compiled>(
     for index in indices {
         let group = groups.group(index);
         let (problem, source) = (group.problem(), group.source());
-        let schedule = Schedule::new(problem, settings);
+        let schedule = Schedule::new::<(T, T, T)>(problem, settings);
         // SAFETY: a group's source is valid for it, and apart from the other groups' outputs, for
-        // as long as `groups` is borrowed. A problem that gets a call is not empty.
+        // as long as `groups` is borrowed. A problem that gets a call is uniform, and not empty.
         unsafe {
             match &schedule.engine {
                 Engine::Vendor(call) if schedule.threads(problem) == 1 => {
-                    call.enqueue(problem, source, Part::whole(problem), &mut queue);
+                    call.enqueue(problem, source.as_uniform(), Part::whole(problem), &mut queue);
                 }
-                _ => schedule.run(problem, source),
+                _ => schedule
+                    .run::<(T, T, T)>(problem, source)
+                    .unwrap_or_else(|_| execute_plainly(&group)),
             }
         }
     }

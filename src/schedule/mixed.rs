@@ -2,30 +2,34 @@
 
 use half::{bf16, f16};
 
-use super::{Computed, Prepared, Route, Settings, Split, run_native, split, threads};
+use super::{
+    Computed, Prepared, Route, Settings, Split,
+    decision::{Decision, Gemm},
+    threads,
+};
 use crate::{
     backend::{
         Part,
-        native::{Factor, Family, SourceOf, Strategy, narrow},
+        native::{
+            Factor, narrow,
+            scratch::{Purpose, Room, Scratch},
+        },
     },
     byte::Quantized,
     error::Error,
+    heap::NoMemory,
     number::{Format, Stored},
     problem::{Panels, Pointers, Problem, Right, Source, ViewProduct},
     view::TensorMut,
 };
 
 #[derive(Clone, Copy)]
-enum Engine {
-    /// The dense one, which widens the factors.
-    Dense(Strategy),
-    Narrow(narrow::Strategy),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Mixed {
-    engine: Engine,
-    max_threads: usize,
+#[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
+pub(crate) enum Mixed {
+    /// The dense engine, which widens the factors.
+    Dense(Decision<f32>),
+    /// With the most threads.
+    Narrow(narrow::Strategy, usize),
 }
 
 /// The type of a B that goes with an A of `A`.
@@ -34,11 +38,15 @@ trait Weight<A>: Sized {
         product: &ViewProduct<'_, f32, A, Self>,
         problem: &Problem<f32>,
         settings: Settings,
-    ) -> Result<Engine, Error>;
+    ) -> Result<Mixed, Error>;
 
     /// # Safety
     /// As [`Computed::run`], for a problem that is not empty.
-    unsafe fn run(mixed: &Mixed, problem: &Problem<f32>, source: &Source<A, Self, f32>);
+    unsafe fn run(
+        mixed: &Mixed,
+        problem: &Problem<f32>,
+        at: Pointers<A, Self, f32>,
+    ) -> Result<(), NoMemory>;
 }
 
 impl<A: Factor<Wide = f32>, B: Factor<Wide = f32>> Weight<A> for B {
@@ -46,32 +54,28 @@ impl<A: Factor<Wide = f32>, B: Factor<Wide = f32>> Weight<A> for B {
         product: &ViewProduct<'_, f32, A, B>,
         problem: &Problem<f32>,
         settings: Settings,
-    ) -> Result<Engine, Error> {
+    ) -> Result<Mixed, Error> {
         if product.recipe.approximate
             && B::FORMAT == Format::Bf16
             && let Some(strategy) = narrow::Strategy::for_pairs(problem)
         {
-            return Ok(Engine::Narrow(strategy));
+            return Ok(Mixed::Narrow(strategy, settings.max_threads()));
         }
-        let isa = problem.packed_for.unwrap_or(settings.isa());
-        Ok(Engine::Dense(match problem.transposed {
-            true => Strategy::select::<(B, A, f32)>(problem, isa),
-            false => Strategy::select::<(A, B, f32)>(problem, isa),
-        }))
+        Ok(Mixed::Dense((Gemm::<A, B, f32>::new().decide)(problem, settings)))
     }
 
-    unsafe fn run(mixed: &Mixed, problem: &Problem<f32>, source: &Source<A, B, f32>) {
-        // SAFETY: each arm has the types that its strategy was selected for. A problem with a
-        // packed B, as the narrow engine's is, is never transposed.
+    unsafe fn run(
+        mixed: &Mixed,
+        problem: &Problem<f32>,
+        at: Pointers<A, B, f32>,
+    ) -> Result<(), NoMemory> {
+        // SAFETY: each arm has the types that it was chosen for.
         unsafe {
-            match &mixed.engine {
-                Engine::Narrow(strategy) => mixed.run_narrow(strategy, problem, source),
-                Engine::Dense(strategy) if problem.transposed => {
-                    mixed.run_dense::<(B, A, f32)>(strategy, problem, &source.swapped());
+            match mixed {
+                Mixed::Narrow(strategy, max_threads) => {
+                    run_narrow(strategy, *max_threads, problem, at)
                 }
-                Engine::Dense(strategy) => {
-                    mixed.run_dense::<(A, B, f32)>(strategy, problem, source)
-                }
+                Mixed::Dense(decision) => Gemm::new().run(decision, problem, at),
             }
         }
     }
@@ -82,7 +86,7 @@ impl Weight<f32> for Quantized {
         product: &ViewProduct<'_, f32, f32, Self>,
         problem: &Problem<f32>,
         settings: Settings,
-    ) -> Result<Engine, Error> {
+    ) -> Result<Mixed, Error> {
         let panels: Option<&Panels<Self>> = match product.b {
             Right::Packed(panels) => Some(panels),
             Right::View(_) => None,
@@ -91,52 +95,40 @@ impl Weight<f32> for Quantized {
         let encoding =
             panels.and_then(|panels| panels.encoding).ok_or(Error::Unsupported { reason })?;
         let approximate = product.recipe.approximate;
-        Ok(Engine::Narrow(narrow::Strategy::for_weights(
-            problem,
-            encoding,
-            approximate,
-            settings.isa(),
-        )))
+        let strategy =
+            narrow::Strategy::for_weights(problem, encoding, approximate, settings.isa());
+        Ok(Mixed::Narrow(strategy, settings.max_threads()))
     }
 
-    unsafe fn run(mixed: &Mixed, problem: &Problem<f32>, source: &Source<f32, Self, f32>) {
-        let Engine::Narrow(strategy) = &mixed.engine else { unreachable!("it chooses no other") };
+    unsafe fn run(
+        mixed: &Mixed,
+        problem: &Problem<f32>,
+        at: Pointers<f32, Self, f32>,
+    ) -> Result<(), NoMemory> {
+        let Mixed::Narrow(strategy, max_threads) = mixed else {
+            unreachable!("it chooses no other")
+        };
         // SAFETY: the strategy was selected for these weights.
-        unsafe { mixed.run_narrow(strategy, problem, source) }
+        unsafe { run_narrow(strategy, *max_threads, problem, at) }
     }
 }
 
-/// Each runs `problem`, which is not empty. It needs `strategy` to be that of the problem and of
-/// these types, and `source` to be valid.
-impl Mixed {
-    unsafe fn run_dense<F: Family>(
-        &self,
-        strategy: &Strategy,
-        problem: &Problem<F::Sum>,
-        source: &SourceOf<F>,
-    ) {
-        // SAFETY: the one part is the whole output.
-        unsafe {
-            match threads::worth(split::cycles(problem), self.max_threads) {
-                1 => strategy.run::<F>(problem, source, Part::whole(problem)),
-                threads => run_native::<F>(strategy, problem, source, threads),
-            }
-        }
-    }
-
-    unsafe fn run_narrow<A: Stored<Wide = f32>, B: Copy + Sync>(
-        &self,
-        strategy: &narrow::Strategy,
-        problem: &Problem<f32>,
-        source: &Source<A, B, f32>,
-    ) {
-        let depth = problem.depth.len.saturating_mul(problem.summed.len);
-        let sizes = [problem.batch.items, problem.rows.len, problem.cols.len, depth];
-        // SAFETY: the parts are as the strategy needs them.
-        in_parts(strategy, sizes, self.max_threads, &|part| unsafe {
-            strategy.run(problem, source, part)
-        });
-    }
+/// # Safety
+/// `strategy` must be that of `problem`, which is not empty, and of these types. `at` must be valid.
+/// A problem with a packed B, as this one is, is never transposed.
+unsafe fn run_narrow<A: Stored<Wide = f32>, B: Copy + Sync>(
+    strategy: &narrow::Strategy,
+    max_threads: usize,
+    problem: &Problem<f32>,
+    at: Pointers<A, B, f32>,
+) -> Result<(), NoMemory> {
+    let depth = problem.depth.len.saturating_mul(problem.summed.len);
+    let (sizes, source) =
+        ([problem.batch.items, problem.rows.len, problem.cols.len, depth], Source::Strided(at));
+    // SAFETY: the parts are as the strategy needs them.
+    in_parts(strategy, sizes, max_threads, &|part, room| unsafe {
+        strategy.run(problem, &source, part, room)
+    })
 }
 
 /// Calls `task` for parts that cover `items` by `m` by `n`, none of which is zero. The parts do not
@@ -145,14 +137,18 @@ pub(super) fn in_parts(
     strategy: &narrow::Strategy,
     sizes @ [items, m, n, _]: [usize; 4],
     max_threads: usize,
-    task: &(dyn Fn(Part) + Sync),
-) {
-    let cycles = strategy.cycles(sizes);
+    task: &(dyn Fn(Part, Room<'_>) + Sync),
+) -> Result<(), NoMemory> {
+    let (cycles, bytes) = (strategy.cycles(sizes), strategy.scratch_bytes());
     match threads::worth(cycles, max_threads) {
-        1 => task(Part { items: 0..items, rows: 0..m, cols: 0..n }),
+        1 => task(
+            Part { items: 0..items, rows: 0..m, cols: 0..n },
+            Scratch::take(Purpose::Task, bytes)?.room(),
+        ),
         threads => Split::new([items, m, n], cycles, (1, narrow::Strategy::GRAIN), threads)
-            .run(threads, task),
+            .run(threads, bytes, task)?,
     }
+    Ok(())
 }
 
 /// Not generic, so that the engine is compiled here and not in dependents.
@@ -168,10 +164,9 @@ macro_rules! compile {
                 settings: Settings,
             ) -> Result<(), Error> {
                 let problem = product.problem(&output)?;
-                let engine = Weight::choose(product, &problem, settings)?;
-                let mixed = Mixed { engine, max_threads: settings.max_threads() };
+                let mixed = Weight::choose(product, &problem, settings)?;
                 // SAFETY: the problem was checked with these very views, which are still borrowed.
-                unsafe { <Self as Computed<$a, $b>>::run(&mixed, &problem, product.pointers(output)) };
+                unsafe { <Self as Computed<$a, $b>>::run(&mixed, &problem, product.pointers(output)) }?;
                 Ok(())
             }
 
@@ -181,25 +176,27 @@ macro_rules! compile {
                 output: &TensorMut<'_, f32>,
                 settings: Settings,
             ) -> Result<Prepared<f32, $a, $b>, Error> {
-                Prepared::new(product, output, |problem| {
-                    let engine = Weight::choose(product, problem, settings)?;
-                    Ok(Mixed { engine, max_threads: settings.max_threads() })
-                })
+                Prepared::new(product, output, |problem| Weight::choose(product, problem, settings))
             }
 
             fn route(mixed: &Mixed) -> Route {
-                match &mixed.engine {
-                    Engine::Dense(strategy) => Route::native(strategy.isa, strategy.name()),
-                    Engine::Narrow(strategy) => Route::native(strategy.isa, strategy.name()),
+                match mixed {
+                    Mixed::Dense(decision) => decision.route(),
+                    Mixed::Narrow(strategy, _) => Route::native(strategy.isa, strategy.name()),
                 }
             }
 
             #[inline(never)]
-            unsafe fn run(mixed: &Mixed, problem: &Problem<f32>, at: Pointers<$a, $b, f32>) {
-                if !problem.is_empty() {
-                    // SAFETY: the conditions are the same.
-                    unsafe { <$b as Weight<$a>>::run(mixed, problem, &Source::Strided(at)) }
+            unsafe fn run(
+                mixed: &Mixed,
+                problem: &Problem<f32>,
+                at: Pointers<$a, $b, f32>,
+            ) -> Result<(), NoMemory> {
+                if problem.is_empty() {
+                    return Ok(());
                 }
+                // SAFETY: the conditions are the same.
+                unsafe { <$b as Weight<$a>>::run(mixed, problem, at) }
             }
         }
     )+};

@@ -8,6 +8,7 @@ pub(crate) mod bytes;
 pub(crate) mod chain;
 mod computed;
 mod contraction;
+mod decision;
 mod engine;
 mod entry;
 mod gram;
@@ -26,7 +27,7 @@ pub(crate) mod threads;
 
 pub(crate) use computed::Computed;
 pub(crate) use contraction::Contracting;
-use engine::Engine;
+use engine::{Engine, Sum};
 pub(crate) use entry::Compiled;
 pub(crate) use outline::Outline;
 pub(crate) use prepared::{Buffers, Prepared};
@@ -38,28 +39,32 @@ use split::Split;
 use crate::{
     backend::{
         Part,
-        native::{self, Family, Native, SourceOf, Strategy},
+        native::{
+            self, Family, SourceOf,
+            scratch::{Purpose, Scratch},
+        },
     },
+    heap::NoMemory,
     problem::{Checked, CheckedSingle, Problem, Source},
 };
 
 /// What is decided about a problem before it runs. Only the number of threads is left open, since
 /// that depends on the pool that it runs in.
 #[derive(Clone, Copy)]
-pub(crate) struct Schedule<T: Native> {
-    engine: Engine<T>,
+pub(crate) struct Schedule<W: Sum> {
+    engine: Engine<W>,
     max_threads: usize,
 }
 
-impl<T: Compiled> Schedule<T> {
+impl<W: Sum> Schedule<W> {
     #[inline(always)]
-    fn new(problem: &Problem<T::Wide>, settings: Settings) -> Self {
-        Self { engine: Engine::choose(problem, settings), max_threads: settings.max_threads() }
+    fn new<F: Family<Sum = W>>(problem: &Problem<W>, settings: Settings) -> Self {
+        Self { engine: Engine::choose::<F>(problem, settings), max_threads: settings.max_threads() }
     }
 
     /// How many threads `problem` is worth now.
     #[inline(always)]
-    fn threads(&self, problem: &Problem<T::Wide>) -> usize {
+    fn threads(&self, problem: &Problem<W>) -> usize {
         match self.max_threads.min(self.engine.max_callers()) {
             1 => 1,
             cap => threads::worth(split::cycles(problem), cap),
@@ -67,78 +72,105 @@ impl<T: Compiled> Schedule<T> {
     }
 
     /// # Safety
-    /// This must be the schedule of `problem`, and `source` must be valid for it.
+    /// This must be the schedule of `problem` and `F`, and `source` must be valid for them.
     #[inline(always)]
-    unsafe fn run(&self, problem: &Problem<T::Wide>, source: &Source<T>) {
+    unsafe fn run<F: Family<Sum = W>>(
+        &self,
+        problem: &Problem<W>,
+        source: &SourceOf<F>,
+    ) -> Result<(), NoMemory> {
         if problem.is_empty() {
-            return;
+            return Ok(());
         }
+        let (threads, native) = (self.threads(problem), self.engine.native());
+        let bytes = native.map_or(0, |strategy| strategy.scratch_bytes::<F>(problem));
         // SAFETY: the caller's promise. Settings and panels name only instruction sets that the
         // processor has, and the one part is the whole output.
         unsafe {
-            match (self.threads(problem), self.engine.native()) {
-                (threads, Some(strategy)) if gram::is_gram(strategy, problem, source) => {
-                    gram::run(strategy, problem, source, threads);
+            match (threads, native) {
+                (_, Some(strategy)) if gram::is_gram::<F>(strategy, problem, source) => {
+                    gram::run::<F>(strategy, problem, source, threads)
                 }
-                (1, _) => self.engine.run(problem, source, Part::whole(problem)),
-                (threads, _) => self.run_split(problem, source, threads),
+                (1, _) => {
+                    let mut scratch = Scratch::take(Purpose::Task, bytes)?;
+                    self.engine.run::<F>(problem, source, Part::whole(problem), scratch.room());
+                    Ok(())
+                }
+                _ => self.run_split::<F>(problem, source, threads, bytes),
             }
         }
+    }
+
+    /// [`Self::run`], in a function of its own.
+    #[inline(never)]
+    unsafe fn run_apart<F: Family<Sum = W>>(
+        &self,
+        problem: &Problem<W>,
+        source: &SourceOf<F>,
+    ) -> Result<(), NoMemory> {
+        // SAFETY: the conditions are the same.
+        unsafe { self.run::<F>(problem, source) }
     }
 
     /// # Safety
     /// As [`Self::run`], for a problem that is not empty.
     #[inline(never)]
-    unsafe fn run_split(&self, problem: &Problem<T::Wide>, source: &Source<T>, threads: usize) {
-        // SAFETY: the caller's promise. The parts do not overlap, are not empty and respect the
-        // grain, and each is run once.
-        unsafe {
-            match self.engine.native() {
-                Some(strategy) => run_native::<(T, T, T)>(strategy, problem, source, threads),
-                None => split(problem, (1, self.engine.grain()), threads)
-                    .run(threads, |part| self.engine.run(problem, source, part)),
-            }
+    unsafe fn run_split<F: Family<Sum = W>>(
+        &self,
+        problem: &Problem<W>,
+        source: &SourceOf<F>,
+        threads: usize,
+        bytes: usize,
+    ) -> Result<(), NoMemory> {
+        if let Some(strategy) = self.engine.native()
+            && strategy.splits_k()
+            && !split::items_suffice(problem.batch.items, threads)
+        {
+            let spread = |tasks, bytes, task: &threads::Task<'_>| {
+                threads::spread(threads, tasks, (Purpose::Task, bytes), task)
+            };
+            // SAFETY: the strategy is the problem's, and splits k.
+            return unsafe { strategy.run_in_pieces::<F>(problem, source, &spread) };
         }
+        let sizes = [problem.batch.items, problem.rows.len, problem.cols.len];
+        // SAFETY: the parts do not overlap, are not empty and respect the grain, and each is run once.
+        Split::new(sizes, split::cycles(problem), self.engine.grain(), threads).run(
+            threads,
+            bytes,
+            |part, room| unsafe { self.engine.run::<F>(problem, source, part, room) },
+        )
     }
-}
-
-fn split<W>(problem: &Problem<W>, grain: (usize, [usize; 2]), threads: usize) -> Split {
-    let sizes = [problem.batch.items, problem.rows.len, problem.cols.len];
-    Split::new(sizes, split::cycles(problem), grain, threads)
-}
-
-/// Computes a problem that is not empty on several threads.
-///
-/// # Safety
-/// `strategy` must be that of `problem` and `F`, and `source` must be valid for them.
-unsafe fn run_native<F: Family>(
-    strategy: &Strategy,
-    problem: &Problem<F::Sum>,
-    source: &SourceOf<F>,
-    threads: usize,
-) {
-    if strategy.splits_k() && !split::items_suffice(problem.batch.items, threads) {
-        let spread = |tasks, task: &(dyn Fn(usize) + Sync)| threads::spread(threads, tasks, task);
-        // SAFETY: the strategy is the problem's, and splits k.
-        return unsafe { strategy.run_in_pieces::<F>(problem, source, &spread) };
-    }
-    // SAFETY: the parts do not overlap, are not empty and respect the grain, and each is run once.
-    split(problem, (strategy.item_grain(), strategy.grain()), threads)
-        .run(threads, |part| unsafe { strategy.run::<F>(problem, source, part) });
 }
 
 /// Computes a checked problem.
 #[inline(never)]
-fn execute<T: Compiled>(checked: &Checked<'_, T>, settings: Settings) {
+fn execute<T: Compiled>(checked: &Checked<'_, T>, settings: Settings) -> Result<(), NoMemory> {
     let problem = checked.problem();
     // SAFETY: a checked problem's source is valid for it.
-    unsafe { Schedule::new(problem, settings).run(problem, checked.source()) }
+    unsafe {
+        Schedule::new::<(T, T, T)>(problem, settings).run::<(T, T, T)>(problem, checked.source())
+    }
+}
+
+/// Computes a checked problem that was refused for lack of memory, for a caller who cannot pass
+/// that on. Its B is not packed.
+#[cold]
+pub(crate) fn execute_plainly<T: Compiled>(checked: &Checked<'_, T>) {
+    assert!(checked.problem().packed_for.is_none());
+    // SAFETY: a checked problem's source is valid for it.
+    unsafe { native::plain::run(checked.problem(), checked.source()) }
 }
 
 /// Computes a single product. A small one costs less than its schedule would, and goes without.
-fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: &Settings) {
+fn execute_single<T: Compiled>(
+    single: &CheckedSingle<'_, T>,
+    settings: &Settings,
+) -> Result<(), NoMemory> {
     #[inline(never)]
-    fn select_and_run<T: Compiled>(single: &CheckedSingle<'_, T>, settings: Settings) {
+    fn select_and_run<T: Compiled>(
+        single: &CheckedSingle<'_, T>,
+        settings: Settings,
+    ) -> Result<(), NoMemory> {
         let checked = single.expand();
         let is_done = match *checked.source() {
             Source::Strided(at) if !engine::wants_vendor(checked.problem(), settings) => {
@@ -147,14 +179,12 @@ fn execute_single<T: Compiled>(single: &CheckedSingle<'_, T>, settings: &Setting
             }
             _ => false,
         };
-        if !is_done {
-            execute(&single.expand(), settings);
-        }
+        if is_done { Ok(()) } else { execute(&single.expand(), settings) }
     }
 
     #[cfg(feature = "std")]
     if T::IS_LANE && T::run_recent(single, settings) {
-        return;
+        return Ok(());
     }
-    select_and_run(single, *settings);
+    select_and_run(single, *settings)
 }

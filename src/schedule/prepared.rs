@@ -117,7 +117,7 @@ impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
                 Work::Gathered(gathered) => gathered.run(pointers),
             }
         }
-        Ok(())
+        .map_err(Error::from)
     }
 }
 

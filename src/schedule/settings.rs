@@ -5,6 +5,7 @@ use core::str::FromStr;
 use crate::{
     backend::vendor,
     error::Error,
+    heap::NoMemory,
     options::{Backend, Isa, Options},
 };
 
@@ -26,7 +27,7 @@ impl Settings {
 
     #[inline(always)]
     pub fn new(options: Options) -> Result<Self, Error> {
-        let defaults = defaults();
+        let defaults = defaults()?;
         match &defaults.error {
             None => defaults.settings.with(options),
             Some(error) => Err(error.clone()),
@@ -39,15 +40,16 @@ impl Settings {
     pub fn lenient(options: Options) -> Self {
         #[cold]
         fn native(options: Options) -> Settings {
-            let max_threads = options.threads.map_or(defaults().settings.max_threads, cap);
+            let default = defaults().map_or(1, |defaults| defaults.settings.max_threads);
+            let max_threads = options.threads.map_or(default, cap);
             Settings { backend: Backend::Native, max_threads, ..Settings::fallback() }
         }
 
-        let defaults = defaults();
-        let settings = defaults.settings.overridden(options);
+        let Ok(Defaults { settings, error: None }) = defaults() else { return native(options) };
+        let settings = settings.overridden(options);
         let is_usable =
             options.isa.is_none_or(Isa::is_available) && settings.backend.is_available();
-        if is_usable && defaults.error.is_none() { settings } else { native(options) }
+        if is_usable { settings } else { native(options) }
     }
 
     #[inline(always)]
@@ -157,15 +159,17 @@ struct Defaults {
 
 #[cfg(not(feature = "std"))]
 #[inline]
-fn defaults() -> Defaults {
-    Defaults { settings: Settings::fallback(), error: None }
+fn defaults() -> Result<Defaults, NoMemory> {
+    Ok(Defaults { settings: Settings::fallback(), error: None })
 }
 
 #[cfg(feature = "std")]
 #[inline]
-fn defaults() -> &'static Defaults {
+fn defaults() -> Result<&'static Defaults, NoMemory> {
     static DEFAULTS: once_cell::race::OnceBox<Defaults> = once_cell::race::OnceBox::new();
-    DEFAULTS.get_or_init(|| read_environment().into())
+    DEFAULTS.get_or_try_init(|| {
+        crate::heap::has_room().then(|| read_environment().into()).ok_or(NoMemory)
+    })
 }
 
 #[cfg(feature = "std")]

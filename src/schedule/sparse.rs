@@ -2,7 +2,11 @@
 
 use super::{Settings, split::PARTS_PER_THREAD, threads};
 use crate::{
-    backend::native::sparse::{Strategy, Vectorised},
+    backend::native::{
+        scratch::Purpose,
+        sparse::{Strategy, Vectorised},
+    },
+    heap::NoMemory,
     problem::sparse::SparseProblem,
 };
 
@@ -13,15 +17,21 @@ const SCATTER_COLS: usize = 8;
 /// An element type that the sparse engine is compiled for, here and not in dependents. It has an
 /// entry apart from the dense engine's, so that a program links only the one that it calls.
 pub(crate) trait CompiledSparse: Vectorised {
-    fn execute_sparse(problem: &SparseProblem<'_, Self>, settings: Settings);
+    fn execute_sparse(
+        problem: &SparseProblem<'_, Self>,
+        settings: Settings,
+    ) -> Result<(), NoMemory>;
 }
 
 macro_rules! compile {
     ($($type:ty),+) => {$(
         impl CompiledSparse for $type {
             #[inline(never)]
-            fn execute_sparse(problem: &SparseProblem<'_, Self>, settings: Settings) {
-                execute(problem, settings);
+            fn execute_sparse(
+                problem: &SparseProblem<'_, Self>,
+                settings: Settings,
+            ) -> Result<(), NoMemory> {
+                execute(problem, settings)
             }
         }
     )+};
@@ -33,12 +43,15 @@ compile!(half::f16, half::bf16);
 #[cfg(feature = "complex")]
 compile!(num_complex::Complex<f32>, num_complex::Complex<f64>);
 
-fn execute<T: Vectorised>(problem: &SparseProblem<'_, T>, settings: Settings) {
+fn execute<T: Vectorised>(
+    problem: &SparseProblem<'_, T>,
+    settings: Settings,
+) -> Result<(), NoMemory> {
     let SparseProblem { sparse, scatters, rows, cols, .. } = *problem;
     if rows == 0 || cols == 0 {
-        return;
+        return Ok(());
     }
-    let strategy = Strategy::choose(problem, settings.isa());
+    let strategy = Strategy::choose(problem, settings.isa())?;
     // Each entry and each row of the output moves one dense row, at some 16 bytes a cycle.
     let cycles = (sparse.entries() + rows).saturating_mul(2 + cols / 16 * size_of::<T::Wide>());
     let threads = threads::worth(cycles, settings.max_threads());
@@ -60,13 +73,14 @@ fn execute<T: Vectorised>(problem: &SparseProblem<'_, T>, settings: Settings) {
         _ => sparse.rows_before(threads::share(sparse.entries(), part, row_parts)),
     };
     let col_cut = |part| (threads::share(grains, part, col_parts) * Strategy::<T>::GRAIN).min(cols);
-    threads::spread(threads, row_parts * col_parts, &|part| {
+    let scratch = (Purpose::Task, strategy.scratch_bytes(problem));
+    threads::spread(threads, row_parts * col_parts, scratch, &|part, room| {
         let (row, col) = (part / col_parts, part % col_parts);
         let (rows, cols) = (row_cut(row)..row_cut(row + 1), col_cut(col)..col_cut(col + 1));
         if !rows.is_empty() {
             // SAFETY: settings name only an instruction set that the processor has. The cuts
             // never fall or pass the output's edge, so the parts lie apart in it; each is run once.
-            unsafe { strategy.run(problem, rows, cols) }
+            unsafe { strategy.run(problem, rows, cols, room) }
         }
-    });
+    })
 }

@@ -6,7 +6,14 @@ use super::{
     Settings,
     threads::{self, CYCLES_PER_THREAD},
 };
-use crate::{backend::Part, problem::Problem};
+use crate::{
+    backend::{
+        Part,
+        native::scratch::{Purpose, Room},
+    },
+    heap::NoMemory,
+    problem::Problem,
+};
 
 /// More parts than threads, so that a late or slow thread leaves its share to the others.
 pub(super) const PARTS_PER_THREAD: usize = 4;
@@ -33,18 +40,18 @@ pub(super) fn share_out(
     blocks: usize,
     cycles: usize,
     settings: Settings,
-    task: impl Fn(Range<usize>, Settings) + Sync,
-) {
-    match threads::worth(cycles, settings.max_threads()) {
-        1 => task(0..blocks, settings.serial()),
-        threads if !items_suffice(blocks, threads) => task(0..blocks, settings),
-        threads => {
-            let cut = Cut::new(blocks, 1).into_pieces(threads * PARTS_PER_THREAD);
-            threads::spread(threads, cut.pieces, &|piece| {
-                task(cut.piece(piece), settings.serial())
-            });
-        }
-    }
+    bytes: usize,
+    task: impl Fn(Range<usize>, Settings, Room<'_>) + Sync,
+) -> Result<(), NoMemory> {
+    let (threads, settings) = match threads::worth(cycles, settings.max_threads()) {
+        threads @ 2.. if !items_suffice(blocks, threads) => (1, settings),
+        threads => (threads, settings.serial()),
+    };
+    let cut =
+        Cut::new(blocks, 1).into_pieces(if threads > 1 { threads * PARTS_PER_THREAD } else { 1 });
+    threads::spread(threads, cut.pieces, (Purpose::Operands, bytes), &|piece, room| {
+        task(cut.piece(piece), settings, room)
+    })
 }
 
 /// A length, cut into near-equal pieces at multiples of a grain. The last piece takes the rest.
@@ -123,9 +130,16 @@ impl Split {
         part.saturating_mul(4 * self.count().div_ceil(threads) + 1)
     }
 
-    /// Calls `task` once for each part, on at most `threads` threads.
-    pub fn run(&self, threads: usize, task: impl Fn(Part) + Sync) {
-        threads::spread(threads, self.count(), &|index| task(self.part(index)));
+    /// Calls `task` once for each part, on at most `threads` threads and with `bytes` of scratch.
+    pub fn run(
+        &self,
+        threads: usize,
+        bytes: usize,
+        task: impl Fn(Part, Room<'_>) + Sync,
+    ) -> Result<(), NoMemory> {
+        threads::spread(threads, self.count(), (Purpose::Task, bytes), &|index, room| {
+            task(self.part(index), room)
+        })
     }
 
     fn count(&self) -> usize {

@@ -82,8 +82,7 @@ impl<'a, T: Element> Product<'a, T> {
     /// is bad or not available. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
         let settings = Settings::new(self.options)?;
-        T::execute_sparse(&self.operands.check(out)?, settings);
-        Ok(())
+        Ok(T::execute_sparse(&self.operands.check(out)?, settings)?)
     }
 
     /// Computes the product into a new row-major tensor.

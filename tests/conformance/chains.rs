@@ -134,6 +134,51 @@ fn an_item_too_large_for_scratch_is_updated_in_place() {
     assert!(p.into_iter().eq((0..SIDE * SIDE).map(source)));
 }
 
+/// 300 times 300 is beyond `f16`, and 4097 has more digits than either type.
+#[test]
+#[cfg(feature = "half")]
+fn half_floats_are_not_rounded_on_the_way() {
+    use batchgemm::{Tensor, contract};
+
+    use crate::harness::{Sample, native_engines};
+
+    fn check<T: Sample<Scalar = f32>>() {
+        let tensor = |values: &[f64], shape: &[usize]| {
+            Tensor::from_vec(values.iter().map(|&x| T::from_value(x.into())).collect(), shape)
+                .unwrap()
+        };
+        let [large, small, one] = [300.0, 1.0 / 1024.0, 1.0].map(|x| tensor(&[x], &[1, 1]));
+        let (row, nearly_equal) =
+            (tensor(&[64.0, 1.0], &[1, 2]), tensor(&[64.0, 64.0, 1.0, 0.0], &[2, 2]));
+        let (difference, terms) =
+            (tensor(&[1.0, -1.0], &[2, 1]), tensor(&[300.0; 1 << 18], &[64, 64, 64]));
+        let expected = tensor(&[300.0 * 300.0 / 1024.0], &[1, 1]);
+        for options in native_engines() {
+            for chain in [
+                Chain::new(&large, &large, &small),
+                Chain::new(&small, &large, &large),
+                Chain::new(&large, &large, &one).alpha(1.0 / 1024.0),
+            ] {
+                assert_eq!(chain.options(options).eval().unwrap(), expected, "{chain:?}");
+            }
+            assert_eq!(
+                Chain::new(&row, &nearly_equal, &difference).options(options).eval().unwrap(),
+                one
+            );
+            // In gathered blocks, and with axes that are summed before the product.
+            for (equation, b) in
+                [("ijk,kji->", terms.view()), ("ijk,->", large.view().reshaped(&[]).unwrap())]
+            {
+                let product = contract(equation, terms.view().permuted(&[1, 0, 2]).unwrap(), b);
+                let found = product.alpha(0.5_f32.powi(28)).options(options).eval().unwrap();
+                assert_eq!(found.as_slice(), expected.as_slice(), "{equation}");
+            }
+        }
+    }
+    check::<half::f16>();
+    check::<half::bf16>();
+}
+
 #[test]
 fn a_refusal_names_its_operand_and_writes_nothing() {
     let view = |shape: &[usize]| {

@@ -10,6 +10,7 @@
  *   returns without having written anything. The handler must have Netlib's signature,
  *       void cblas_xerbla(int position, const char *routine, const char *format, ...);
  *   MKL's own takes the routine first; it is recognised, and not called.
+ * - Without memory for their copies of A and B, the routines still compute, but slowly.
  * - Any number of threads may call at once. BATCHGEMM_NUM_THREADS caps the threads of each call.
  *
  * A program that also uses mkl.h, or the cblas.h of Netlib, OpenBLAS or BLIS, includes that first.
@@ -108,8 +109,9 @@ void cblas_zgemm_batch_strided(CBLAS_LAYOUT layout, CBLAS_TRANSPOSE transa, CBLA
     int m, int n, int k, const void *alpha, const void *a, int lda, int stridea, const void *b,
     int ldb, int strideb, const void *beta, void *c, int ldc, int stridec, int batch_size);
 
-/* The two routines below also refuse a call if a BATCHGEMM_ variable of the environment has a bad
- * value, or their scratch memory cannot be had. They report that with position zero. */
+/* Unlike the others, the two routines below refuse a call if a BATCHGEMM_ variable of the
+ * environment has a bad value, or their scratch memory cannot be had. They report that with
+ * position zero, and have written nothing. */
 
 /* One product of bfloat16 factors, each element given as its bits. The sums are in float, and
  * nothing is rounded to fewer bits. */

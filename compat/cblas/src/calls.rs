@@ -77,22 +77,35 @@ pub(crate) unsafe fn grouped<T: Element<Scalar = T>>(
 ) -> Result<(), Fault> {
     is_row_major(layout)?;
     let group_count = at_least("group_count", group_count, 0)?;
-    // No room is reserved: until the arrays have passed, `group_count` may be anything.
-    let mut groups = Vec::new();
-    let mut first = 0;
-    for index in 0..group_count {
-        let in_group = |fault: Fault| fault.in_group(index);
-        // SAFETY: the caller's promise: there is such a group, and its items start at `first`.
-        unsafe {
-            let len = *not_null("group_size", group_size)?.add(index);
-            let len = at_least("group_size", len, 0).map_err(in_group)?;
-            let arguments = arrays.of_group(layout, index)?;
-            groups.extend(arrays.group(arguments, first, len).map_err(in_group)?);
-            first += len;
+    let each_group = |visit: &mut dyn FnMut(raw::Group<T>)| {
+        let mut first = 0;
+        for index in 0..group_count {
+            let in_group = |fault: Fault| fault.in_group(index);
+            // SAFETY: the caller's promise: there is such a group, and its items start at `first`.
+            unsafe {
+                let len = *not_null("group_size", group_size)?.add(index);
+                let len = at_least("group_size", len, 0).map_err(in_group)?;
+                let arguments = arrays.of_group(layout, index)?;
+                arrays.group(arguments, first, len).map_err(in_group)?.into_iter().for_each(&mut *visit);
+                first += len;
+            }
         }
-    }
+        Ok(())
+    };
+    // No room is reserved ahead: until the arrays have passed, `group_count` may be anything.
+    let (mut groups, mut all_fit) = (Vec::new(), true);
+    each_group(&mut |group| {
+        all_fit = all_fit && groups.try_reserve(1).is_ok();
+        if all_fit {
+            groups.push(group);
+        }
+    })?;
     // SAFETY: the caller's promise.
-    unsafe { raw::gemm_batch(Options::new(), &groups) };
+    let run = |groups: &[raw::Group<T>]| unsafe { raw::gemm_batch(Options::new(), groups) };
+    if !all_fit {
+        return each_group(&mut |group| run(&[group]));
+    }
+    run(&groups);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use batchgemm::{Error, Tensor, TensorMut, TensorRef, int8};
+use batchgemm::{Error, TensorMut, TensorRef, int8};
 
 /// The rows and columns of C whose sums are held at once.
 const TILE: usize = 512;
@@ -68,8 +68,7 @@ impl IntegerProduct<'_> {
         let (m, n) = (c.shape()[0], c.shape()[1]);
         let co = self.co.broadcast(&[m, n])?;
         let len = m.min(TILE) * n.min(TILE);
-        let mut parts = Tensor::<i32>::zeros(&[len])?.into_vec();
-        let mut sums = Tensor::<f64>::zeros(&[len])?.into_vec();
+        let (mut parts, mut sums) = (zeros::<i32>(len)?, zeros::<f64>(len)?);
         for rows in ranges(m, TILE) {
             for cols in ranges(n, TILE) {
                 let (a, b) = (self.a.sliced(0, rows.clone())?, self.b.sliced(1, cols.clone())?);
@@ -105,6 +104,13 @@ impl IntegerProduct<'_> {
             }
         }
     }
+}
+
+fn zeros<T: Clone + Default>(len: usize) -> Result<Vec<T>, Error> {
+    let mut zeros = Vec::new();
+    zeros.try_reserve_exact(len).map_err(|_| Error::OutOfMemory)?;
+    zeros.resize(len, T::default());
+    Ok(zeros)
 }
 
 /// `0..len` in pieces of at most `step`.

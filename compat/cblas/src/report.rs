@@ -2,7 +2,7 @@
 
 use std::{
     ffi::{CStr, c_char, c_int},
-    fmt::Display,
+    fmt::{self, Display},
     io::{self, Write},
 };
 
@@ -21,9 +21,9 @@ pub(crate) fn report(routine: &str, position: c_int, fault: impl Display) {
     let Some(xerbla) = program::xerbla() else {
         return write_to_stderr(routine, position, fault);
     };
-    let (routine, message) = (format!("{routine}\0"), format!("{fault}\n\0"));
+    let (routine, message) = (Text::new(format_args!("{routine}")), Text::new(format_args!("{fault}\n")));
     // SAFETY: the signature is CBLAS's, the strings end in a zero, and the format takes one.
-    unsafe { xerbla(position, routine.as_ptr().cast(), c"%s".as_ptr(), message.as_ptr()) }
+    unsafe { xerbla(position, routine.bytes.as_ptr().cast(), c"%s".as_ptr(), message.bytes.as_ptr()) }
 }
 
 /// Calls the program's `xerbla_` with `netlib_name` if it has one, and otherwise writes to standard
@@ -42,11 +42,27 @@ pub(crate) fn report_to_fortran(routine: &str, netlib_name: &CStr, position: c_i
 
 fn write_to_stderr(routine: &str, position: c_int, fault: impl Display) {
     let line = match position {
-        0 => format!("{routine}: {fault}\n"),
-        _ => format!("{routine}: bad argument {position}: {fault}\n"),
+        0 => Text::new(format_args!("{routine}: {fault}\n")),
+        _ => Text::new(format_args!("{routine}: bad argument {position}: {fault}\n")),
     };
     // With standard error closed there is nobody left to tell.
-    let _ = io::stderr().write_all(line.as_bytes());
+    let _ = io::stderr().write_all(&line.bytes[..line.len]);
+}
+
+/// A string on the stack, since the fault may be that the heap is used up. It ends in a zero.
+struct Text {
+    bytes: [u8; 512],
+    len: usize,
+}
+
+impl Text {
+    fn new(text: fmt::Arguments<'_>) -> Self {
+        let mut bytes = [0; 512];
+        let mut cursor = io::Cursor::new(&mut bytes[..511]);
+        // What does not fit is left out.
+        let _ = cursor.write_fmt(text);
+        Self { len: cursor.position() as usize, bytes }
+    }
 }
 
 /// The position to report for an argument of `cblas_?gemm`.

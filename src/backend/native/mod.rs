@@ -22,15 +22,17 @@ mod select;
 pub(crate) mod sparse;
 mod strategy;
 
-pub(crate) use driver::SingleCall;
 use driver::Spread;
+pub(crate) use driver::{SingleCall, plain};
 pub(crate) use family::{Factor, Family};
 pub(crate) use prepack::prepack;
+use scratch::Room;
 pub(crate) use strategy::Strategy;
 
 use super::{Part, Runs};
 use crate::{
     cpu::Tuning,
+    heap::NoMemory,
     options::Isa,
     problem::{Pointers, Problem, Source},
 };
@@ -52,6 +54,16 @@ impl Strategy {
         select::select::<F>(problem, isa, Tuning::host())
     }
 
+    /// What any part of `problem` needs.
+    #[inline]
+    pub fn scratch_bytes<F: Family>(&self, problem: &Problem<F::Sum>) -> usize {
+        let [rows, cols] = problem.shape();
+        match self.swaps_operands {
+            true => driver::scratch_bytes::<Swapped<F>>(self, problem, [cols, rows]),
+            false => driver::scratch_bytes::<F>(self, problem, [rows, cols]),
+        }
+    }
+
     /// Computes one part of the output.
     ///
     /// # Safety
@@ -64,6 +76,7 @@ impl Strategy {
         problem: &Problem<F::Sum>,
         source: &SourceOf<F>,
         part: Part,
+        room: Room<'_>,
     ) {
         #[inline(never)]
         unsafe fn swapped<F: Family>(
@@ -71,19 +84,25 @@ impl Strategy {
             problem: &Problem<F::Sum>,
             source: &SourceOf<F>,
             part: Part,
+            room: Room<'_>,
         ) {
             let part = Part { items: part.items, rows: part.cols, cols: part.rows };
             // SAFETY: the source, the part and the strategy are all those of the swapped problem.
             unsafe {
-                strategy.run_as_it_lies::<Swapped<F>>(&problem.swapped(), &source.swapped(), part)
+                strategy.run_as_it_lies::<Swapped<F>>(
+                    &problem.swapped(),
+                    &source.swapped(),
+                    part,
+                    room,
+                )
             }
         }
 
         // SAFETY: the conditions are the same.
         unsafe {
             match self.swaps_operands {
-                true => swapped::<F>(self, problem, source, part),
-                false => self.run_as_it_lies::<F>(problem, source, part),
+                true => swapped::<F>(self, problem, source, part, room),
+                false => self.run_as_it_lies::<F>(problem, source, part, room),
             }
         }
     }
@@ -96,10 +115,11 @@ impl Strategy {
         problem: &Problem<F::Sum>,
         source: &SourceOf<F>,
         part: Part,
+        room: Room<'_>,
     ) {
         let shape = [part.rows.len(), part.cols.len()];
         // SAFETY: the runs are those of a valid source, from the corner of a part that is ours.
-        unsafe { driver::run::<F>(self, problem, shape, Runs::new(problem, source, part)) }
+        unsafe { driver::run::<F>(self, problem, shape, Runs::new(problem, source, part), room) }
     }
 
     /// Computes all of the output, with the pieces of each item's sums as the tasks of `spread`.
@@ -111,7 +131,7 @@ impl Strategy {
         problem: &Problem<F::Sum>,
         source: &SourceOf<F>,
         spread: Spread<'_>,
-    ) {
+    ) -> Result<(), NoMemory> {
         // SAFETY: the runs are those of a valid source, swapped if the strategy is.
         unsafe {
             if self.swaps_operands {
@@ -120,7 +140,7 @@ impl Strategy {
                 return driver::run_in_pieces::<Swapped<F>>(self, problem, runs, spread);
             }
             let runs = Runs::new(problem, source, Part::whole(problem));
-            driver::run_in_pieces::<F>(self, problem, runs, spread);
+            driver::run_in_pieces::<F>(self, problem, runs, spread)
         }
     }
 }

@@ -1,15 +1,20 @@
 //! Working memory that a thread keeps from call to call.
+//!
+//! A call says beforehand how much it needs, and gets it or is refused before it writes anything.
 
 use alloc::vec::Vec;
-use core::mem::MaybeUninit;
 #[cfg(feature = "std")]
 use core::{cell::Cell, mem::ManuallyDrop};
+use core::{marker::PhantomData, mem::MaybeUninit};
 
-use crate::simd::CACHE_LINE;
 #[cfg(feature = "std")]
 use crate::{
     backend::thread_exit::{self, Keeper},
     cpu::Tuning,
+};
+use crate::{
+    heap::{self, NoMemory},
+    simd::CACHE_LINE,
 };
 
 #[derive(Clone, Copy)]
@@ -19,18 +24,20 @@ struct Line(MaybeUninit<[u8; CACHE_LINE]>);
 /// Who borrows a buffer. Each may be in use around those before it, so each needs its own.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
-    Packing,
-    Staging,
-    /// The operands of products: a contraction's blocks, or a chain's intermediate.
+    /// The copies and sums of one task.
+    Task,
+    /// The sums of tasks that share out a long k.
+    PartialSums,
+    /// The operands of products: a contraction's blocks, a chain's intermediate, attention's scores.
     Operands,
 }
 
 /// A buffer that is kept starts at this size, so that small products do not each enlarge it.
 #[cfg(feature = "std")]
 const LEAST_BYTES: usize = 64 << 10;
-/// For each purpose. A larger buffer is freed, unless it is a block for an L2 that is larger too.
+/// For each purpose. A larger buffer is freed, unless it is blocks for an L2 that is larger too.
 #[cfg(feature = "std")]
-const KEPT_BYTES: [usize; 3] = [2 << 20, 2 << 20, 8 << 20];
+const KEPT_BYTES: [usize; 3] = [3 << 20, 2 << 20, 8 << 20];
 
 #[cfg(feature = "std")]
 std::thread_local! {
@@ -39,50 +46,83 @@ std::thread_local! {
         const { ManuallyDrop::new([const { Cell::new(Vec::new()) }; 3]) };
 }
 
-/// Uninitialised memory, aligned to a cache line. Its size is bounded by the block sizes.
+/// The bytes that [`Room::carve`] takes for buffers of these lengths.
+#[inline]
+pub(crate) fn bytes_for<T, const N: usize>(lens: [usize; N]) -> usize {
+    lens.map(lines::<T>).iter().sum::<usize>() * CACHE_LINE
+}
+
+#[inline]
+fn lines<T>(len: usize) -> usize {
+    (len * size_of::<T>()).div_ceil(CACHE_LINE)
+}
+
+/// What is left of a [`Scratch`] to make buffers from.
+pub(crate) struct Room<'a> {
+    next: *mut Line,
+    lines: usize,
+    scratch: PhantomData<&'a mut Scratch>,
+}
+
+impl Room<'_> {
+    /// Uninitialised buffers of the given numbers of elements, each aligned to a cache line.
+    #[inline]
+    pub fn carve<T, const N: usize>(&mut self, lens: [usize; N]) -> [*mut T; N] {
+        lens.map(lines::<T>).map(|lines| {
+            self.lines = self.lines.checked_sub(lines).expect("the call asked for its buffers");
+            let start = self.next;
+            self.next = start.wrapping_add(lines);
+            start.cast()
+        })
+    }
+}
+
+/// A thread's working memory, for as long as it is held.
 pub(crate) struct Scratch {
     lines: Vec<Line>,
+    needed: usize,
     /// Where it is kept afterwards, if it is.
     #[cfg_attr(not(feature = "std"), expect(dead_code))]
     home: Option<Purpose>,
 }
 
 impl Scratch {
-    /// Room for `N` buffers of the given numbers of elements, and where each starts.
     #[inline]
-    pub fn take<T, const N: usize>(purpose: Purpose, lens: [usize; N]) -> (Self, [*mut T; N]) {
-        let lens = lens.map(|len| (len * size_of::<T>()).div_ceil(CACHE_LINE));
-        let needed = lens.iter().sum();
-        let mut scratch = Self::kept(purpose, needed)
-            .unwrap_or_else(|| Self { lines: Vec::with_capacity(needed), home: None });
-        let mut next: *mut Line = scratch.lines.as_mut_ptr();
-        let starts = lens.map(|len| {
-            let start = next;
-            next = next.wrapping_add(len);
-            start.cast()
-        });
-        (scratch, starts)
+    pub fn take(purpose: Purpose, bytes: usize) -> Result<Self, NoMemory> {
+        match bytes.div_ceil(CACHE_LINE) {
+            0 => Ok(Self { lines: Vec::new(), needed: 0, home: None }),
+            needed => Self::of_lines(purpose, needed),
+        }
     }
 
-    /// This thread's buffer for `purpose`, with room for `needed` lines, unless it cannot be kept.
+    /// As much as was asked for.
+    #[inline]
+    pub fn room(&mut self) -> Room<'_> {
+        Room { next: self.lines.as_mut_ptr(), lines: self.needed, scratch: PhantomData }
+    }
+
     #[cfg(feature = "std")]
-    fn kept(purpose: Purpose, needed: usize) -> Option<Self> {
-        let bytes = needed * CACHE_LINE;
-        if needed == 0 || (bytes > KEPT_BYTES[purpose as usize] && bytes > 2 * Tuning::host().l2) {
-            return None;
+    fn of_lines(purpose: Purpose, needed: usize) -> Result<Self, NoMemory> {
+        let most = KEPT_BYTES[purpose as usize].max(3 * Tuning::host().l2) / CACHE_LINE;
+        let idle = (needed <= most).then(|| IDLE.try_with(|idle| idle[purpose as usize].take()));
+        match idle {
+            Some(Ok(lines)) if lines.capacity() >= needed => {
+                Ok(Self { lines, needed, home: Some(purpose) })
+            }
+            Some(Ok(too_few)) => {
+                drop(too_few);
+                let lines = heap::with_capacity(needed.max(LEAST_BYTES / CACHE_LINE))?;
+                let free = || _ = IDLE.try_with(|idle| idle.each_ref().map(Cell::take));
+                let home = thread_exit::register(Keeper::Scratch, free).then_some(purpose);
+                Ok(Self { lines, needed, home })
+            }
+            _ => Ok(Self { lines: heap::with_capacity(needed)?, needed, home: None }),
         }
-        let mut lines = IDLE.try_with(|idle| idle[purpose as usize].take()).ok()?;
-        if lines.capacity() < needed {
-            let free = || _ = IDLE.try_with(|idle| idle.each_ref().map(Cell::take));
-            thread_exit::register(Keeper::Scratch, free).then_some(())?;
-            lines = Vec::with_capacity(needed.max(LEAST_BYTES / CACHE_LINE));
-        }
-        Some(Self { lines, home: Some(purpose) })
     }
 
     #[cfg(not(feature = "std"))]
-    fn kept(_: Purpose, _: usize) -> Option<Self> {
-        None
+    fn of_lines(_: Purpose, needed: usize) -> Result<Self, NoMemory> {
+        Ok(Self { lines: heap::with_capacity(needed)?, needed, home: None })
     }
 }
 

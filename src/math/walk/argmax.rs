@@ -35,7 +35,7 @@ pub(crate) fn argmax<T: Real>(
     let (lines, step, kernels) =
         (starts.count(), TASK.div_ceil(line.count()), Kernels::new(settings));
     let threads = threads::worth(x.geometry().count() / 4, settings.max_threads());
-    threads::spread(threads, lines.div_ceil(step), &|task| {
+    threads::for_each(threads, lines.div_ceil(step), &|task| {
         let (from, to, mut results) = (&from, &to, results.cursor(task * step));
         starts.cursor(task * step).visit(step.min(lines - task * step), |_, start| {
             // SAFETY: this is a line of `x` and its result, which no other task has.

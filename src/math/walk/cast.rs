@@ -25,7 +25,7 @@ pub(crate) fn cast<From: Stored, To: Stored<Wide = From::Wide>>(
         [x.strides(), out.strides()].map(|strides| Walk::new(out.shape(), strides, out.strides()));
     let (count, isa) = (out.geometry().count(), settings.isa());
     let threads = threads::worth(count / 2, settings.max_threads());
-    threads::spread(threads, count.div_ceil(TASK), &|task| {
+    threads::for_each(threads, count.div_ceil(TASK), &|task| {
         let (Origin(from), Origin(to)) = &origins;
         let [mut source, mut target] = walks.each_ref().map(|walk| walk.cursor(task * TASK));
         let (mut gathered, mut widened, mut narrowed) = (Stage::new(), Stage::new(), Stage::new());

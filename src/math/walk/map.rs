@@ -5,7 +5,7 @@ use super::{
     cursor::{BLOCK, Cursor, Stage, Walk},
 };
 use crate::{
-    backend::native::scratch::{Purpose, Scratch},
+    backend::native::scratch::{Purpose, bytes_for},
     error::{Error, Operand},
     math::kernel::{Function, Kernels, LANES, Run, Source, Vendor},
     problem::advance,
@@ -67,17 +67,20 @@ pub(crate) fn map<T: Real + Vendor>(
     // Whole runs, and enough of them for a tile.
     let run = tracks.iter().map(|track| track.walk.run()).min().unwrap_or(1).max(1);
     let step = if run <= TASK { TASK.next_multiple_of(TILE_ROWS * run) } else { TASK };
-    threads::spread(threads, count.div_ceil(step), &|task| {
+    let is_strided = |track: &Track<T>| run >= SHORT_RUN && !matches!(track.walk.stride(), 0 | 1);
+    let stages = tracks.each_ref().map(|track| if is_strided(track) { TILE } else { 0 });
+    let scratch = (Purpose::Task, bytes_for::<T, 3>(stages));
+    threads::spread(threads, count.div_ceil(step), scratch, &|task, mut room| {
         let (start, len) = (task * step, step.min(count - task * step));
         // SAFETY: each track follows a borrowed operand of the output's shape, and an input shares
         // elements with the output only by being it. No two tasks have an index in common.
         unsafe {
             match run < SHORT_RUN {
                 true => map_short_runs(kernels, function, &tracks, start, len),
-                false => map_rows(kernels, function, &tracks, start, len),
+                false => map_rows(kernels, function, &tracks, room.carve(stages), start, len),
             }
         }
-    });
+    })?;
     Ok(())
 }
 
@@ -91,11 +94,12 @@ struct Track<T> {
 ///
 /// # Safety
 /// At those positions the inputs must be readable and the output writable. An input may be the
-/// output, but must not overlap it in any other way.
+/// output, but must not overlap it in any other way. A strided track needs a stage of [`TILE`].
 unsafe fn map_rows<T: Real + Vendor>(
     kernels: Kernels,
     function: Function<T>,
     tracks: &[Track<T>; 3],
+    stages: [*mut T; 3],
     mut start: usize,
     count: usize,
 ) {
@@ -114,8 +118,6 @@ unsafe fn map_rows<T: Real + Vendor>(
         let is_strided = planes.iter().any(Plane::is_strided);
         let height = if is_strided { rows.min(TILE_ROWS) } else { rows };
         let width = if is_strided { TILE / height / LANES * LANES } else { len };
-        let lens = planes.map(|plane| if plane.is_strided() { TILE } else { 0 });
-        let (_scratch, stages) = Scratch::take(Purpose::Staging, lens);
         for top in (0..rows).step_by(height) {
             for left in (0..len).step_by(width) {
                 let tile = [height.min(rows - top), width.min(len - left)];

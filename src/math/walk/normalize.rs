@@ -93,7 +93,7 @@ pub(crate) fn normalize<T: Real + Number>(
 
     let (lines, step, isa, norm) = (count / len, TASK.div_ceil(len), settings.isa(), job.norm);
     let threads = threads::worth(count.saturating_mul(size_of::<T>()) / 4, settings.max_threads());
-    threads::spread(threads, lines.div_ceil(step), &|task| {
+    threads::for_each(threads, lines.div_ceil(step), &|task| {
         let tracks = [Some(&x), Some(&results), weight.as_ref(), bias.as_ref()];
         let mut cursors =
             tracks.map(|track| track.map(|track| (track, track.starts.cursor(task * step))));

@@ -137,7 +137,7 @@ impl<T: Real> Job<T> {
         let cut = few && self.statistic != Statistic::Product;
         let (among, within) = if cut { (1, threads) } else { (threads, 1) };
         let step = WIDTH * TASK.div_ceil(tile_size);
-        threads::spread(among, lines.div_ceil(step), &|task| {
+        threads::for_each(among, lines.div_ceil(step), &|task| {
             // SAFETY: the ranges of the tasks are disjoint, and not empty.
             unsafe { self.reduce::<WIDTH>(task * step..lines.min((task + 1) * step), within) }
         });
@@ -216,7 +216,7 @@ impl<T: Real> Job<T> {
                 sums
             })
         };
-        threads::spread(threads, pieces.len(), &|index| _ = sums_of(index));
+        threads::for_each(threads, pieces.len(), &|index| _ = sums_of(index));
         pairwise(fold, pieces.len(), sums, |index, sums| sums.copy_from_slice(sums_of(index)));
     }
 

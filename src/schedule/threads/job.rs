@@ -12,7 +12,8 @@ use core::{
 };
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use super::float_mode::FloatMode;
+use super::{Task, float_mode::FloatMode};
+use crate::backend::native::scratch::{Purpose, Scratch};
 
 /// How often the caller looks for the last tasks to end before it sleeps: some 100 µs.
 const SPINS: usize = 5_000;
@@ -36,7 +37,9 @@ impl Share {
 
 pub(super) struct Job {
     /// Dangles once `unfinished` is zero, and is followed only for a claimed task.
-    task: *const (dyn Fn(usize) + Sync),
+    task: *const Task<'static>,
+    /// What each thread needs, in bytes.
+    scratch: (Purpose, usize),
     float_mode: FloatMode,
     shares: Box<[Share]>,
     unfinished: AtomicUsize,
@@ -54,19 +57,20 @@ unsafe impl Sync for Job {}
 impl Job {
     /// [`Self::work`], on another thread than the caller's.
     pub fn help(&self, home: usize) -> bool {
-        self.float_mode.during(|| self.work(home))
+        Scratch::take(self.scratch.0, self.scratch.1)
+            .is_ok_and(|mut scratch| self.float_mode.during(|| self.work(home, &mut scratch)))
     }
 
     /// Does the tasks of share `home`, then whatever is left of the others. Returns whether there
     /// were any.
-    fn work(&self, home: usize) -> bool {
+    fn work(&self, home: usize, scratch: &mut Scratch) -> bool {
         let abort = AbortOnUnwind;
         let mut has_worked = false;
         for share in self.shares[home..].iter().chain(&self.shares[..home]) {
             let mut done = 0;
             while let Some(task) = share.claim() {
                 // SAFETY: this task counts as unfinished, so `run` has not returned.
-                unsafe { (*self.task)(task) };
+                unsafe { (*self.task)(task, scratch.room()) };
                 done += 1;
             }
             has_worked |= done > 0;
@@ -110,16 +114,17 @@ impl Drop for AbortOnUnwind {
 pub(super) fn run(
     shares: usize,
     tasks: usize,
-    task: &(dyn Fn(usize) + Sync),
+    each_needs: (Purpose, usize),
+    scratch: &mut Scratch,
+    task: &Task<'_>,
     offer: impl FnOnce(&Arc<Job>),
 ) {
     let start = |share| super::share(tasks, share, shares);
     let job = Arc::new(Job {
         // SAFETY: only the lifetime changes, and `Job::work` follows the pointer only while this
         // function waits.
-        task: unsafe {
-            mem::transmute::<&(dyn Fn(usize) + Sync), &'static (dyn Fn(usize) + Sync)>(task)
-        },
+        task: unsafe { mem::transmute::<&Task<'_>, &'static Task<'static>>(task) },
+        scratch: each_needs,
         float_mode: FloatMode::current(),
         shares: (0..shares).map(|share| Share::new(start(share)..start(share + 1))).collect(),
         unfinished: AtomicUsize::new(tasks),
@@ -128,7 +133,7 @@ pub(super) fn run(
     });
     let abort = AbortOnUnwind;
     offer(&job);
-    job.work(0);
+    job.work(0, scratch);
     job.wait();
     mem::forget(abort);
 }

@@ -70,11 +70,6 @@ impl Expected {
             if case.values == Values::Rounding {
                 expected.tolerances[position] = tolerance(kind.arithmetic, terms, sum);
             }
-            // The intermediate of a chain is rounded to the type, and so is what differs by that.
-            #[cfg(feature = "half")]
-            if let (Arithmetic::Half(epsilon), Some(_)) = (kind.arithmetic, &case.c) {
-                expected.tolerances[position] += epsilon * (sum.magnitude / 2.0 + stored.re.abs());
-            }
         }
         expected
     }

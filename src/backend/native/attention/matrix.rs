@@ -3,13 +3,69 @@
 use crate::{
     backend::{
         Part,
-        native::{Factor, Strategy, family::PanelLayout},
+        native::{
+            Factor, Family, Strategy,
+            family::PanelLayout,
+            plain,
+            scratch::{Purpose, Scratch},
+        },
     },
+    heap::NoMemory,
     number::Number,
     options::Isa,
     problem::{Axis, Epilogue, Pointers, Problem, Source, Strides, advance, attention::Heads},
     simd::float::Real,
 };
+
+/// Rows of a matrix, and the distance between them.
+type Rows<W> = (*mut W, usize);
+
+/// A matrix, and its packed copy if it has one.
+pub(super) struct Block<B: Factor> {
+    matrix: Matrix<B>,
+    packed: Option<Matrix<B::Wide>>,
+}
+
+impl<B: Factor<Wide: Real + Factor<Wide = B::Wide>>> Block<B> {
+    /// # Safety
+    /// The processor must have `isa`. The matrix must have this shape. With `panels`, that must not
+    /// be empty, and they must have room for it.
+    #[inline]
+    pub unsafe fn new(
+        matrix: Matrix<B>,
+        shape: [usize; 2],
+        panels: Option<*mut B::Wide>,
+        isa: Isa,
+    ) -> Self {
+        // SAFETY: the conditions are the same.
+        Self { matrix, packed: panels.map(|to| unsafe { matrix.pack(shape, to, isa) }) }
+    }
+
+    /// `C = A self + beta C`.
+    ///
+    /// # Safety
+    /// The processor must have `isa`, and the matrices be valid and apart. `m` must be from one to
+    /// a strip, and `n` not zero. Of panels, `n` must be all columns or whole vectors.
+    #[inline]
+    pub unsafe fn multiply(
+        &self,
+        isa: Isa,
+        sizes: [usize; 3],
+        a: Rows<B::Wide>,
+        beta: B::Wide,
+        c: Rows<B::Wide>,
+    ) {
+        let step = Step { isa, sizes, a, beta, c };
+        // SAFETY: the conditions are the same, and a product that was refused has written nothing.
+        unsafe {
+            let outcome = match &self.packed {
+                Some(packed) => step.run(packed),
+                None => step.run(&self.matrix),
+            };
+            outcome.unwrap_or_else(|NoMemory| step.run_plainly(&self.matrix));
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Matrix<B> {
@@ -68,12 +124,7 @@ impl<B: Factor<Wide: Real + Factor<Wide = B::Wide>>> Matrix<B> {
     /// # Safety
     /// The processor must have `isa`. The matrix must have this shape, which is not empty, and `to`
     /// room for its panels.
-    pub unsafe fn pack(
-        self,
-        [depth, cols]: [usize; 2],
-        to: *mut B::Wide,
-        isa: Isa,
-    ) -> Matrix<B::Wide> {
+    unsafe fn pack(self, [depth, cols]: [usize; 2], to: *mut B::Wide, isa: Isa) -> Matrix<B::Wide> {
         let kernels = B::kernels(isa).fitting(cols);
         let layout = PanelLayout::new(kernels, depth, cols);
         let copy = layout.pack_args([self.strides[0], self.strides[1], 0], 1, true);
@@ -81,46 +132,71 @@ impl<B: Factor<Wide: Real + Factor<Wide = B::Wide>>> Matrix<B> {
         unsafe { kernels.copy(&copy, self.first, to) };
         Matrix::new(to, layout.strides(), true)
     }
+}
 
-    /// `C = A self + beta C`, where A and C are given with the distances between their rows.
-    ///
-    /// # Safety
-    /// The processor must have `isa`, and the matrices be valid and apart. `m` must be from one to
-    /// a strip, and `n` not zero. Of panels, `n` must be all columns or whole vectors.
-    #[inline(never)]
-    pub unsafe fn multiply(
-        self,
-        isa: Isa,
-        [m, n, k]: [usize; 3],
-        (a, a_pitch): (*mut B::Wide, usize),
-        beta: B::Wide,
-        (c, c_pitch): (*mut B::Wide, usize),
-    ) {
+/// A product, but for its B.
+struct Step<W> {
+    isa: Isa,
+    sizes: [usize; 3],
+    a: Rows<W>,
+    beta: W,
+    c: Rows<W>,
+}
+
+/// Each method needs the conditions of [`Block::multiply`].
+impl<W: Number + Factor<Wide = W>> Step<W> {
+    #[inline(always)]
+    fn problem(&self, [step, col]: [isize; 2], is_packed: bool) -> Problem<W> {
+        let [m, n, k] = self.sizes;
         let axis = |len, a, b, c| Axis { len, strides: Strides::in_place(a, b, c) };
-        let problem_for = |[step, col]: [isize; 2]| {
-            let rows = axis(m, a_pitch as isize, 0, c_pitch as isize);
-            let (cols, depth) = (axis(n, 0, col, 1), axis(k, 1, step, 0));
-            let mut problem = Problem::new(rows, cols, depth, Epilogue::linear(Number::ONE, beta));
-            problem.packed_for = self.is_packed.then_some(isa);
-            problem.orient();
-            problem
+        let rows = axis(m, self.a.1 as isize, 0, self.c.1 as isize);
+        let (cols, depth) = (axis(n, 0, col, 1), axis(k, 1, step, 0));
+        let mut problem = Problem::new(rows, cols, depth, Epilogue::linear(W::ONE, self.beta));
+        problem.packed_for = is_packed.then_some(self.isa);
+        problem.orient();
+        problem
+    }
+
+    #[inline(never)]
+    unsafe fn run<B: Factor<Wide = W>>(&self, b: &Matrix<B>) -> Result<(), NoMemory> {
+        let mut problem = self.problem(b.chosen_for, b.is_packed);
+        let (strategy, bytes) = match problem.transposed {
+            true => self.select::<(B, W, W)>(&problem),
+            false => self.select::<(W, B, W)>(&problem),
         };
-        let mut problem = problem_for(self.chosen_for);
-        let strategy = match problem.transposed {
-            true => Strategy::select::<(B, B::Wide, B::Wide)>(&problem, isa),
-            false => Strategy::select::<(B::Wide, B, B::Wide)>(&problem, isa),
-        };
-        if self.strides != self.chosen_for {
-            problem = problem_for(self.strides);
+        if b.strides != b.chosen_for {
+            problem = self.problem(b.strides, b.is_packed);
         }
-        let (source, whole) =
-            (Source::Strided(Pointers::in_place(a, self.first, c)), Part::whole(&problem));
-        // SAFETY: the strategy is that of the types as they lie, and of the problem or of one
-        // from which it differs only in having no gaps.
+        let source = Source::Strided(Pointers::in_place(self.a.0, b.first, self.c.0));
+        let (whole, mut scratch) = (Part::whole(&problem), Scratch::take(Purpose::Task, bytes)?);
+        // SAFETY: the strategy is that of the types as they lie, and of the problem or of one from
+        // which it differs only in having no gaps.
         unsafe {
             match problem.transposed {
-                true => strategy.run::<(B, B::Wide, B::Wide)>(&problem, &source.swapped(), whole),
-                false => strategy.run::<(B::Wide, B, B::Wide)>(&problem, &source, whole),
+                true => {
+                    strategy.run::<(B, W, W)>(&problem, &source.swapped(), whole, scratch.room())
+                }
+                false => strategy.run::<(W, B, W)>(&problem, &source, whole, scratch.room()),
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn select<F: Family<Sum = W>>(&self, problem: &Problem<W>) -> (Strategy, usize) {
+        let strategy = Strategy::select::<F>(problem, self.isa);
+        (strategy, strategy.scratch_bytes::<F>(problem))
+    }
+
+    #[cold]
+    unsafe fn run_plainly<B: Factor<Wide = W>>(&self, b: &Matrix<B>) {
+        let problem = self.problem(b.strides, false);
+        let source = Source::Strided(Pointers::in_place(self.a.0, b.first, self.c.0));
+        // SAFETY: the source is in the problem's order.
+        unsafe {
+            match problem.transposed {
+                true => plain::run(&problem, &source.swapped()),
+                false => plain::run(&problem, &source),
             }
         }
     }

@@ -12,11 +12,11 @@ mod matrix;
 
 use core::{ops::Range, slice};
 
-use self::matrix::Matrix;
+use self::matrix::{Block, Matrix};
 use super::{
     Factor,
     family::PanelLayout,
-    scratch::{self, Purpose, Scratch},
+    scratch::{self, Room, bytes_for},
 };
 use crate::{
     backend::{
@@ -54,6 +54,38 @@ pub(crate) fn most_rows<T, K>(attention: &Attention<'_, T, K>) -> usize {
     (Tuning::host().l2 / 4 / (width * size_of::<T>())).clamp(fewest, 32 * STRIP)
 }
 
+/// Whether blocks of keys and values are packed, and how many keys they have.
+fn blocking<T: Copy, K: Copy>(attention: &Attention<'_, T, K>) -> (bool, usize) {
+    let &Attention { dim, value_dim, keys, .. } = attention;
+    let packs = attention.rows() > STRIP && dim > 0 && dim + value_dim <= WIDEST_PACKED;
+    (packs, keys.min(if packs { PACKED_KEYS } else { PLAIN_KEYS.min(MOST_VALUES / value_dim) }))
+}
+
+/// The elements in the buffers of a [`State`] of `rows`, and then in the finite part of a block.
+fn buffer_lens<T: Copy, K: Factor>(
+    attention: &Attention<'_, T, K>,
+    rows: usize,
+    isa: Isa,
+) -> [usize; 9] {
+    let (&Attention { dim, value_dim, .. }, (packs, block)) = (attention, blocking(attention));
+    let [keys, values] = [[dim, block], [block, value_dim]].map(|[depth, cols]| match packs {
+        true => PanelLayout::new(K::kernels(isa), depth, cols).len(),
+        false => 0,
+    });
+    let scores = rows.min(STRIP) * scratch::pitch::<T>(block);
+    let finite = if attention.hides_keys() { block * value_dim } else { 0 };
+    [rows * dim, rows * value_dim, rows, rows, scores, block, keys, values, finite]
+}
+
+/// What [`attend`] needs for up to `rows`.
+pub(crate) fn scratch_bytes<T: Copy, K: Factor>(
+    attention: &Attention<'_, T, K>,
+    rows: usize,
+    isa: Isa,
+) -> usize {
+    bytes_for::<T, 9>(buffer_lens(attention, rows, isa))
+}
+
 /// Computes some rows of one group. A row's bits do not depend on which others are among them.
 ///
 /// # Safety
@@ -64,30 +96,15 @@ pub(crate) unsafe fn attend<T, K>(
     scale: T,
     rows: Range<usize>,
     isa: Isa,
+    mut room: Room<'_>,
 ) where
     T: Real + Number + Factor<Wide = T>,
     K: Factor<Wide = T>,
 {
-    let &Attention { dim, value_dim, .. } = group;
-    let packs = group.rows() > STRIP && dim > 0 && dim + value_dim <= WIDEST_PACKED;
-    let block =
-        if packs { PACKED_KEYS } else { PLAIN_KEYS.min(MOST_VALUES / value_dim) }.min(group.keys);
+    let [queries, sums, peaks, totals, scores, mask, key_panels, value_panels, finite] =
+        room.carve(buffer_lens(group, rows.len(), isa));
+    let (packs, block) = blocking(group);
     let pitch = scratch::pitch::<T>(block);
-    let panels = |depth, cols| match packs {
-        true => PanelLayout::new(K::kernels(isa), depth, cols).len(),
-        false => 0,
-    };
-    let (count, strip) = (rows.len(), rows.len().min(STRIP));
-    let [keys, values] = [panels(dim, block), panels(block, value_dim)];
-    let finite = if group.hides_keys() {
-        (block * value_dim * size_of::<K>()).div_ceil(size_of::<T>())
-    } else {
-        0
-    };
-    let lens =
-        [count * dim, count * value_dim, count, count, strip * pitch, block, keys, values, finite];
-    let (_scratch, [queries, sums, peaks, totals, scores, mask, key_panels, value_panels, finite]) =
-        Scratch::take::<T, 9>(Purpose::Staging, lens);
     let panels = packs.then_some([key_panels, value_panels]);
     let state = State {
         group,
@@ -158,17 +175,19 @@ where
                 let k = Matrix::transposed(&group.k, keys.start);
                 let v = Matrix::of(&group.v, keys.start);
                 let v = finite.map_or(v, |room| v.finite_part([keys.len(), value_dim], room));
-                let packed = self.panels.map(|[key_panels, value_panels]| {
-                    let k = k.pack([dim, keys.len()], key_panels, isa);
-                    (k, v.pack([keys.len(), value_dim], value_panels, isa))
-                });
+                let k = Block::new(k, [dim, keys.len()], self.panels.map(|[keys, _]| keys), isa);
+                let v = Block::new(
+                    v,
+                    [keys.len(), value_dim],
+                    self.panels.map(|[_, values]| values),
+                    isa,
+                );
                 for strip in blocks(self.rows.clone(), STRIP, 0) {
                     let seen = keys.start..keys.end.min(reach(&strip));
-                    match packed {
-                        _ if seen.is_empty() => continue,
-                        Some((k, v)) => self.absorb(strip.clone(), seen.clone(), k, v),
-                        None => self.absorb(strip.clone(), seen.clone(), k, v),
+                    if seen.is_empty() {
+                        continue;
                     }
+                    self.absorb(strip.clone(), seen.clone(), &k, &v);
                     if finite.is_some() {
                         self.add_what_is_not_finite(strip, seen);
                     }
@@ -207,13 +226,7 @@ where
     }
 
     /// Takes `keys`, whose transpose is `k` and whose values are `v`, into at most a strip of rows.
-    unsafe fn absorb<B: Factor<Wide = T>>(
-        &self,
-        strip: Range<usize>,
-        keys: Range<usize>,
-        k: Matrix<B>,
-        v: Matrix<B>,
-    ) {
+    unsafe fn absorb(&self, strip: Range<usize>, keys: Range<usize>, k: &Block<K>, v: &Block<K>) {
         let (&Attention { dim, value_dim, .. }, first) =
             (self.group, strip.start - self.rows.start);
         let (count, width, scores) = (strip.len(), keys.len(), (self.scores, self.pitch));

@@ -15,7 +15,7 @@ use crate::{
         native::{
             family::{Factor, Family, PanelLayout, TilePlan},
             kernel::{KernelArgs, PackArgs},
-            scratch::{Purpose, Scratch, pitch},
+            scratch::{Room, pitch},
             strategy::{AccessToB, Blocks, MicroKernel, Strategy},
         },
     },
@@ -42,6 +42,29 @@ impl<T: Stored> Buffer<T> {
     }
 }
 
+/// The elements in the copies of A and of B, for rectangles of up to `rows` by `cols`.
+#[inline(always)]
+pub(super) fn copy_lens<F: Family>(strategy: &Strategy, [rows, cols]: [usize; 2]) -> [usize; 2] {
+    let (sizes, depth) = (&strategy.blocks, strategy.summation.kc);
+    let cols = cols.min(sizes.nc.saturating_add(strategy.col_grain));
+    // The blocks of an operand that is not copied may be too large to count.
+    let a_len = || rows.min(sizes.mc).next_multiple_of(4) * a_pitch::<F>(strategy, depth);
+    let b_len = || layout::<F>(strategy, depth, cols).len();
+    [strategy.pack_a.then(a_len), (strategy.b == AccessToB::Packed).then(b_len)]
+        .map(|len| sizes.items * len.unwrap_or(0))
+}
+
+#[inline(always)]
+fn layout<F: Family>(strategy: &Strategy, depth: usize, cols: usize) -> PanelLayout {
+    PanelLayout::new(F::B::kernels(strategy.isa).fitting(strategy.lanes), depth, cols)
+}
+
+#[inline(always)]
+fn a_pitch<F: Family>(strategy: &Strategy, depth: usize) -> usize {
+    let whole_quads = strategy.kernel == MicroKernel::QuadDots;
+    pitch::<F::Sum>(if whole_quads { depth.next_multiple_of(4) } else { depth })
+}
+
 /// The kernels read B as `Read`: the type of its copy, or its own.
 pub(super) struct Blocked<'a, F: Family, Read: Stored> {
     strategy: &'a Strategy,
@@ -50,7 +73,7 @@ pub(super) struct Blocked<'a, F: Family, Read: Stored> {
     args: KernelArgs<F::Sum>,
     /// What a pass applies to each finished block.
     rest: Option<Epilogue<F::Sum>>,
-    _scratch: Scratch,
+
     a: Buffer<F::A>,
     b: Buffer<F::B>,
     /// The last plan, and the rows, columns and depth that it is for.
@@ -63,6 +86,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         strategy: &'a Strategy,
         problem: &'a Problem<F::Sum>,
         shape: [usize; 2],
+        room: &mut Room<'_>,
     ) -> Self {
         let mut args = KernelArgs::new(problem, strategy.prefetch);
         let mut rest = Epilogue { activation: problem.epilogue.activation, ..Epilogue::IDENTITY };
@@ -70,7 +94,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
             (args.linear, rest) = (args.linear.bare(), problem.epilogue);
         }
         let rest = Some(rest).filter(|rest| *rest != Epilogue::IDENTITY);
-        Self { rest, ..Self::new(strategy, problem, args, shape) }
+        Self { rest, ..Self::new(strategy, problem, args, shape, room) }
     }
 
     /// For rectangles of up to `rows` by `cols` of the output that `args` describe.
@@ -79,22 +103,16 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         strategy: &'a Strategy,
         problem: &'a Problem<F::Sum>,
         args: KernelArgs<F::Sum>,
-        [rows, cols]: [usize; 2],
+        shape: [usize; 2],
+        room: &mut Room<'_>,
     ) -> Self {
-        let (sizes, depth) = (&strategy.blocks, strategy.summation.kc);
-        let cols = cols.min(sizes.nc.saturating_add(strategy.col_grain));
-        // The blocks of an operand that is not copied may be too large to count.
-        let a_len = || rows.min(sizes.mc).next_multiple_of(4) * Self::a_pitch(strategy, depth);
-        let b_len = || Self::layout(strategy, depth, cols).len();
-        let lens = [strategy.pack_a.then(a_len), (strategy.b == AccessToB::Packed).then(b_len)]
-            .map(|len| sizes.items * len.unwrap_or(0));
-        let (scratch, [a, b]) = Scratch::take(Purpose::Packing, lens);
+        let [a, b] = room.carve(copy_lens::<F>(strategy, shape));
         Self {
             strategy,
             problem,
             args,
             rest: None,
-            _scratch: scratch,
+
             a: Buffer { start: a, held: (ptr::null(), [0; 3]) },
             b: Buffer { start: b, held: (ptr::null(), [0; 3]) },
             plan: None,
@@ -225,17 +243,6 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         &self.plan.get_or_insert_with(|| (plan(self.strategy, shape, depth), key)).0
     }
 
-    #[inline(always)]
-    fn layout(strategy: &Strategy, depth: usize, cols: usize) -> PanelLayout {
-        PanelLayout::new(F::B::kernels(strategy.isa).fitting(strategy.lanes), depth, cols)
-    }
-
-    #[inline(always)]
-    fn a_pitch(strategy: &Strategy, depth: usize) -> usize {
-        let whole_quads = strategy.kernel == MicroKernel::QuadDots;
-        pitch::<F::Sum>(if whole_quads { depth.next_multiple_of(4) } else { depth })
-    }
-
     /// Copies a block of B into panels, and gives `args` their strides.
     ///
     /// # Safety
@@ -249,7 +256,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         cols: usize,
     ) -> *const F::Sum {
         let (strategy, to) = (self.strategy, self.b.start);
-        let layout = Self::layout(strategy, args.depth, cols);
+        let layout = layout::<F>(strategy, args.depth, cols);
         let items = if args.item.b == 0 { 1 } else { items };
         if self.b.claim(b, [args.depth, cols, items]) {
             // SAFETY: the kernels fit the columns. A B that is in panels already is one for all
@@ -284,7 +291,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
     ) -> *const F::Sum {
         let (strategy, source, to) = (self.strategy, &self.args, self.a.start);
         let in_quads = strategy.kernel == MicroKernel::QuadDots;
-        let pitch = Self::a_pitch(strategy, args.depth);
+        let pitch = a_pitch::<F>(strategy, args.depth);
         let item = pitch * if in_quads { rows.next_multiple_of(4) } else { rows };
         let copy = PackArgs {
             rows,

@@ -4,6 +4,7 @@
 mod blocked;
 mod direct;
 mod pieces;
+pub(crate) mod plain;
 mod staged;
 
 pub(crate) use direct::SingleCall;
@@ -11,16 +12,32 @@ pub(crate) use direct::SingleCall;
 use super::{
     family::{Factor, Family, TilePlan},
     kernel::KernelArgs,
+    scratch::{Room, bytes_for},
     strategy::{AccessToB, Driver, MicroKernel, Strategy},
 };
 use crate::{
     backend::epilogue::{self, Sums},
+    heap::NoMemory,
     number::Stored,
     problem::{Pointers, Problem},
 };
 
 /// The first of some items that lie evenly along the batch's inner axis, and how many they are.
 pub(super) type Run<F> = (Pointers<<F as Family>::A, <F as Family>::B, <F as Family>::Out>, usize);
+
+/// What [`run`] carves for rectangles of up to `shape`.
+#[inline]
+pub(super) fn scratch_bytes<F: Family>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    shape: [usize; 2],
+) -> usize {
+    match strategy.driver {
+        Driver::EpilogueOnly | Driver::Direct { .. } => 0,
+        Driver::Blocked => bytes_for::<F::Sum, 2>(blocked::copy_lens::<F>(strategy, shape)),
+        Driver::Staged(staging) => staged::scratch_bytes::<F>(strategy, staging, problem, shape),
+    }
+}
 
 /// Computes `shape`, some rows by some columns, from where each of `runs` starts.
 ///
@@ -34,6 +51,7 @@ pub(super) unsafe fn run<F: Family>(
     problem: &Problem<F::Sum>,
     shape: [usize; 2],
     runs: impl Iterator<Item = Run<F>>,
+    room: Room<'_>,
 ) {
     // SAFETY: the selector names the direct driver only where A and the output hold lanes.
     unsafe {
@@ -44,15 +62,17 @@ pub(super) unsafe fn run<F: Family>(
                 direct::run::<F::B>(strategy, &args, shape, runs);
             }
             _ if strategy.b == AccessToB::Packed => {
-                run_in_blocks::<F, F::Sum>(strategy, problem, shape, runs);
+                run_in_blocks::<F, F::Sum>(strategy, problem, shape, runs, room);
             }
-            _ => run_in_blocks::<F, F::B>(strategy, problem, shape, runs),
+            _ => run_in_blocks::<F, F::B>(strategy, problem, shape, runs, room),
         }
     }
 }
 
-/// Calls a task once for each number below a count, on any threads, and returns when all have.
-pub(crate) type Spread<'a> = &'a dyn Fn(usize, &(dyn Fn(usize) + Sync));
+/// Calls a task once for each number below a count, on any threads and with some bytes of scratch
+/// memory, and returns when all have.
+pub(crate) type Spread<'a> =
+    &'a dyn Fn(usize, usize, &(dyn Fn(usize, Room<'_>) + Sync)) -> Result<(), NoMemory>;
 
 /// As [`run`] for whole items, with the pieces of their sums as the tasks of `spread`.
 ///
@@ -63,18 +83,19 @@ pub(super) unsafe fn run_in_pieces<F: Family>(
     problem: &Problem<F::Sum>,
     runs: impl Iterator<Item = Run<F>>,
     spread: Spread<'_>,
-) {
+) -> Result<(), NoMemory> {
     for (first, items) in runs {
         for at in (0..items).map(|item| first.advanced(&problem.batch.inner.strides, item)) {
             // SAFETY: this is one of the items.
             unsafe {
                 match strategy.b {
-                    AccessToB::Packed => pieces::run::<F, F::Sum>(strategy, problem, at, spread),
-                    _ => pieces::run::<F, F::B>(strategy, problem, at, spread),
+                    AccessToB::Packed => pieces::run::<F, F::Sum>(strategy, problem, at, spread)?,
+                    _ => pieces::run::<F, F::B>(strategy, problem, at, spread)?,
                 }
             }
         }
     }
+    Ok(())
 }
 
 /// As [`run`] for one item, if `strategy` has the direct driver. Returns whether it has.
@@ -104,6 +125,7 @@ unsafe fn run_in_blocks<F: Family, Read: Factor<Wide = F::Sum>>(
     problem: &Problem<F::Sum>,
     shape: [usize; 2],
     runs: impl Iterator<Item = Run<F>>,
+    mut room: Room<'_>,
 ) {
     // SAFETY: the selector names the blocked driver only where the output holds lanes.
     unsafe {
@@ -113,12 +135,14 @@ unsafe fn run_in_blocks<F: Family, Read: Factor<Wide = F::Sum>>(
                 pass.run(strategy.isa, Sums::None, at);
             }),
             Driver::Staged(staging) => {
-                let mut driver = staged::Staged::<F, Read>::new(strategy, staging, problem, shape);
+                let mut driver =
+                    staged::Staged::<F, Read>::new(strategy, staging, problem, shape, &mut room);
                 runs.for_each(|(at, items)| driver.run(at, items, shape));
             }
             _ => {
                 debug_assert!(F::Out::IS_LANE);
-                let mut driver = blocked::Blocked::<F, Read>::in_place(strategy, problem, shape);
+                let mut driver =
+                    blocked::Blocked::<F, Read>::in_place(strategy, problem, shape, &mut room);
                 runs.for_each(|(at, items)| driver.run(at.cast(), items, shape, 0..usize::MAX));
             }
         }

@@ -6,7 +6,7 @@
 
 use core::slice;
 
-use super::blocked::Blocked;
+use super::blocked::{self, Blocked};
 use crate::{
     backend::{
         blocks,
@@ -14,7 +14,7 @@ use crate::{
         native::{
             family::{Factor, Family},
             kernel::KernelArgs,
-            scratch::{Purpose, Scratch, pitch},
+            scratch::{Room, bytes_for, pitch},
             strategy::{Staging, Strategy},
         },
     },
@@ -22,12 +22,51 @@ use crate::{
     problem::{Pointers, Problem},
 };
 
+/// The largest block of a rectangle, and its buffers.
+struct Stage {
+    shape: [usize; 2],
+    strides: [usize; 2],
+    /// Of the sums, and of a piece.
+    lens: [usize; 2],
+}
+
+impl Stage {
+    #[inline]
+    fn new<W>(
+        strategy: &Strategy,
+        staging: Staging,
+        problem: &Problem<W>,
+        [rows, cols]: [usize; 2],
+    ) -> Self {
+        let shape = [rows.min(staging.rows), cols.min(staging.cols + strategy.col_grain)];
+        let row = pitch::<W>(shape[1]);
+        let len = staging.items * shape[0] * row;
+        let has_pieces = strategy.summation.blocks(problem) > strategy.summation.blocks_per_piece;
+        Self {
+            shape,
+            strides: [shape[0] * row, row],
+            lens: [len, if has_pieces { len } else { 0 }],
+        }
+    }
+}
+
+pub(super) fn scratch_bytes<F: Family>(
+    strategy: &Strategy,
+    staging: Staging,
+    problem: &Problem<F::Sum>,
+    shape: [usize; 2],
+) -> usize {
+    let Stage { shape, lens: [sums, piece], .. } = Stage::new(strategy, staging, problem, shape);
+    let [a, b] = blocked::copy_lens::<F>(strategy, shape);
+    bytes_for::<F::Sum, 4>([a, b, sums, piece])
+}
+
 pub(super) struct Staged<'a, F: Family, Read: Stored> {
     strategy: &'a Strategy,
     staging: Staging,
     problem: &'a Problem<F::Sum>,
     blocked: Blocked<'a, F, Read>,
-    _scratch: Scratch,
+
     sums: *mut F::Sum,
     /// The sums of each piece after the first.
     piece: *mut F::Sum,
@@ -41,19 +80,14 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Staged<'a, F, Read> {
         strategy: &'a Strategy,
         staging: Staging,
         problem: &'a Problem<F::Sum>,
-        [rows, cols]: [usize; 2],
+        shape: [usize; 2],
+        room: &mut Room<'_>,
     ) -> Self {
-        let shape = [rows.min(staging.rows), cols.min(staging.cols + strategy.col_grain)];
-        let row = pitch::<F::Sum>(shape[1]);
-        let strides = [shape[0] * row, row];
+        let Stage { shape, strides, lens } = Stage::new(strategy, staging, problem, shape);
         let args = KernelArgs::new(problem, strategy.prefetch).into_scratch(strides);
-        let blocked = Blocked::new(strategy, problem, args, shape);
-
-        let len = staging.items * strides[0];
-        let has_pieces = strategy.summation.blocks(problem) > strategy.summation.blocks_per_piece;
-        let (scratch, [sums, piece]) =
-            Scratch::take(Purpose::Staging, [len, if has_pieces { len } else { 0 }]);
-        Self { strategy, staging, problem, blocked, _scratch: scratch, sums, piece, strides }
+        let blocked = Blocked::new(strategy, problem, args, shape, room);
+        let [sums, piece] = room.carve(lens);
+        Self { strategy, staging, problem, blocked, sums, piece, strides }
     }
 
     /// # Safety

@@ -11,7 +11,7 @@ use crate::{
         epilogue::{Pass, Sums},
         native::{
             Factor,
-            scratch::{Purpose, Scratch, pitch},
+            scratch::{Room, bytes_for, pitch},
         },
     },
     number::{Number, Stored},
@@ -62,7 +62,7 @@ pub(crate) struct Driver<'a, T: Stored, E> {
     blocking: &'a Blocking<T::Wide>,
     engine: E,
     isa: Isa,
-    _scratch: Scratch,
+
     /// Those of [`MATRICES`].
     matrices: [*mut T::Wide; 3],
     /// The terms of a factor's own sums: one copy of its block for each.
@@ -72,14 +72,9 @@ pub(crate) struct Driver<'a, T: Stored, E> {
 }
 
 impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
-    pub fn new(blocking: &'a Blocking<T::Wide>, engine: E, isa: Isa) -> Self {
-        let [a, b, sums] = [0, 1, SUMS].map(|matrix| blocking.layout(matrix, &blocking.lens).len);
-        let terms = [(0, a), (1, b)].into_iter().filter(|&(side, _)| blocking.is_reduced(side));
-        let terms = terms.map(|(side, len)| len * blocking.side(LONE[side], &blocking.lens)).max();
-        let lens = [a, b, if blocking.is_staged { sums } else { 0 }, terms.unwrap_or(0)];
-        let (scratch, [a, b, sums, terms]) = Scratch::take(Purpose::Operands, lens);
-        let (matrices, held) = ([a, b, sums], [None; 2]);
-        Self { blocking, engine, isa, _scratch: scratch, matrices, terms, held }
+    pub fn new(blocking: &'a Blocking<T::Wide>, engine: E, isa: Isa, mut room: Room<'a>) -> Self {
+        let [a, b, sums, terms] = room.carve(blocking.buffer_lens());
+        Self { blocking, engine, isa, matrices: [a, b, sums], terms, held: [None; 2] }
     }
 
     /// Computes some of the output's [blocks](Blocking::blocks).
@@ -218,6 +213,18 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
 }
 
 impl<W> Blocking<W> {
+    /// What a [`Driver`] needs.
+    pub fn scratch_bytes(&self) -> usize {
+        bytes_for::<W, 4>(self.buffer_lens())
+    }
+
+    /// Of the [`MATRICES`], and of the terms of a factor's own sums.
+    fn buffer_lens(&self) -> [usize; 4] {
+        let [a, b, sums] = [0, 1, SUMS].map(|matrix| self.layout(matrix, &self.lens).len);
+        let terms = [(0, a), (1, b)].into_iter().filter(|&(side, _)| self.is_reduced(side));
+        let terms = terms.map(|(side, len)| len * self.side(LONE[side], &self.lens)).max();
+        [a, b, if self.is_staged { sums } else { 0 }, terms.unwrap_or(0)]
+    }
     /// A or B has loops of its own, and is summed along them as it is gathered.
     fn is_reduced(&self, side: usize) -> bool {
         self.loops_of(LONE[side]).next().is_some()

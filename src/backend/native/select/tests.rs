@@ -113,7 +113,13 @@ fn a_family_may_have_a_type_for_each_operand() {
 
     use half::{bf16, f16};
 
-    use crate::{backend::native::driver, problem::Pointers};
+    use crate::{
+        backend::native::{
+            driver,
+            scratch::{Purpose, Scratch},
+        },
+        problem::Pointers,
+    };
 
     fn check<A: Factor<Wide = f32>, B: Factor<Wide = f32>, Out: Stored<Wide = f32>>() {
         let value = |index: usize| (index * 7 % 5) as f32 - 2.0;
@@ -126,9 +132,17 @@ fn a_family_may_have_a_type_for_each_operand() {
                 let mut c = vec![Out::narrow(f32::NAN); m * n];
                 let strategy = select::<(A, B, Out)>(&problem, isa, Tuning::host());
                 let run = (Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr()), 1);
+                let bytes = strategy.scratch_bytes::<(A, B, Out)>(&problem);
+                let mut scratch = Scratch::take(Purpose::Task, bytes).unwrap();
                 // SAFETY: the buffers are those of the problem's one item.
                 unsafe {
-                    driver::run::<(A, B, Out)>(&strategy, &problem, [m, n], [run].into_iter())
+                    driver::run::<(A, B, Out)>(
+                        &strategy,
+                        &problem,
+                        [m, n],
+                        [run].into_iter(),
+                        scratch.room(),
+                    )
                 };
                 for (index, found) in c.into_iter().enumerate() {
                     let (row, col) = (index / n, index % n);

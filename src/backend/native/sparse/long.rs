@@ -8,6 +8,7 @@ use core::ops::Range;
 
 use crate::{
     backend::blocks,
+    heap::{self, NoMemory},
     number::Number,
     problem::sparse::{Compressed, Grid},
 };
@@ -44,20 +45,22 @@ pub(super) struct LongSums {
 
 impl LongSums {
     /// They depend on the matrix alone, and so do the bits.
-    pub fn of_columns<T: Copy>(sparse: &Compressed<'_, T>) -> Self {
+    pub fn of_columns<T: Copy>(sparse: &Compressed<'_, T>) -> Result<Self, NoMemory> {
         const SPACING: usize = LONGEST_RUN / SAMPLES_PER_RUN;
         let entries = sparse.entries();
         if entries <= LONGEST_RUN {
-            return Self::default();
+            return Ok(Self::default());
         }
         // One from each stretch, at a place that no regular pattern of columns follows.
         let sample =
             |stretch: usize| sparse.column(stretch * SPACING + scramble(stretch) % SPACING);
-        let mut samples = Vec::from_iter((0..entries / SPACING).map(sample));
+        let mut samples = heap::with_capacity(entries / SPACING)?;
+        samples.extend((0..entries / SPACING).map(sample));
         samples.sort_unstable();
         let long = samples.chunk_by(usize::eq).filter(|equal| equal.len() >= SAMPLES_PER_RUN);
-        let rows = Vec::from_iter(long.map(|equal| equal[0]));
-        Self { block: block_size(entries).max(ENTRIES_PER_CARRY * rows.len()), rows }
+        let mut rows = heap::with_capacity(long.clone().count())?;
+        rows.extend(long.map(|equal| equal[0]));
+        Ok(Self { block: block_size(entries).max(ENTRIES_PER_CARRY * rows.len()), rows })
     }
 
     /// Those that lie in `window`.

@@ -18,9 +18,10 @@ use core::ops::Range;
 pub(crate) use vector::Vectorised;
 
 use self::long::{LongSums, Totals};
-use super::scratch::{Purpose, Scratch};
+use super::scratch::{Room, bytes_for};
 use crate::{
     backend::blocks,
+    heap::NoMemory,
     number::{Number, Stored},
     options::Isa,
     problem::sparse::{Compressed, Grid, SparseProblem},
@@ -114,7 +115,7 @@ impl<T: Vectorised> Strategy<T> {
     /// The columns that a cut should leave together.
     pub const GRAIN: usize = GRAIN_BYTES / size_of::<T::Wide>();
 
-    pub fn choose(problem: &SparseProblem<'_, T>, isa: Isa) -> Self {
+    pub fn choose(problem: &SparseProblem<'_, T>, isa: Isa) -> Result<Self, NoMemory> {
         let SparseProblem { sparse, scatters, cols, dense, out, .. } = *problem;
         // The dense rows that the columns of `S` name.
         let named = sparse.shape()[1].max(1);
@@ -153,7 +154,7 @@ impl<T: Vectorised> Strategy<T> {
         let takes_one = is_rare || matches!(loops, Loops::Vector(_));
         let skipping = skips_most.then_some(if takes_one { 1 } else { STREAMED_ROWS });
         let long_sums = if scatters && !problem.lacks_product() {
-            LongSums::of_columns(&sparse)
+            LongSums::of_columns(&sparse)?
         } else {
             LongSums::default()
         };
@@ -175,7 +176,36 @@ impl<T: Vectorised> Strategy<T> {
             (true, false) => STREAMED_ROWS,
             (true, true) => LARGEST_BYTES / (width * size_of::<T::Wide>()),
         };
-        Self { loops, isa, packs, stages, skipping, block: [rows, width], long_sums }
+        Ok(Self {
+            loops,
+            isa,
+            packs,
+            stages,
+            skipping,
+            block: [rows.min(problem.rows), width],
+            long_sums,
+        })
+    }
+
+    /// What any rectangle of the output needs.
+    pub fn scratch_bytes(&self, problem: &SparseProblem<'_, T>) -> usize {
+        if problem.lacks_product() { 0 } else { bytes_for::<T::Wide, 3>(self.buffer_lens(problem)) }
+    }
+
+    /// The rows of `D` that are taken at a time.
+    fn depth_block(&self, problem: &SparseProblem<'_, T>) -> usize {
+        let depth = problem.sparse.shape()[usize::from(!problem.scatters)];
+        self.skipping.unwrap_or(if problem.scatters && self.packs { STREAMED_ROWS } else { depth })
+    }
+
+    /// Of the panel of `D`, of that of the sums, and of the totals of long sums.
+    fn buffer_lens(&self, problem: &SparseProblem<'_, T>) -> [usize; 3] {
+        [
+            (self.packs, self.depth_block(problem)),
+            (self.stages, self.block[0]),
+            (true, self.long_sums.rows.len()),
+        ]
+        .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 })
     }
 
     /// Each cut between rows of the output repeats some work: packing `D`, or a pass over `S`.
@@ -193,6 +223,7 @@ impl<T: Vectorised> Strategy<T> {
         problem: &SparseProblem<'_, T>,
         rows: Range<usize>,
         cols: Range<usize>,
+        mut room: Room<'_>,
     ) {
         let SparseProblem { sparse, scatters, alpha, beta, .. } = *problem;
         if problem.lacks_product() {
@@ -201,13 +232,8 @@ impl<T: Vectorised> Strategy<T> {
             return unsafe { panel::scale(out, [rows.len(), cols.len()], beta) };
         }
         let depth = sparse.shape()[usize::from(!scatters)];
-        let depth_block =
-            self.skipping.unwrap_or(if scatters && self.packs { STREAMED_ROWS } else { depth });
-        let lens = [(self.packs, depth_block), (self.stages, self.block[0].min(rows.len()))]
-            .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 });
-        let lens = [lens[0], lens[1], self.long_sums.rows.len() * self.block[1]];
-        let (_scratch, [packed, staged, totals]) =
-            Scratch::take::<T::Wide, 3>(Purpose::Staging, lens);
+        let depth_block = self.depth_block(problem);
+        let [packed, staged, totals] = room.carve::<T::Wide, 3>(self.buffer_lens(problem));
 
         for cols in blocks(cols, self.block[1], 0) {
             let width = cols.len();

@@ -27,6 +27,7 @@ use crate::{
             kernel::{Corrections, RowArgs, StripArgs},
             strips::{LINE, STRIP, strip_bytes, sums_offset},
         },
+        native::scratch::Room,
     },
     error::{Error, Operand},
     options::Isa,
@@ -73,13 +74,15 @@ impl Strategy {
     /// This must have been selected for `problem`, with an instruction set that the processor has,
     /// and `origins` must be valid for it. `part` must lie in the output, respect [`Self::GRAIN`],
     /// not be empty, and be ours alone.
-    pub unsafe fn run_bytes(&self, problem: &ByteProblem, origins: &Origins, part: Part) {
-        let sizes = self.blocks;
-        let strips = if problem.b_is_packed { 0 } else { sizes.nc / STRIP * strip_bytes(sizes.kc) };
-        let (_scratch, buffers, [strips, row_sums, col_sums]) =
-            Buffers::take(self, &part, [strips, 4 * sizes.mc, 4 * sizes.nc]);
-        let kernels = Kernels::of(self.isa);
-        let (row_sums, col_sums) = (row_sums.cast(), col_sums.cast());
+    pub unsafe fn run_bytes(
+        &self,
+        problem: &ByteProblem,
+        origins: &Origins,
+        part: Part,
+        room: Room<'_>,
+    ) {
+        let (kernels, buffers) = (Kernels::of(self.isa), Buffers::carve(self, room));
+        let (strips, [row_sums, col_sums]) = (buffers.b, buffers.factor_sums);
         for item in part.items.clone() {
             let at = problem.item(origins, item);
             let mut stages = Item { kernels, problem, at, buffers, strips, row_sums, col_sums };

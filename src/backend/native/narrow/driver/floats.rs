@@ -18,6 +18,7 @@ use crate::{
                 strips::STRIP,
                 weights::Layout,
             },
+            scratch::Room,
         },
     },
     number::Stored,
@@ -36,10 +37,9 @@ impl Strategy {
         problem: &Problem<f32>,
         source: &Source<A, B, f32>,
         part: Part,
+        room: Room<'_>,
     ) {
-        let expands = matches!(self.method, Method::Expanded(_));
-        let panels = if expands { 4 * self.blocks.kc * self.blocks.nc } else { 0 };
-        let (_scratch, buffers, [panels]) = Buffers::take(self, &part, [panels]);
+        let buffers = Buffers::carve(self, room);
         let terms = if problem.lacks_product() { 0 } else { problem.summed.len };
         let items = Part { items: part.items.clone(), ..Part::whole(problem) };
         // SAFETY: the items are among those of a valid source, and the buffers are the part's.
@@ -47,7 +47,7 @@ impl Strategy {
             for (first, items) in Runs::new(problem, source, items) {
                 for item in 0..items {
                     let at = first.advanced(&problem.batch.inner.strides, item).cast();
-                    let panels = panels.cast();
+                    let panels = buffers.b.cast();
                     let mut stages = Item::<A> { strategy: self, problem, at, buffers, panels };
                     buffers.run(self, &mut stages, &part, [terms, problem.depth.len]);
                 }

@@ -17,14 +17,14 @@ use super::{
     Strategy,
     family::Tiles,
     kernel::TileArgs,
-    select::Method,
-    strips::{PANEL, STRIP},
+    select::{Blocks, Method},
+    strips::{PANEL, STRIP, strip_bytes},
 };
 use crate::{
     backend::{
         Part, blocks,
         native::{
-            scratch::{Purpose, Scratch},
+            scratch::{Room, bytes_for},
             select::even_block,
         },
     },
@@ -87,27 +87,50 @@ struct Buffers {
     sums: Sums,
     /// What has been carried out of `sums`, in the same layout, if the strategy carries.
     totals: Option<*mut f64>,
+    /// For a copy of a block of B, if the method makes one.
+    b: *mut u8,
+    /// For the sums of the rows of an 8-bit A, and of the columns of B.
+    factor_sums: [*mut i32; 2],
+}
+
+impl Strategy {
+    /// What any part needs.
+    pub fn scratch_bytes(&self) -> usize {
+        bytes_for::<u8, 6>(self.buffer_bytes())
+    }
+
+    /// Between the rows of A and between those of the sums: an odd number of cache lines, so that
+    /// they fall into different sets.
+    fn pitches(&self) -> [usize; 2] {
+        [self.packed_bytes(self.blocks.span), 4 * self.blocks.nc]
+            .map(|bytes| (bytes.div_ceil(CACHE_LINE) | 1) * CACHE_LINE)
+    }
+
+    /// In the order of [`Buffers`].
+    fn buffer_bytes(&self) -> [usize; 6] {
+        let (Blocks { mc, nc, kc, .. }, [a, sums]) = (self.blocks, self.pitches());
+        let totals = if self.carries_after.is_some() { 2 * sums } else { 0 };
+        let b = match self.method {
+            Method::Bytes { packs_b: true } => nc / STRIP * strip_bytes(kc),
+            Method::Expanded(_) => 4 * kc * nc,
+            _ => 0,
+        };
+        [mc * a, mc * sums, mc * totals, b, 4 * mc, 4 * nc]
+    }
 }
 
 impl Buffers {
-    /// For the blocks of `part`, with `N` more buffers of the given bytes.
-    fn take<const N: usize>(
-        strategy: &Strategy,
-        part: &Part,
-        more: [usize; N],
-    ) -> ([Scratch; 2], Self, [*mut u8; N]) {
-        // An odd number of cache lines, so that rows fall into different sets.
-        let pitch = |bytes: usize| (bytes.div_ceil(CACHE_LINE) | 1) * CACHE_LINE;
-        let sizes = strategy.blocks;
-        let pitches = [pitch(strategy.packed_bytes(sizes.span)), pitch(4 * sizes.nc)];
-        let rows = part.rows.len().min(sizes.mc);
-        let totals = if strategy.carries_after.is_some() { 2 * pitches[1] } else { 0 };
-        let lens = [pitches[0], pitches[1], totals].map(|pitch| rows * pitch);
-        let (ours, [a, sums, totals]) = Scratch::take::<u8, 3>(Purpose::Staging, lens);
-        let (theirs, more) = Scratch::take(Purpose::Packing, more);
-        let sums = Sums { first: sums.cast(), pitch: pitches[1] / 4, in_output: false };
-        let totals = strategy.carries_after.map(|_| totals.cast());
-        ([ours, theirs], Self { a, a_pitch: pitches[0], sums, totals }, more)
+    fn carve(strategy: &Strategy, mut room: Room<'_>) -> Self {
+        let [a, sums, totals, b, row_sums, col_sums] = room.carve::<u8, 6>(strategy.buffer_bytes());
+        let [a_pitch, sums_pitch] = strategy.pitches();
+        Self {
+            a,
+            a_pitch,
+            sums: Sums { first: sums.cast(), pitch: sums_pitch / 4, in_output: false },
+            totals: strategy.carries_after.map(|_| totals.cast()),
+            b,
+            factor_sums: [row_sums.cast(), col_sums.cast()],
+        }
     }
 
     /// Calls `visit` with each of the sums in scratch memory and its total, if there are totals.
@@ -144,7 +167,7 @@ impl Buffers {
     /// Computes the rectangle of `part` in one item, from `terms` products of `depth` steps.
     ///
     /// # Safety
-    /// The buffers must be those of `strategy` and `part`, and the item of `stages` valid.
+    /// The buffers must be those of `strategy`, and the item of `stages` valid.
     unsafe fn run(
         &self,
         strategy: &Strategy,
