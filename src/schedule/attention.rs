@@ -44,10 +44,12 @@ where
 
     // Each task packs the keys anew, so there are no more than the cache and the threads ask for.
     let shares = if threads > 1 { (TASKS_PER_THREAD * threads).div_ceil(groups) } else { 1 };
-    let parts = rows.div_ceil(attention::most_rows(&problem)).max(shares);
+    let most_rows = attention::most_rows(&problem);
+    let parts = rows.div_ceil(most_rows).max(shares);
     let step = rows.div_ceil(parts).next_multiple_of(STRIP);
     let parts = rows.div_ceil(step);
-    let bytes = attention::scratch_bytes(&problem, step.min(rows), settings.isa());
+    // For the longest task of any cut, so that a longer sequence finds its room there.
+    let bytes = attention::scratch_bytes(&problem, step.max(most_rows).min(rows), settings.isa());
     threads::spread(threads, groups * parts, (Purpose::Operands, bytes), &|task, room| {
         // The last queries see the most keys, and go first.
         let (group, first) = (task / parts, (parts - 1 - task % parts) * step);
