@@ -1,5 +1,5 @@
-//! Settles which kernels are compiled and which vendor library is called, and stops with advice
-//! where none would be found.
+//! Settles which kernels are compiled, and how, and which vendor library is called. Stops with
+//! advice where none would be found.
 //!
 //! `intel-mkl-src` and `openblas-src` do the linking, but when they find nothing they say nothing,
 //! and the build ends much later in undefined symbols.
@@ -11,6 +11,7 @@ fn main() {
     println!(r#"cargo::rustc-check-cfg=cfg(vendor, values(none(), "mkl", "openblas", "cblas"))"#);
     name_instruction_sets();
     name_system();
+    name_optimisation();
 
     // All of them define `cblas_sgemm`, so only one can be called.
     #[cfg(feature = "mkl-custom")]
@@ -53,6 +54,20 @@ fn name_system() {
     println!("cargo::rustc-check-cfg=cfg(posix)");
     if target("FAMILY") == "unix" && target("ENV") != "newlib" {
         println!("cargo::rustc-cfg=posix");
+    }
+}
+
+/// Sets `optimised` unless `opt-level` is 0, where inlining a kernel's parts only multiplies them.
+fn name_optimisation() {
+    println!("cargo::rustc-check-cfg=cfg(optimised)");
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    let level = flags.rsplit('\x1f').find_map(|flag| match flag {
+        "-O" => Some("3"),
+        _ => Some(flag.split_once("opt-level=")?.1),
+    });
+    // On WebAssembly, a function without SIMD128 cannot pass a vector to one that has it.
+    if level.or(env::var("OPT_LEVEL").ok().as_deref()) != Some("0") || target("ARCH") == "wasm32" {
+        println!("cargo::rustc-cfg=optimised");
     }
 }
 

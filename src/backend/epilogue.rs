@@ -98,7 +98,7 @@ impl<W: Number> Pass<W> {
             strides.scale *= isize::from(epilogue.scale);
         }
         // C's shortest stride goes innermost, and takes over the loops that continue it.
-        axes.sort_unstable_by_key(|axis| (axis.len == 1, axis.strides.c.unsigned_abs()));
+        axes.sort_unstable_by_key(order_in_c);
         let [mut inner, mut middle, mut outer] = axes;
         for axis in [&mut middle, &mut outer] {
             if inner.absorb(*axis) {
@@ -238,4 +238,10 @@ pub(crate) unsafe fn gather<'a, T: Stored>(
         }
         slice::from_raw_parts_mut(to, len)
     }
+}
+
+/// Not a closure, for which the sort would be compiled again with each element type.
+#[inline]
+fn order_in_c(axis: &Axis) -> (bool, usize) {
+    (axis.len == 1, axis.strides.c.unsigned_abs())
 }

@@ -23,7 +23,7 @@ impl Strides {
         Self { a, b, c, input: c, bias: 0, scale: 0 }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn wrapping_mul(self, factor: usize) -> Self {
         let [a, b, c, input, bias, scale] =
             self.all().map(|stride| stride.wrapping_mul(factor as isize));
@@ -91,7 +91,7 @@ impl<A, B, C> Pointers<A, B, C> {
     }
 
     /// The pointers `index` steps further.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn advanced(self, strides: &Strides, index: usize) -> Self {
         Self {
             a: advance(self.a, strides.a, index),
@@ -129,7 +129,7 @@ impl<A, B, C> Pointers<A, B, C> {
 }
 
 /// `pointer`, `index` steps of `stride` further. It wraps, since loops step once past their end.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn advance<T>(pointer: *const T, stride: isize, index: usize) -> *const T {
     pointer.wrapping_offset(stride.wrapping_mul(index as isize))
 }

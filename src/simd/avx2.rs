@@ -6,6 +6,21 @@ use super::{Array, Reduce, Simd, TwoQuads, register};
 #[cfg(feature = "half")]
 use crate::number::{Format, Stored};
 
+/// A register at any address. The intrinsics for that copy bytes, with checks that a debug build
+/// would repeat in every load and store of every kernel.
+#[repr(C, packed)]
+struct Unaligned<Register>(Register);
+
+#[inline(always)]
+pub(super) unsafe fn load<Lane, Register: Copy>(from: *const Lane) -> Register {
+    (*(from as *const Unaligned<Register>)).0
+}
+
+#[inline(always)]
+pub(super) unsafe fn store<Lane, Register: Copy>(to: *mut Lane, register: Register) {
+    *(to as *mut Unaligned<Register>) = Unaligned(register);
+}
+
 /// Transposes four rows of four `f32` within each 16 bytes of their registers.
 macro_rules! transpose_4x4 {
     ($rows:expr, $unpack_low:ident, $unpack_high:ident, $shuffle:ident) => {{
@@ -25,7 +40,7 @@ pub(super) use transpose_4x4;
 
 register! {
     F32x4(__m128) = [f32; 4],
-    _mm_set1_ps, _mm_loadu_ps, _mm_storeu_ps, _mm_add_ps, _mm_mul_ps;
+    _mm_set1_ps, load, store, _mm_add_ps, _mm_mul_ps;
 
     unsafe fn load_halves(low: *const f32, high: *const f32) -> Self {
         let (low, high) = (low.cast::<f64>().read_unaligned(), high.cast::<f64>().read_unaligned());
@@ -62,7 +77,7 @@ register! {
 
 register! {
     F64x2(__m128d) = [f64; 2],
-    _mm_set1_pd, _mm_loadu_pd, _mm_storeu_pd, _mm_add_pd, _mm_mul_pd;
+    _mm_set1_pd, load, store, _mm_add_pd, _mm_mul_pd;
 
     unsafe fn load_halves(low: *const f64, high: *const f64) -> Self {
         Self(_mm_set_pd(high.read(), low.read()))
@@ -88,10 +103,10 @@ register! {
 
 register! {
     F32x8(__m256) = [f32; 8],
-    _mm256_set1_ps, _mm256_loadu_ps, _mm256_storeu_ps, _mm256_add_ps, _mm256_mul_ps;
+    _mm256_set1_ps, load, store, _mm256_add_ps, _mm256_mul_ps;
 
     unsafe fn load_halves(low: *const f32, high: *const f32) -> Self {
-        Self(_mm256_loadu2_m128(high, low))
+        Self(_mm256_insertf128_ps::<1>(_mm256_castps128_ps256(load(low)), load(high)))
     }
 
     unsafe fn store_halves(self, low: *mut f32, high: *mut f32) {
@@ -122,10 +137,10 @@ register! {
 
 register! {
     F64x4(__m256d) = [f64; 4],
-    _mm256_set1_pd, _mm256_loadu_pd, _mm256_storeu_pd, _mm256_add_pd, _mm256_mul_pd;
+    _mm256_set1_pd, load, store, _mm256_add_pd, _mm256_mul_pd;
 
     unsafe fn load_halves(low: *const f64, high: *const f64) -> Self {
-        Self(_mm256_loadu2_m128d(high, low))
+        Self(_mm256_insertf128_pd::<1>(_mm256_castpd128_pd256(load(low)), load(high)))
     }
 
     unsafe fn store_halves(self, low: *mut f64, high: *mut f64) {
@@ -223,7 +238,7 @@ impl Reduce for F64x4 {
 // With an `Array`, the compiler keeps some of a tile's sums in two halves.
 register! {
     I32x8(__m256i) = [i32; 8],
-    _mm256_set1_epi32, load_i32x8, store_i32x8, _mm256_add_epi32, _mm256_mullo_epi32;
+    _mm256_set1_epi32, load, store, _mm256_add_epi32, _mm256_mullo_epi32;
 
     unsafe fn load_halves(low: *const i32, high: *const i32) -> Self {
         Self(_mm256_loadu2_m128i(high.cast(), low.cast()))
@@ -246,16 +261,6 @@ register! {
         let rows = transmute::<[Self; 4], [F32x8; 4]>(rows);
         transmute::<[F32x8; 4], [Self; 4]>(F32x8::transpose_blocks(rows))
     }
-}
-
-#[inline(always)]
-unsafe fn load_i32x8(from: *const i32) -> __m256i {
-    _mm256_loadu_si256(from.cast())
-}
-
-#[inline(always)]
-unsafe fn store_i32x8(to: *mut i32, vector: __m256i) {
-    _mm256_storeu_si256(to.cast(), vector);
 }
 
 impl Reduce for I32x8 {

@@ -6,7 +6,7 @@ use core::arch::x86_64::*;
 
 use super::{
     Reduce, Simd,
-    avx2::{F32x4, F32x8, F64x4, transpose_4x4},
+    avx2::{F32x4, F32x8, F64x4, load, store, transpose_4x4},
     register,
 };
 #[cfg(feature = "half")]
@@ -51,7 +51,7 @@ impl F32x16 {
 
 register! {
     F32x16(__m512) = [f32; 16],
-    _mm512_set1_ps, _mm512_loadu_ps, _mm512_storeu_ps, _mm512_add_ps, _mm512_mul_ps;
+    _mm512_set1_ps, load, store, _mm512_add_ps, _mm512_mul_ps;
 
     unsafe fn load_halves(low: *const f32, high: *const f32) -> Self {
         Self::join(F32x8::load(low), F32x8::load(high))
@@ -116,7 +116,7 @@ register! {
 
 register! {
     F64x8(__m512d) = [f64; 8],
-    _mm512_set1_pd, _mm512_loadu_pd, _mm512_storeu_pd, _mm512_add_pd, _mm512_mul_pd;
+    _mm512_set1_pd, load, store, _mm512_add_pd, _mm512_mul_pd;
 
     unsafe fn load_halves(low: *const f64, high: *const f64) -> Self {
         Self::join(F64x4::load(low), F64x4::load(high))

@@ -19,12 +19,12 @@ use crate::{
     options::Isa,
 };
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) unsafe fn load<S: Simd, T: Stored<Wide = S::Lane>>(from: *const T) -> S {
     if T::IS_LANE { S::load(from.cast()) } else { S::load_narrow(from) }
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) unsafe fn load_halves<S: Simd, T: Stored<Wide = S::Lane>>(
     low: *const T,
     high: *const T,
@@ -35,7 +35,7 @@ pub(crate) unsafe fn load_halves<S: Simd, T: Stored<Wide = S::Lane>>(
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) unsafe fn load_blocks<S: Simd, T: Stored<Wide = S::Lane>>(from: [*const T; 4]) -> S {
     let [a, b, c, d] = from;
     match T::IS_LANE {
@@ -44,7 +44,7 @@ pub(crate) unsafe fn load_blocks<S: Simd, T: Stored<Wide = S::Lane>>(from: [*con
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) unsafe fn load_first<S: Simd, T: Stored<Wide = S::Lane>>(
     from: *const T,
     count: usize,
@@ -57,7 +57,7 @@ pub(crate) unsafe fn load_first<S: Simd, T: Stored<Wide = S::Lane>>(
     S::load_narrow(elements.as_ptr())
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) unsafe fn load_partial<S: Simd, T: Stored<Wide = S::Lane>>(
     from: *const T,
     width: usize,
@@ -73,7 +73,7 @@ pub(crate) unsafe fn load_partial<S: Simd, T: Stored<Wide = S::Lane>>(
 }
 
 /// A vector from pieces of `len` narrow elements each.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>>(pieces: [*const T; 4], len: usize) -> S {
     let mut elements = [T::default(); MOST_LANES];
     for piece in 0..S::LANES / len {
@@ -83,7 +83,7 @@ unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>>(pieces: [*const T; 4], len:
 }
 
 /// [`Simd::load_narrow`] without an instruction for it.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) unsafe fn lane_by_lane<S: Simd, T: Stored<Wide = S::Lane>>(from: *const T) -> S {
     let mut lanes = [S::Lane::ZERO; MOST_LANES];
     for lane in 0..S::LANES {
@@ -103,7 +103,7 @@ pub(crate) unsafe fn widen_run<T: Stored>(isa: Isa, from: *const T, to: *mut T::
     }
     enter(
         isa,
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         move || {
             let done = 0;
             #[cfg(all(x86_simd, feature = "half"))]
@@ -135,7 +135,7 @@ pub(crate) unsafe fn narrow_run<T: Stored>(isa: Isa, from: *const T::Wide, to: *
     }
     enter(
         isa,
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         move || {
             let done = 0;
             #[cfg(all(x86_simd, feature = "half"))]

@@ -197,8 +197,39 @@ pub(crate) trait TwoQuads: Simd {
     unsafe fn shuffle<const SOURCES: i32>(self) -> Self;
 }
 
-/// Asks for the cache line at any address, valid or not.
+/// `0..end`, for a kernel's innermost loops.
+#[cfg(optimised)]
 #[inline(always)]
+pub(crate) fn upto(end: usize) -> core::ops::Range<usize> {
+    0..end
+}
+
+/// Unoptimised, each step of a `Range` is four calls, which take longer than the loop's body.
+#[cfg(not(optimised))]
+pub(crate) fn upto(end: usize) -> impl Iterator<Item = usize> {
+    struct Indices {
+        next: usize,
+        end: usize,
+    }
+
+    impl Iterator for Indices {
+        type Item = usize;
+
+        fn next(&mut self) -> Option<usize> {
+            let index = self.next;
+            if index == self.end {
+                return None;
+            }
+            self.next += 1;
+            Some(index)
+        }
+    }
+
+    Indices { next: 0, end }
+}
+
+/// Asks for the cache line at any address, valid or not.
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
     // SAFETY: the target has SSE, and a prefetch never faults.
@@ -211,7 +242,7 @@ pub(crate) fn prefetch<T>(address: *const T) {
 
 /// The same pointer, with its history hidden from the optimiser, which would otherwise rewrite a
 /// kernel's independent addresses as one long chain of additions.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn opaque<T>(#[allow(unused_mut)] mut pointer: *const T) -> *const T {
     #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
     #[allow(clippy::pointers_in_nomem_asm_block, reason = "it is not followed")]

@@ -1,7 +1,8 @@
 //! Compiles code for an instruction set, and enters the one that was chosen.
 //!
 //! Code takes on the instruction set of the function that it is inlined into, so all of a kernel
-//! is marked `#[inline(always)]`.
+//! is marked `#[inline(always)]`. Without optimisation an intrinsic stays a call wherever it is,
+//! so most parts of a kernel have that mark only if `optimised`, and are otherwise compiled once.
 
 use super::float::Fma;
 use crate::options::Isa;

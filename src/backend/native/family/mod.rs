@@ -101,13 +101,13 @@ impl<B: Stored> Kernels<B> {
     }
 
     /// For an instruction set's widest kernels.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn few_rows(&self) -> &FewRows<B> {
         self.few_rows.as_ref().expect("the widest vector has these")
     }
 
     /// For kernels that the selector has found to have it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn quad_dots(&self) -> (Kernel<B>, Packer<B>) {
         self.few_rows().quad_dots.expect("it was selected")
     }
@@ -130,7 +130,7 @@ impl<B: Stored> Kernels<B> {
     /// # Safety
     /// The processor must have the instruction set, and these kernels must fit the columns. Both
     /// matrices must be valid for `args`, which is not empty, and lie apart.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn copy(&self, args: &PackArgs, from: *const B, to: *mut B::Wide) {
         let transposes = args.from[1] != 1 && args.transposes(16 / size_of::<B::Wide>());
         // SAFETY: fitting columns fill half a vector, and a block has at most 16 bytes.

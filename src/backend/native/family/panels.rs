@@ -22,26 +22,26 @@ pub(crate) struct PanelLayout {
 }
 
 impl PanelLayout {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new<B: Stored>(kernels: &Kernels<B>, depth: usize, cols: usize) -> Self {
         Self { depth, cols, width: kernels.width() }
     }
 
     /// The elements that it takes, saturating.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn len(&self) -> usize {
         (self.cols.saturating_add(self.width - 1) & !(self.width - 1)).saturating_mul(self.depth)
     }
 
     /// Along k and along n. The second holds only from panel to panel.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn strides(&self) -> [isize; 2] {
         [self.width as isize, self.depth as isize]
     }
 
     /// The copy of `items` matrices that have the strides `from`: along k, along n and between
     /// items.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn pack_args(&self, from: [isize; 3], items: usize, prefetch: bool) -> PackArgs {
         let [step, col] = self.strides();
         let to = [step, col, self.len() as isize];
@@ -57,7 +57,7 @@ impl PanelLayout {
     }
 
     /// Gives `args` the strides of that copy. A shared B stays shared.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn read_by<L>(&self, args: &mut KernelArgs<L>) {
         args.packed = true;
         [args.step.b, args.col.b] = self.strides();

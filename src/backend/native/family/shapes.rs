@@ -1,29 +1,28 @@
 //! The sets of tile shapes. A macro, since each shape is a type of its own.
 //!
-//! `$target` is a module whose `kernel` and `packer` compile a body for an instruction set.
+//! `$target` is a module whose functions compile a body for an instruction set.
 
-/// Defines a module for `$target`, whose functions go through `$compile`.
+/// Defines such a module, for `$isa` or else for the baseline.
+///
+/// The compiler puts all instances of a function in the codegen unit of its module, and its memory
+/// grows with the largest units. So each kind of kernel has a module here, and each large table a
+/// target of its own.
 macro_rules! target {
-    ($name:ident $(, $compile:ident)?) => {
+    ($name:ident $(: $isa:ident)?) => {
+        #[allow(dead_code, reason = "not every table has every kind of kernel")]
         pub(super) mod $name {
             use crate::{
                 backend::native::kernel::{Area, Body, KernelArgs, Operands, PackArgs, PackBody},
                 number::Stored,
             };
 
+            target!(@kind tiles $($isa)?);
+            target!(@kind edges $($isa)?);
+            target!(@kind small_k $($isa)?);
+            target!(@kind others $($isa)?);
+
             target! {
-                @compile $($compile $name)?:
-
-                pub unsafe fn kernel<B: Stored, K: Body<B>>(
-                    args: &KernelArgs<B::Wide>,
-                    at: &Operands<B>,
-                    area: &Area,
-                    items: usize,
-                ) {
-                    // SAFETY: a kernel's conditions are its body's.
-                    unsafe { K::run(args, at, area, items) }
-                }
-
+                @compile $($isa)?:
                 pub unsafe fn packer<T: Stored, P: PackBody<T>>(
                     args: &PackArgs,
                     from: *const T,
@@ -35,9 +34,27 @@ macro_rules! target {
             }
         }
     };
-    (@compile: $($function:item)+) => { $($function)+ };
-    (@compile $compile:ident $name:ident: $($function:item)+) => {
-        crate::simd::target::$compile!($name: $($function)+);
+    (@kind $kind:ident $($isa:ident)?) => {
+        pub mod $kind {
+            use super::*;
+
+            target! {
+                @compile $($isa)?:
+                pub unsafe fn kernel<B: Stored, K: Body<B>>(
+                    args: &KernelArgs<B::Wide>,
+                    at: &Operands<B>,
+                    area: &Area,
+                    items: usize,
+                ) {
+                    // SAFETY: a kernel's conditions are its body's.
+                    unsafe { K::run(args, at, area, items) }
+                }
+            }
+        }
+    };
+    (@compile: $function:item) => { $function };
+    (@compile $isa:ident: $function:item) => {
+        crate::simd::target::compile_for!($isa: $function);
     };
 }
 
@@ -59,36 +76,49 @@ macro_rules! kernels {
             lanes: <$simd as $crate::simd::Simd>::LANES,
             panel: $panel,
             tiles: &[$($(
-                &[$($target::kernel::<$b, Tiles<$simd, $b, $rows, $vectors, { edge::OVERLAP }, $panel>>),*]
+                &[$($target::tiles::kernel::<
+                    $b, Tiles<$simd, $b, $rows, $vectors, { edge::OVERLAP }, $panel>
+                >),*]
             ),+)?],
-            partial: &[
-                $($($target::kernel::<$b, Tiles<$simd, $b, $low, 1, { edge::PARTIAL }, $panel>>),+)?
-            ],
-            half_ended: &[$($(&[$(
-                $target::kernel::<$b, Tiles<$simd, $b, $high, $wide, { edge::HALF }, $panel, $half>>
-            ),+]),+)?],
-            permuted: &[$($($target::kernel::<$b, Permuted<$simd, $short>>),+)?],
+            partial: &[$($(
+                $target::edges::kernel::<$b, Tiles<$simd, $b, $low, 1, { edge::PARTIAL }, $panel>>
+            ),+)?],
+            half_ended: &[$($(
+                &[$(if cfg!(optimised) {
+                    $target::edges::kernel::<
+                        $b, Tiles<$simd, $b, $high, $wide, { edge::HALF }, $panel, $half>
+                    >
+                } else {
+                    // A whole vector gives the same bits, and that tile is compiled anyway.
+                    $target::tiles::kernel::<
+                        $b, Tiles<$simd, $b, $high, { $wide + 1 }, { edge::OVERLAP }, $panel>
+                    >
+                }),+]
+            ),+)?],
+            permuted: &[$($($target::others::kernel::<$b, Permuted<$simd, $short>>),+)?],
             small_k: [
-                &[$($($target::kernel::<$b, SmallK<$simd, $depth, 1, true, $panel>>),*)?],
-                &[$($($target::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),*)?],
-                &[$($($target::kernel::<$b, SmallK<$simd, $wide_depth, 2, false, $panel>>),*)?],
+                &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, true, $panel>>),*)?],
+                &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),*)?],
+                &[$($($target::small_k::kernel::<$b, SmallK<$simd, $wide_depth, 2, false, $panel>>),*)?],
             ],
             squares: None,
             pack: $target::packer::<$b, Pack<$simd, $panel>>,
             transpose: $target::packer::<$b, Transpose<$simd, $panel>>,
             few_rows: kernels!(@optional $(super::FewRows {
-                gemv: $target::kernel::<$b, Gemv<$simd>>,
-                dot: $target::kernel::<$b, Dot<$simd>>,
+                gemv: $target::others::kernel::<$b, Gemv<$simd>>,
+                dot: $target::others::kernel::<$b, Dot<$simd>>,
                 dots: [
-                    $target::kernel::<$b, Dots<$simd, 1, false>>,
-                    $target::kernel::<$b, Dots<$simd, $dots, false>>,
+                    $target::others::kernel::<$b, Dots<$simd, 1, false>>,
+                    $target::others::kernel::<$b, Dots<$simd, $dots, false>>,
                 ],
                 quad_dots: kernels!(@optional $((
-                    $target::kernel::<$b, Dots<$simd, $quads, true>>,
+                    $target::others::kernel::<$b, Dots<$simd, $quads, true>>,
                     $target::packer::<$b, PackQuads<$simd>>,
                 ))?),
             })?),
-            interleaved: kernels!(@optional $($target::kernel::<$b, Interleaved<$simd, $side>>)?),
+            interleaved: kernels!(
+                @optional $($target::others::kernel::<$b, Interleaved<$simd, $side>>)?
+            ),
             narrower: $narrower,
         }
     }};

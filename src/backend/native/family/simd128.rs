@@ -13,7 +13,7 @@ use super::{Kernels, portable};
 use crate::simd::Pairs;
 use crate::simd::simd128::{F32x4, F64x2};
 
-target!(simd128, compile_for);
+target!(simd128: simd128);
 
 macro_rules! real {
     ($simd:ty, $b:ty, $narrower:expr) => {

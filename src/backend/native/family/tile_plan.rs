@@ -15,14 +15,14 @@ pub(crate) struct TilePlan<B: Stored> {
 
 impl<B: Stored> TilePlan<B> {
     /// One kernel that takes any area.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn uniform(kernel: Kernel<B>, rows: usize, cols: usize) -> Self {
         Self { regions: [Some((kernel, Area::whole(rows, cols))), None, None, None] }
     }
 
     /// Tiles for `rows` by `cols` by `depth`. `kernels` must have tiles, and fit `cols` or a width
     /// of which `cols` is a piece of at least two vectors.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn tiled(kernels: &Kernels<B>, [rows, cols]: [usize; 2], depth: usize) -> Self {
         let mut plan = Self { regions: [None; 4] };
         let mut free = plan.regions.iter_mut();
@@ -62,13 +62,13 @@ impl<B: Stored> TilePlan<B> {
 
 impl<B: Stored> Kernels<B> {
     /// A row of `cols` needs only half of its last vector, and there are tiles that take no more.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn ends_in_half(&self, cols: usize) -> bool {
         (!self.half_ended.is_empty() && cols > self.lanes) && (cols - 1) & (self.lanes / 2) == 0
     }
 
     /// The kernel that does `cols` by `depth` without a loop over k, if there is one.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn small_k(&self, [cols, depth]: [usize; 2], is_packed: bool) -> Option<Kernel<B>> {
         let kind = match self.vectors(cols) {
             1 => usize::from(cols == self.lanes),
@@ -81,7 +81,7 @@ impl<B: Stored> Kernels<B> {
 
 /// The tiles, by height, for the start of `cols` columns, and how many columns they take. They
 /// never leave a single vector behind, since a ragged vector overlaps one of its own tile.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn columns<B: Stored>(
     kernels: &Kernels<B>,
     rows: usize,
@@ -119,7 +119,7 @@ fn columns<B: Stored>(
 
 /// The height of the tiles for `rows`, and how many of them are one row taller. Heights are
 /// near-equal: 17 rows are 6 + 6 + 5, since a short tile cannot hide its latency.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn heights(tallest: usize, rows: usize, is_brief: bool) -> (usize, usize) {
     if rows <= tallest {
         return (rows, 0);

@@ -25,7 +25,7 @@ pub(crate) struct KernelArgs<L> {
 
 impl<L: Number> KernelArgs<L> {
     /// For all of the depth of `problem`, on its operands as they lie.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(problem: &Problem<L>, prefetch: Prefetch) -> Self {
         let mut col = problem.cols.strides;
         if !problem.epilogue.reads_input() {
@@ -54,32 +54,32 @@ impl<L: Number> KernelArgs<L> {
     }
 
     /// A row of C is contiguous, and a row of each addend is contiguous or one repeated value.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn has_contiguous_output(&self) -> bool {
         self.col.c == 1 && matches!((self.col.input, self.col.bias), (0 | 1, 0 | 1))
     }
 
     /// Vectors can run along the rows of B and of the output.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn has_contiguous_rows(&self) -> bool {
         self.has_contiguous_output() && (self.packed || self.col.b == 1)
     }
 
     /// Vectors can run along k.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn has_contiguous_depth(&self) -> bool {
         self.step.a == 1 && self.step.b == 1 && !self.packed
     }
 
     /// Vectors can run along the batch.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn has_interleaved_items(&self) -> bool {
         matches!(self.item, Strides { a: 1, b: 1, c: 1, input: 0 | 1, bias: 0 | 1, .. })
             && !self.packed
     }
 
     /// The epilogue has no more than alpha, and an input that lies like C.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn has_simple_epilogue(&self) -> bool {
         let like_c = |strides: &Strides| strides.input == strides.c;
         self.linear.is_simple()
@@ -113,17 +113,17 @@ pub(crate) struct Area {
 }
 
 impl Area {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn whole(rows: usize, cols: usize) -> Self {
         Self { top: 0, bottom: rows, left: 0, right: cols }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn rows(&self) -> usize {
         self.bottom - self.top
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn cols(&self) -> usize {
         self.right - self.left
     }

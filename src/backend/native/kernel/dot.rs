@@ -10,7 +10,7 @@ use super::{
 use crate::{
     number::{Number, Stored},
     problem::{Pointers, advance},
-    simd::{CACHE_LINE, Reduce, Simd, convert, end_of_step, opaque, prefetch},
+    simd::{CACHE_LINE, Reduce, Simd, convert, end_of_step, opaque, prefetch, upto},
 };
 
 /// The columns that are reduced and stored together.
@@ -37,7 +37,7 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const TALLEST: usize, const QUADS: bo
         args.has_contiguous_depth() && (!QUADS || area.top == 0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(args: &KernelArgs<S::Lane>, at: &Operands<B>, area: &Area, items: usize) {
         const { assert!(TALLEST <= MOST[0] && Self::GROUP <= MOST[1]) };
         // Near-equal heights: a last tile of one vector would wait on its own sums.
@@ -58,8 +58,12 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const TALLEST: usize, const QUADS: bo
                 match vectors {
                     _ if S::Lane::IS_COMPLEX || !args.has_contiguous_output() => {}
                     1 => Self::low::<B, 1>(args, at, &mut corner, area, totals),
-                    2 if TALLEST >= 2 => Self::low::<B, 2>(args, at, &mut corner, area, totals),
-                    3 if TALLEST >= 3 => Self::low::<B, 3>(args, at, &mut corner, area, totals),
+                    2 if const { TALLEST >= 2 } => {
+                        Self::low::<B, 2>(args, at, &mut corner, area, totals)
+                    }
+                    3 if const { TALLEST >= 3 } => {
+                        Self::low::<B, 3>(args, at, &mut corner, area, totals)
+                    }
                     _ => {}
                 }
                 Self::narrow(args, at, corner, area, [tiles, height, taller], totals);
@@ -73,13 +77,18 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
     const STEP: usize = if QUADS { 4 } else { S::LANES };
     const GROUP: usize = S::LANES / Self::STEP;
 
+    /// How many times four columns the registers hold, beside `vectors` vectors of A.
+    const fn fours(vectors: usize) -> usize {
+        if 9 * vectors < S::REGISTERS { 2 } else { 1 }
+    }
+
     /// Takes whole tiles from `corner` on, and moves it past them. With one tile for all rows, a short
     /// k leaves no time for more than this.
     ///
     /// # Safety
     /// As [`Body::compute`], for an area of `VECTORS` vectors whose rows are contiguous, and `totals`
     /// must have room.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn low<B: Stored<Wide = S::Lane>, const VECTORS: usize>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<B>,
@@ -87,20 +96,20 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
         area: &Area,
         totals: *mut S::Lane,
     ) {
-        let fours = if 9 * VECTORS < S::REGISTERS { 2 } else { 1 };
+        let fours = const { Self::fours(VECTORS) };
         let width = fours * DOT_COLS;
         let Pointers { a, mut b, mut c, .. } = corner.of(at, args);
-        let offsets = [0, 1, 2, 3].map(|index| args.col.b.wrapping_mul(index));
+        let offsets = column_offsets(args.col.b, DOT_COLS);
         let is_final = !QUADS && args.linear.is_identity();
         while corner.col + width <= area.right {
             let tile = Tile::<S, B, QUADS> { args, a, b, offsets };
             let to = match is_final {
                 true => (c.cast_mut(), [args.row.c, DOT_COLS as isize]),
-                false => (totals, [DOT_COLS, DOT_COLS * VECTORS * Self::GROUP].map(|n| n as isize)),
+                false => (totals, [DOT_COLS as isize, (DOT_COLS * VECTORS * Self::GROUP) as isize]),
             };
             // SAFETY: the tile lies in the area, but for rows that pad a copy of A.
             unsafe {
-                match fours {
+                match const { Self::fours(VECTORS) } {
                     2 => tile.sum::<VECTORS, 2>(to),
                     _ => tile.sum::<VECTORS, 1>(to),
                 }
@@ -120,7 +129,7 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
     ///
     /// # Safety
     /// As [`Body::compute`], and `totals` must have room.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn narrow<B: Stored<Wide = S::Lane>>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<B>,
@@ -136,8 +145,7 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
                 corner.col = corner.col.min(area.right - DOT_COLS);
             }
             let cols = (area.right - corner.col).min(DOT_COLS);
-            let offsets =
-                [0, 1, 2, 3].map(|index: usize| args.col.b * index.min(cols - 1) as isize);
+            let offsets = column_offsets(args.col.b, cols);
             let is_whole = args.has_contiguous_output() && cols == DOT_COLS;
             let is_final = !QUADS && is_whole && args.linear.is_identity();
             let Pointers { a: top_a, mut b, c: mut top_c, .. } = corner.of(at, args);
@@ -155,11 +163,11 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
                     // are not stored.
                     unsafe {
                         match height {
-                            6 if TALLEST >= 6 => tile.sum::<6, 1>(to),
-                            5 if TALLEST >= 5 => tile.sum::<5, 1>(to),
-                            4 if TALLEST >= 4 => tile.sum::<4, 1>(to),
-                            3 if TALLEST >= 3 => tile.sum::<3, 1>(to),
-                            2 if TALLEST >= 2 => tile.sum::<2, 1>(to),
+                            6 if const { TALLEST >= 6 } => tile.sum::<6, 1>(to),
+                            5 if const { TALLEST >= 5 } => tile.sum::<5, 1>(to),
+                            4 if const { TALLEST >= 4 } => tile.sum::<4, 1>(to),
+                            3 if const { TALLEST >= 3 } => tile.sum::<3, 1>(to),
+                            2 if const { TALLEST >= 2 } => tile.sum::<2, 1>(to),
                             _ => tile.sum::<1, 1>(to),
                         }
                         let (corner, rows) =
@@ -187,7 +195,7 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
     ///
     /// # Safety
     /// As [`epilogue::finish`], for those rows, and the totals must be initialised.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn finish<B>(
         args: &KernelArgs<S::Lane>,
         at: &Pointers<S::Lane, B, S::Lane>,
@@ -208,6 +216,12 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
     }
 }
 
+/// From the first of `cols` columns to each of four, which repeat the last if there are fewer.
+#[cfg_attr(optimised, inline(always))]
+fn column_offsets(stride: isize, cols: usize) -> [isize; DOT_COLS] {
+    [0, 1, 2, 3].map(|index: usize| stride.wrapping_mul(index.min(cols - 1) as isize))
+}
+
 struct Tile<'a, S: Simd, B, const QUADS: bool> {
     args: &'a KernelArgs<S::Lane>,
     a: *const S::Lane,
@@ -220,7 +234,7 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
     const STEP: usize = Dots::<S, 1, QUADS>::STEP;
     const GROUP: usize = Dots::<S, 1, QUADS>::GROUP;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn takes_every_register(vectors: usize, fours: usize) -> bool {
         (fours * DOT_COLS + 1) * vectors + 2 > S::REGISTERS
     }
@@ -230,7 +244,7 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
     ///
     /// # Safety
     /// As [`Body::compute`], for this tile, and the results must be writable.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sum<const VECTORS: usize, const FOURS: usize>(
         self,
         (to, [row, four]): (*mut S::Lane, [isize; 2]),
@@ -262,8 +276,8 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
             if !args.depth.is_multiple_of(Self::STEP) {
                 self.accumulate(&mut sums, &mut a, &mut b, Some(args.depth % Self::STEP));
             }
-            for vector in 0..VECTORS {
-                for index in 0..FOURS {
+            for vector in upto(VECTORS) {
+                for index in upto(FOURS) {
                     let to =
                         advance(advance(to, row, vector * Self::GROUP), four, index).cast_mut();
                     match QUADS {
@@ -280,7 +294,7 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
     ///
     /// # Safety
     /// The processor must have `S`, and those elements must be readable.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn accumulate<const VECTORS: usize, const FOURS: usize>(
         &self,
         sums: &mut [[[S; DOT_COLS]; VECTORS]; FOURS],
@@ -292,23 +306,23 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>, const QUADS: bool> Tile<'_, S, B, QUA
         // vectors.
         unsafe {
             let mut rows = [S::zero(); VECTORS];
-            for vector in 0..VECTORS {
+            for vector in upto(VECTORS) {
                 let from = advance(*a, self.args.row.a, vector * Self::GROUP);
                 rows[vector] = match ragged {
                     Some(count) if !QUADS => S::load_first(from, count),
                     _ => S::load(from),
                 };
             }
-            for index in 0..FOURS {
-                for col in 0..DOT_COLS {
+            for index in upto(FOURS) {
+                for col in upto(DOT_COLS) {
                     let from = b[index].offset(self.offsets[col]);
-                    let column = match (QUADS, ragged) {
-                        (false, None) => convert::load(from),
-                        (false, Some(count)) => convert::load_first(from, count),
-                        (true, None) => S::splat_quad(convert::load(from)),
-                        (true, Some(count)) => S::splat_quad(convert::load_first(from, count)),
+                    let column = match ragged {
+                        None if QUADS => S::splat_quad(convert::load(from)),
+                        None => convert::load(from),
+                        Some(count) if QUADS => S::splat_quad(convert::load_first(from, count)),
+                        Some(count) => convert::load_first(from, count),
                     };
-                    for vector in 0..VECTORS {
+                    for vector in upto(VECTORS) {
                         let sum = &mut sums[index][vector][col];
                         *sum = rows[vector].mul_add(column, *sum);
                     }
@@ -333,7 +347,7 @@ impl<S: Reduce, B: Stored<Wide = S::Lane>> Body<B> for Dot<S> {
         args.has_contiguous_depth() && *area == Area::whole(1, 1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(args: &KernelArgs<S::Lane>, at: &Operands<B>, _: &Area, items: usize) {
         let (vectors, ragged) = (args.depth / S::LANES, args.depth % S::LANES);
         for item in 0..items {

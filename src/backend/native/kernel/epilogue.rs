@@ -1,10 +1,12 @@
 //! The linear terms of the epilogue, which every kernel applies in registers before its store.
+//!
+//! A tile is passed as a slice of rows, so that unoptimised tiles of all heights share this code.
 
 use super::{KernelArgs, span::Span};
 use crate::{
     number::Number,
     problem::{Epilogue, Pointers, advance},
-    simd::{Simd, opaque},
+    simd::{Simd, opaque, upto},
 };
 
 /// `alpha * sum + beta * input + bias`, in the form that costs a kernel one test when there is
@@ -23,7 +25,7 @@ const BIAS: u8 = 8;
 
 impl<L: Number> Linear<L> {
     /// With `conjugate`, complex sums are conjugated first.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(epilogue: &Epilogue<L>, conjugate: bool) -> Self {
         let steps = (u8::from(L::IS_COMPLEX && conjugate) * CONJUGATE)
             | (u8::from(epilogue.alpha != L::ONE) * SCALE)
@@ -47,7 +49,7 @@ impl<L: Number> Linear<L> {
 
     /// The same steps with other scalars.
     #[cfg(feature = "std")]
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn rescale(&mut self, alpha: L, beta: L) {
         (self.alpha, self.beta) = (alpha, beta);
     }
@@ -57,18 +59,18 @@ impl<L: Number> Linear<L> {
         Self { steps: self.steps & CONJUGATE, ..self }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn is_identity(&self) -> bool {
         self.steps == 0
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn reads_input(&self) -> bool {
         self.steps & INPUT != 0
     }
 
     /// It has no more than alpha and beta.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn is_simple(&self) -> bool {
         self.steps & !(SCALE | INPUT) == 0
     }
@@ -81,10 +83,10 @@ impl<L: Number> Linear<L> {
     /// # Safety
     /// The processor must have `S`. An addend that is used must be readable over the tile, with a
     /// column stride that is zero or that `span` takes.
-    #[inline(always)]
-    unsafe fn apply<S: Simd<Lane = L>, const ROWS: usize, const VECTORS: usize>(
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn apply<S: Simd<Lane = L>, const VECTORS: usize>(
         &self,
-        sums: &mut [[S; VECTORS]; ROWS],
+        sums: &mut [[S; VECTORS]],
         span: impl Span<S>,
         addend: impl Fn(bool) -> (*const L, [isize; 2]),
     ) {
@@ -94,16 +96,16 @@ impl<L: Number> Linear<L> {
         // SAFETY: each load is of an addend that is used, within the tile.
         unsafe {
             if L::IS_COMPLEX && self.steps & CONJUGATE != 0 {
-                for row in 0..ROWS {
-                    for vector in 0..VECTORS {
+                for row in upto(sums.len()) {
+                    for vector in upto(VECTORS) {
                         sums[row][vector] = sums[row][vector].conjugate();
                     }
                 }
             }
             if self.steps & SCALE != 0 {
                 let alpha = S::splat(self.alpha);
-                for row in 0..ROWS {
-                    for vector in 0..VECTORS {
+                for row in upto(sums.len()) {
+                    for vector in upto(VECTORS) {
                         sums[row][vector] = alpha.mul(sums[row][vector]);
                     }
                 }
@@ -116,15 +118,15 @@ impl<L: Number> Linear<L> {
                 let (mut from, [row_stride, col_stride]) = addend(is_input);
                 let factor = if is_input { self.beta } else { L::ONE };
                 if col_stride == 0 {
-                    for row in 0..ROWS {
-                        for vector in 0..VECTORS {
+                    for row in upto(sums.len()) {
+                        for vector in upto(VECTORS) {
                             add_scaled(&mut sums[row][vector], factor, S::splat(*from));
                         }
                         from = from.wrapping_offset(row_stride);
                     }
                 } else {
-                    for row in 0..ROWS {
-                        for vector in 0..VECTORS {
+                    for row in upto(sums.len()) {
+                        for vector in upto(VECTORS) {
                             let value = span.load(from, col_stride, vector);
                             add_scaled(&mut sums[row][vector], factor, value);
                         }
@@ -140,7 +142,7 @@ impl<L: Number> Linear<L> {
 ///
 /// # Safety
 /// The processor must have `S`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn add_scaled<S: Simd>(sum: &mut S, factor: S::Lane, value: S) {
     // SAFETY: the processor has `S`.
     *sum = unsafe {
@@ -161,7 +163,7 @@ pub(super) struct Corner {
 
 impl Corner {
     /// Where the operands of the first item, `at`, have this element.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn of<L: Copy, B: Copy>(
         self,
         at: &Pointers<L, B, L>,
@@ -173,36 +175,45 @@ impl Corner {
     }
 }
 
-/// Applies the linear terms to the tile of sums at `corner`.
-///
-/// # Safety
-/// The processor must have `S`, and the tile must lie in a valid item whose addends have column
-/// strides that are zero or that `span` takes.
-#[inline(always)]
-pub(super) unsafe fn apply<S: Simd, B, const ROWS: usize, const VECTORS: usize>(
-    sums: &mut [[S; VECTORS]; ROWS],
-    args: &KernelArgs<S::Lane>,
-    at: &Pointers<S::Lane, B, S::Lane>,
-    corner: Corner,
-    span: impl Span<S>,
-) {
-    let addend = |is_input| {
+/// The addends of the tile at `corner`, as [`Linear::apply`] asks for them.
+#[cfg_attr(optimised, inline(always))]
+fn addends<L, B>(
+    args: &KernelArgs<L>,
+    at: &Pointers<L, B, L>,
+    corner: &Corner,
+) -> impl Fn(bool) -> (*const L, [isize; 2]) {
+    move |is_input| {
         let (origin, [item, row, col]) = match is_input {
             true => (at.input, [args.item.input, args.row.input, args.col.input]),
             false => (at.bias, [args.item.bias, args.row.bias, args.col.bias]),
         };
         let start = advance(advance(origin, item, corner.item), row, corner.row);
         (advance(start, col, corner.col), [row, col])
-    };
+    }
+}
+
+/// Applies the linear terms to the tile of sums at `corner`.
+///
+/// # Safety
+/// The processor must have `S`, and the tile must lie in a valid item whose addends have column
+/// strides that are zero or that `span` takes.
+#[cfg_attr(optimised, inline(always))]
+pub(super) unsafe fn apply<S: Simd, B, const VECTORS: usize>(
+    sums: &mut [[S; VECTORS]],
+    args: &KernelArgs<S::Lane>,
+    at: &Pointers<S::Lane, B, S::Lane>,
+    corner: Corner,
+    span: impl Span<S>,
+) {
     // SAFETY: those are the addends of the tile.
-    unsafe { args.linear.apply(sums, span, addend) }
+    unsafe { args.linear.apply(sums, span, addends(args, at, &corner)) }
 }
 
 /// Applies the linear terms to the tile at `corner`, and stores it in the rows that start at `c`.
 ///
 /// # Safety
 /// As [`apply`], and the tile must be writable, with strides that `span` takes.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) unsafe fn finish<S: Simd, B, const ROWS: usize, const VECTORS: usize>(
     mut values: [[S; VECTORS]; ROWS],
     args: &KernelArgs<S::Lane>,
@@ -222,15 +233,15 @@ pub(super) unsafe fn finish<S: Simd, B, const ROWS: usize, const VECTORS: usize>
 ///
 /// # Safety
 /// The processor must have `S`, and the tile must be writable, with strides that `span` takes.
-#[inline(always)]
-pub(super) unsafe fn store<S: Simd, const ROWS: usize, const VECTORS: usize>(
-    values: &[[S; VECTORS]; ROWS],
+#[cfg_attr(optimised, inline(always))]
+pub(super) unsafe fn store<S: Simd, const VECTORS: usize>(
+    values: &[[S; VECTORS]],
     args: &KernelArgs<S::Lane>,
     mut c: *const S::Lane,
     span: impl Span<S>,
 ) {
-    for row in 0..ROWS {
-        for vector in 0..VECTORS {
+    for row in upto(values.len()) {
+        for vector in upto(VECTORS) {
             // SAFETY: this row of the tile is writable.
             unsafe { span.store(c.cast_mut(), args.col.c, vector, values[row][vector]) };
         }
@@ -249,7 +260,7 @@ pub(super) struct Simple<L, const IDENTITY: bool> {
 }
 
 impl<L: Number, const IDENTITY: bool> Simple<L, IDENTITY> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new<B>(args: &KernelArgs<L>, at: &Pointers<L, B, L>) -> Self {
         // Masked, so that the compiler drops the other steps.
         let steps = if IDENTITY { 0 } else { args.linear.steps & (SCALE | INPUT) };
@@ -261,7 +272,7 @@ impl<L: Number, const IDENTITY: bool> Simple<L, IDENTITY> {
     ///
     /// # Safety
     /// The processor must have `S`, and the span must be valid in C, and in the input if used.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn store<S: Simd<Lane = L>, const VECTORS: usize>(
         self,
         sums: [S; VECTORS],
@@ -273,7 +284,7 @@ impl<L: Number, const IDENTITY: bool> Simple<L, IDENTITY> {
         // SAFETY: the input lies like C, so its span is as far from its origin as that of C is.
         unsafe {
             self.linear.apply(&mut sums, span, |_| (input, [0, 1]));
-            for vector in 0..VECTORS {
+            for vector in upto(VECTORS) {
                 span.store(c.cast_mut(), 1, vector, sums[0][vector]);
             }
         }

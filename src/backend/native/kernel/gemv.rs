@@ -11,7 +11,7 @@ use super::{
 use crate::{
     number::Stored,
     problem::advance,
-    simd::{Simd, convert, opaque},
+    simd::{Simd, convert, opaque, upto},
 };
 
 /// One row times a wide B, whose rows are read from end to end, a few side by side. The sums wait
@@ -31,7 +31,7 @@ impl<S: Simd, B: Stored<Wide = S::Lane>> Body<B> for Gemv<S> {
         args.has_contiguous_rows() && !args.packed && area.rows() == 1 && area.cols() >= S::LANES
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(args: &KernelArgs<S::Lane>, at: &Operands<B>, area: &Area, items: usize) {
         let mut buffer = [const { MaybeUninit::<S>::uninit() }; SUMS];
         for item in 0..items {
@@ -55,7 +55,7 @@ impl<S: Simd, B: Stored<Wide = S::Lane>> Body<B> for Gemv<S> {
 impl<S: Simd> Gemv<S> {
     /// # Safety
     /// As [`Body::compute`], for as many vectors as `sums` has, the last of which starts at `last`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn stretch<B: Stored<Wide = S::Lane>>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<B>,
@@ -93,7 +93,7 @@ impl<S: Simd> Gemv<S> {
     ///
     /// # Safety
     /// As [`Self::stretch`], for those rows.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn add<B: Stored<Wide = S::Lane>, const STEPS: usize, const FIRST: bool>(
         args: &KernelArgs<S::Lane>,
         at: Operands<B>,
@@ -104,13 +104,13 @@ impl<S: Simd> Gemv<S> {
         // initialised unless this is the first step.
         unsafe {
             let mut elements = [S::zero(); STEPS];
-            for step in 0..STEPS {
+            for step in upto(STEPS) {
                 elements[step] = S::splat(*advance(at.a, args.step.a, step));
             }
             for (vector, slot) in sums.iter_mut().enumerate() {
                 let b = opaque(at.b.add((vector * S::LANES).min(last)));
                 let mut sum = if FIRST { S::zero() } else { slot.assume_init() };
-                for step in 0..STEPS {
+                for step in upto(STEPS) {
                     sum = term(
                         FIRST,
                         elements[step],

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     problem::{Pointers, advance},
-    simd::{Simd, opaque},
+    simd::{Simd, opaque, upto},
 };
 
 /// The longest side of a tile.
@@ -30,7 +30,7 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
         args.has_interleaved_items()
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -67,8 +67,12 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
                     // SAFETY: the tile lies in the area, and its vectors within the items.
                     unsafe {
                         match rows {
-                            4 if SIDE >= 4 => Self::strip::<4>(args, at, corner, cols, vectors),
-                            3 if SIDE >= 3 => Self::strip::<3>(args, at, corner, cols, vectors),
+                            4 if const { SIDE >= 4 } => {
+                                Self::strip::<4>(args, at, corner, cols, vectors)
+                            }
+                            3 if const { SIDE >= 3 } => {
+                                Self::strip::<3>(args, at, corner, cols, vectors)
+                            }
                             2 => Self::strip::<2>(args, at, corner, cols, vectors),
                             _ => Self::strip::<1>(args, at, corner, cols, vectors),
                         }
@@ -91,14 +95,14 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
 
 impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
     /// The side of the next tile. The last two are near-equal.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn side(left: usize) -> usize {
         if left <= SIDE { left } else { SIDE.min(left.div_ceil(2)) }
     }
 
     /// # Safety
     /// As [`Self::tiles`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn strip<const ROWS: usize>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -109,8 +113,8 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         // SAFETY: the conditions are the same.
         unsafe {
             match cols {
-                4 if SIDE >= 4 => Self::tiles::<ROWS, 4>(args, at, corner, vectors),
-                3 if SIDE >= 3 => Self::tiles::<ROWS, 3>(args, at, corner, vectors),
+                4 if const { SIDE >= 4 } => Self::tiles::<ROWS, 4>(args, at, corner, vectors),
+                3 if const { SIDE >= 3 } => Self::tiles::<ROWS, 3>(args, at, corner, vectors),
                 2 => Self::tiles::<ROWS, 2>(args, at, corner, vectors),
                 _ => Self::tiles::<ROWS, 1>(args, at, corner, vectors),
             }
@@ -121,7 +125,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
     ///
     /// # Safety
     /// As [`Body::compute`], for those elements, with the batch and the columns swapped.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn tiles<const ROWS: usize, const COLS: usize>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -129,9 +133,11 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         vectors: usize,
     ) {
         let first = corner.of(at, args);
-        for start in (0..vectors).map(|vector| vector * S::LANES) {
-            let [mut a, mut b, mut c] =
-                [first.a, first.b, first.c].map(|from| opaque(from.wrapping_add(start)));
+        for vector in 0..vectors {
+            let start = vector * S::LANES;
+            let mut a = opaque(first.a.wrapping_add(start));
+            let mut b = opaque(first.b.wrapping_add(start));
+            let mut c = opaque(first.c.wrapping_add(start));
             // SAFETY: `a` and `b` take `depth` steps, and each vector holds items of the batch.
             unsafe {
                 let mut sums = [[[S::zero(); 1]; ROWS]; COLS];
@@ -141,7 +147,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
                     Self::step(false, &mut sums, args, a, b);
                 }
                 if args.linear.is_identity() {
-                    for col in 0..COLS {
+                    for col in upto(COLS) {
                         epilogue::store(&sums[col], args, c, WHOLE);
                         c = opaque(c.wrapping_offset(args.item.c));
                     }
@@ -164,7 +170,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
     /// # Safety
     /// The processor must have `S`, and a vector of the tile's column of A and row of B must be
     /// readable.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn step<const ROWS: usize, const COLS: usize>(
         first: bool,
         sums: &mut [[[S; 1]; ROWS]; COLS],
@@ -175,12 +181,12 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         // SAFETY: only those vectors are read.
         unsafe {
             let mut elements = [S::zero(); ROWS];
-            for row in 0..ROWS {
+            for row in upto(ROWS) {
                 elements[row] = S::load(advance(a, args.row.a, row));
             }
-            for col in 0..COLS {
+            for col in upto(COLS) {
                 let factor = S::load(advance(b, args.item.b, col));
-                for row in 0..ROWS {
+                for row in upto(ROWS) {
                     sums[col][row][0] = term(first, elements[row], factor, sums[col][row][0]);
                 }
             }
@@ -191,7 +197,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
     ///
     /// # Safety
     /// As [`Self::tiles`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn ragged(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,

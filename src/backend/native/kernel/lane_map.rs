@@ -45,7 +45,7 @@ pub(super) struct Masks {
 impl LaneMap {
     /// A row of C fits a vector, one of A is contiguous and fits a window, and B has contiguous
     /// rows or columns.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn exists<L: Number>(args: &KernelArgs<L>, cols: usize, lanes: usize) -> bool {
         (cols <= lanes && args.col.c == 1 && !args.packed)
             && (args.step.a == 1 && args.depth <= 2 * lanes)

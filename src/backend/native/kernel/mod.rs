@@ -3,6 +3,10 @@
 //! A kernel reads A and writes C as lanes. B is of any type that widens to the lane, and is
 //! converted in registers. Every kernel runs the loop over a batch itself, and none touches memory
 //! outside its operands.
+//!
+//! There are hundreds of instances, so what each compiles counts. A condition on constants stands
+//! in a `const` block, which drops the other branch before it is compiled; and paths that only an
+//! optimiser makes faster are taken only if `optimised`.
 
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
@@ -62,7 +66,7 @@ pub(super) trait Body<B: Stored> {
     ///
     /// # Safety
     /// As [`Self::compute`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run(args: &KernelArgs<B::Wide>, at: &Operands<B>, area: &Area, items: usize) {
         debug_assert!(area.top < area.bottom && area.left < area.right);
         debug_assert!(items > 0 && args.depth > 0);
@@ -77,7 +81,7 @@ pub(super) trait Body<B: Stored> {
 ///
 /// # Safety
 /// The processor must have `S`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn term<S: Simd>(first: bool, a: S, b: S, sum: S) -> S {
     // SAFETY: the processor has `S`.
     unsafe { if first { a.mul(b) } else { a.mul_add(b, sum) } }

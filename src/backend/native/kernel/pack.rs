@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 use crate::{
     number::{Number, Stored},
     problem::advance,
-    simd::{CACHE_LINE, Reduce, Simd, convert, opaque, prefetch},
+    simd::{CACHE_LINE, Reduce, Simd, convert, opaque, prefetch, upto},
 };
 
 /// A copy of `rows` by `cols` elements of each of `items` matrices.
@@ -42,14 +42,14 @@ impl PackArgs {
     }
 
     /// Whether [`Transpose`] takes the source, for a block of this many lanes.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn transposes(&self, block: usize) -> bool {
         let is_dense = self.from[1] == self.rows as isize;
         self.from[0] == 1 && (self.rows >= block || (is_dense && 2 * self.rows >= block))
     }
 
     /// Where in the source and in a row of the target the vector for column `col` starts.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn place<S: Simd, const PANEL: usize>(&self, col: usize) -> (usize, isize) {
         let start = col.min(self.cols - S::LANES);
         let slot = if self.whole_vectors { col } else { start };
@@ -75,7 +75,7 @@ pub(crate) trait PackBody<T: Stored> {
 
     /// # Safety
     /// As [`Self::copy`], for every item.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run(args: &PackArgs, mut from: *const T, to: *mut T::Wide) {
         debug_assert!(args.rows > 0 && Self::accepts(args));
         let mut to = to.cast_const();
@@ -98,7 +98,7 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Pac
         args.cols >= S::HALF
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn copy(args: &PackArgs, from: *const T, to: *const S::Lane) {
         let (cols, width, [_, stride, _]) = (args.cols, PANEL * S::LANES, args.from);
         let row = |row| (advance(from, args.from[0], row), advance(to, args.to[0], row).cast_mut());
@@ -125,7 +125,7 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Pac
             for (from, to) in (0..if whole > 0 { args.rows } else { 0 }).map(row) {
                 for col in (0..whole).step_by(width) {
                     let panel = advance(to, args.to[1], col).cast_mut();
-                    for vector in 0..PANEL {
+                    for vector in upto(PANEL) {
                         let within = vector * S::LANES;
                         convert::load::<S, T>(from.add(col + within)).store(panel.add(within));
                     }
@@ -138,7 +138,7 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Pac
                     if stride == 1 {
                         convert::load::<S, T>(from).store(to);
                     } else {
-                        for lane in 0..S::LANES {
+                        for lane in upto(S::LANES) {
                             to.add(lane).write((*advance(from, stride, lane)).widen());
                         }
                     }
@@ -159,7 +159,7 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Tra
         args.cols >= S::HALF && args.transposes(S::BLOCK)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn copy(args: &PackArgs, from: *const T, to: *const S::Lane) {
         // SAFETY: each vector lies within the columns, and its place within the target.
         unsafe {
@@ -185,7 +185,7 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Tra
 ///
 /// # Safety
 /// As [`Transpose`], for such columns.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn transpose_short<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize>(
     args: &PackArgs,
     from: *const T,
@@ -199,7 +199,7 @@ unsafe fn transpose_short<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize
             let (start, place) = args.place::<S, PANEL>(col);
             let low = opaque(from.add(start * args.rows));
             let rows = transposed_blocks::<S, T>([low, low.add(S::HALF * args.rows)], args.from[1]);
-            for index in 0..S::BLOCK {
+            for index in upto(S::BLOCK) {
                 if index < args.rows {
                     rows[index].store(row(index).offset(place));
                 }
@@ -220,7 +220,7 @@ unsafe fn transpose_short<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize
 ///
 /// # Safety
 /// The processor must have `S`, and a block of each of those columns must be readable.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn transposed_blocks<S: Simd, T: Stored<Wide = S::Lane>>(
     halves: [*const T; 2],
     stride: isize,
@@ -228,7 +228,7 @@ unsafe fn transposed_blocks<S: Simd, T: Stored<Wide = S::Lane>>(
     // SAFETY: each address is that of one of the columns.
     unsafe {
         let mut vectors = [S::zero(); 4];
-        for index in 0..S::BLOCK {
+        for index in upto(S::BLOCK) {
             let mut blocks = [halves[0]; 4];
             for block in 0..S::LANES / S::BLOCK {
                 let lane = block * S::BLOCK + index;
@@ -245,7 +245,7 @@ unsafe fn transposed_blocks<S: Simd, T: Stored<Wide = S::Lane>>(
 ///
 /// # Safety
 /// As [`Transpose`], for those columns.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn transpose<S: Simd, T: Stored<Wide = S::Lane>, const PARTIAL: bool>(
     args: &PackArgs,
     mut low: *const T,
@@ -258,7 +258,7 @@ unsafe fn transpose<S: Simd, T: Stored<Wide = S::Lane>, const PARTIAL: bool>(
     loop {
         if args.prefetch && (args.rows - left).is_multiple_of(CACHE_LINE / size_of::<T>()) {
             let mut next = advance(low, stride, S::LANES);
-            for _ in 0..S::LANES {
+            for _ in upto(S::LANES) {
                 prefetch(next);
                 next = opaque(next.wrapping_offset(stride));
             }
@@ -266,7 +266,7 @@ unsafe fn transpose<S: Simd, T: Stored<Wide = S::Lane>, const PARTIAL: bool>(
         // SAFETY: at least a block of each column is left.
         unsafe {
             let rows = transposed_blocks::<S, T>([low, high], stride);
-            for index in 0..S::BLOCK {
+            for index in upto(S::BLOCK) {
                 let row = advance(to, pitch, index).cast_mut();
                 match PARTIAL {
                     true => rows[index].store_halves(row, row.add(gap)),
@@ -306,7 +306,7 @@ impl<S: Reduce, T: Stored<Wide = S::Lane>> PackBody<T> for PackQuads<S> {
         S::LANES >= 4 && args.to[0] >= args.cols.next_multiple_of(4) as isize
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn copy(args: &PackArgs, from: *const T, to: *const S::Lane) {
         let (group, stride) = (S::LANES / 4, args.from[1]);
         for row in 0..args.rows.next_multiple_of(group) {
@@ -321,7 +321,7 @@ impl<S: Reduce, T: Stored<Wide = S::Lane>> PackBody<T> for PackQuads<S> {
                     convert::load::<S::Quad, T>(from.add(4 * quad)).store(place(quad));
                 }
                 for quad in whole..args.cols.div_ceil(4) {
-                    for lane in 0..4 {
+                    for lane in upto(4) {
                         place(quad).add(lane).write(match 4 * quad + lane {
                             col if col < cols => (*advance(from, stride, col)).widen(),
                             _ => Number::ZERO,

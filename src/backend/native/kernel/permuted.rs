@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     problem::{Pointers, advance},
-    simd::{Permute, opaque},
+    simd::{Permute, opaque, upto},
 };
 
 /// Covers an area for a depth of exactly `DEPTH`, with B in registers. The bits are those of
@@ -37,7 +37,7 @@ impl<S: Permute, const DEPTH: usize> Body<S::Lane> for Permuted<S, DEPTH> {
             && LaneMap::exists(args, area.cols(), S::LANES)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -70,7 +70,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
     /// # Safety
     /// As [`Body::compute`], for `rounds` times the items of `map`. With `ONE_WINDOW` that must be
     /// all of B, and with `ONE_ROW` all that a vector holds.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn rounds<const ONE_WINDOW: bool, const ONE_ROW: bool>(
         args: &KernelArgs<S::Lane>,
         at: Operands<S::Lane>,
@@ -88,7 +88,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
         unsafe {
             let (mut from_a, mut from_b) = ([S::zero(); DEPTH], [S::zero(); DEPTH]);
             let along_k = if map.gather == Gather::Rows { 0 } else { args.step.b as usize };
-            for step in 0..DEPTH {
+            for step in upto(DEPTH) {
                 from_a[step] = S::indices(&masks.from_a, step);
                 from_b[step] = S::indices(&masks.from_b, step * along_k);
             }
@@ -96,12 +96,12 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
                 let mut factors = from_b;
                 if ONE_WINDOW {
                     let window = Self::window(b, b_mask);
-                    for step in 0..DEPTH {
+                    for step in upto(DEPTH) {
                         factors[step] = S::pick(window, from_b[step]);
                     }
                 } else if map.gather == Gather::Rows {
                     let mut from = b;
-                    for step in 0..DEPTH {
+                    for step in upto(DEPTH) {
                         factors[step] = S::pick([S::load_masked(from, b_mask[0]); 2], from_b[0]);
                         from = opaque(from.wrapping_offset(args.step.b));
                     }
@@ -109,7 +109,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
                     let mut from = b;
                     for &(elements, lanes) in masks.b.iter().take(map.windows) {
                         let window = Self::window(from, Self::split(elements));
-                        for step in 0..DEPTH {
+                        for step in upto(DEPTH) {
                             factors[step] = S::pick_in_place(window, factors[step], lanes);
                         }
                         from = opaque(advance(from, args.col.b, map.window_cols));
@@ -120,7 +120,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
                 loop {
                     let mut sum = S::zero();
                     if ONE_ROW {
-                        for step in 0..DEPTH {
+                        for step in upto(DEPTH) {
                             let element = S::splat(*rows_a.add(step));
                             sum = term(step == 0, element, factors[step], sum);
                         }
@@ -148,7 +148,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
     }
 
     /// The masks of the two vectors of a window.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn split(elements: u32) -> [u16; 2] {
         [elements as u16, (elements >> S::LANES) as u16]
     }
@@ -157,7 +157,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
     ///
     /// # Safety
     /// The processor must have `S`, and those elements must be readable.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn window(from: *const S::Lane, [low, high]: [u16; 2]) -> [S; 2] {
         // SAFETY: the conditions are the same.
         unsafe { [S::load_masked(from, low), S::load_masked(from.wrapping_add(S::LANES), high)] }
@@ -165,12 +165,12 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
 
     /// # Safety
     /// The processor must have `S`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn product(a: [S; 2], indices: &[S; DEPTH], factors: &[S; DEPTH]) -> S {
         // SAFETY: the processor has `S`.
         unsafe {
             let mut sum = S::zero();
-            for step in 0..DEPTH {
+            for step in upto(DEPTH) {
                 sum = term(step == 0, S::pick(a, indices[step]), factors[step], sum);
             }
             sum

@@ -11,18 +11,41 @@ use super::{
 use crate::{
     number::Number,
     problem::{Pointers, advance},
-    simd::{MOST_LANES, Simd, opaque},
+    simd::{MOST_LANES, Simd, opaque, upto},
 };
 
 /// A loop of at most six rounds, written out. One that the compiler found too long to unroll would
 /// keep the arrays that it indexes out of the registers.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn unroll(rounds: usize, mut round: impl FnMut(usize)) {
     debug_assert!(rounds <= 6);
     macro_rules! rounds {
         ($($index:literal)+) => { $(if $index < rounds { round($index) })+ };
     }
     rounds!(0 1 2 3 4 5);
+}
+
+/// A [block](Simd::BLOCK) of rows from step `start` on, given the column of each lane.
+///
+/// # Safety
+/// The processor must have `S`, and those steps of the columns must be readable.
+#[cfg_attr(optimised, inline(always))]
+unsafe fn transposed_block<S: Simd>(
+    columns: &[*const S::Lane; MOST_LANES],
+    start: usize,
+) -> [S; 4] {
+    // SAFETY: the conditions are the same.
+    unsafe {
+        let mut vectors = [S::zero(); 4];
+        for index in upto(S::BLOCK) {
+            let mut from = [columns[0]; 4];
+            for part in upto(S::LANES / S::BLOCK) {
+                from[part] = columns[part * S::BLOCK + index].add(start);
+            }
+            vectors[index] = S::load_blocks(from);
+        }
+        S::transpose_blocks(vectors)
+    }
 }
 
 /// Covers an area of any height, for a depth of exactly `DEPTH`, in strips of `VECTORS` vectors.
@@ -54,7 +77,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
             && (area.left == 0 && PANEL.is_multiple_of(VECTORS))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -63,13 +86,17 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ) {
         let Pointers { mut a, mut b, mut c, .. } = at.advanced(&args.row, area.top);
         let (rows, cols) = (area.rows(), area.cols());
-        if args.linear.is_identity() && !args.packed && cols <= VECTORS * S::LANES {
+        if cfg!(optimised)
+            && args.linear.is_identity()
+            && !args.packed
+            && cols <= VECTORS * S::LANES
+        {
             let (first, span) = ([a, b, c], Contiguous { width: cols });
             // SAFETY: the area is this one strip, and B lies as `TRANSPOSED` says.
             unsafe {
-                if Self::HAS_PLAIN_LOOP[0] && args.col.b == 1 {
+                if const { Self::HAS_PLAIN_LOOP[0] } && args.col.b == 1 {
                     return Self::plain_items::<false>(args, at, first, [items, rows], span);
-                } else if Self::HAS_PLAIN_LOOP[1] && args.col.b != 1 {
+                } else if const { Self::HAS_PLAIN_LOOP[1] } && args.col.b != 1 {
                     return Self::plain_items::<true>(args, at, first, [items, rows], span);
                 }
             }
@@ -122,7 +149,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ///
     /// # Safety
     /// As [`Body::compute`], for one strip with no epilogue, and a B that is not packed.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn plain_items<const TRANSPOSED: bool>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -147,7 +174,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
 
     /// # Safety
     /// The processor must have `S`, and the span of B at `b` must be readable.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn rows_of_b(
         args: &KernelArgs<S::Lane>,
         mut b: *const S::Lane,
@@ -158,8 +185,8 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         // SAFETY: `DEPTH` rows are read. In a panel, a ragged vector is stored whole.
         unsafe {
             let mut factors = [[S::zero(); VECTORS]; DEPTH];
-            for step in 0..DEPTH {
-                for vector in 0..VECTORS {
+            for step in upto(DEPTH) {
+                for vector in upto(VECTORS) {
                     factors[step][vector] = span.load(advance(b, args.step.b, step % 3), 1, vector);
                 }
                 if step % 3 == 2 {
@@ -174,7 +201,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ///
     /// # Safety
     /// As [`Self::rows_of_b`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn columns_of_b(
         args: &KernelArgs<S::Lane>,
         b: *const S::Lane,
@@ -186,11 +213,15 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
             let start = advance(b, args.col.b, span.start::<S>(VECTORS - 1));
             [
                 first,
-                if VECTORS == 1 { first } else { Self::transposed(args, opaque(start), S::LANES) },
+                if const { VECTORS == 1 } {
+                    first
+                } else {
+                    Self::transposed(args, opaque(start), S::LANES)
+                },
             ]
         };
         let mut factors = [[first[0]; VECTORS]; DEPTH];
-        for step in 0..DEPTH {
+        for step in upto(DEPTH) {
             (factors[step][0], factors[step][VECTORS - 1]) = (first[step], last[step]);
         }
         factors
@@ -200,37 +231,29 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ///
     /// # Safety
     /// The processor must have `S`, and those columns must be readable.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn transposed(
         args: &KernelArgs<S::Lane>,
         b: *const S::Lane,
         width: usize,
     ) -> [S; DEPTH] {
         let mut columns = [b; MOST_LANES];
-        for lane in 0..S::LANES {
+        for lane in upto(S::LANES) {
             let col = if PARTIAL { S::partial_column(lane, width) } else { lane };
             columns[lane] = advance(b, args.col.b, col);
         }
         // SAFETY: each lane reads no more than the `DEPTH` elements of one of the columns.
         unsafe {
             let mut rows = [S::zero(); DEPTH];
-            if DEPTH >= S::BLOCK {
+            if const { DEPTH >= S::BLOCK } {
                 unroll(
                     DEPTH.div_ceil(S::BLOCK),
-                    #[inline(always)]
+                    #[cfg_attr(optimised, inline(always))]
                     |block| {
                         // The last steps overlap those before them.
                         let start = (block * S::BLOCK).min(DEPTH.saturating_sub(S::BLOCK));
-                        let mut vectors = [S::zero(); 4];
-                        for index in 0..S::BLOCK {
-                            let mut from = [b; 4];
-                            for part in 0..S::LANES / S::BLOCK {
-                                from[part] = columns[part * S::BLOCK + index].add(start);
-                            }
-                            vectors[index] = S::load_blocks(from);
-                        }
-                        let turned = S::transpose_blocks(vectors);
-                        for index in 0..S::BLOCK {
+                        let turned = transposed_block::<S>(&columns, start);
+                        for index in upto(S::BLOCK) {
                             if start + index >= block * S::BLOCK {
                                 rows[start + index] = turned[index];
                             }
@@ -239,17 +262,17 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
                 );
             } else if !PARTIAL && args.col.b == DEPTH as isize {
                 // Columns shorter than a block are best loaded all together, and then sorted.
-                for step in 0..DEPTH {
+                for step in upto(DEPTH) {
                     rows[step] = S::load(b.add(step * S::LANES));
                 }
                 rows = S::deinterleave(rows);
             } else {
                 unroll(
                     DEPTH,
-                    #[inline(always)]
+                    #[cfg_attr(optimised, inline(always))]
                     |step| {
                         let mut lanes = [S::Lane::ZERO; MOST_LANES];
-                        for lane in 0..S::LANES {
+                        for lane in upto(S::LANES) {
                             lanes[lane] = *columns[lane].add(step);
                         }
                         rows[step] = S::load(lanes.as_ptr());
@@ -263,7 +286,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     /// # Safety
     /// As [`Body::compute`], for `rows` by the span at `a` and `c`. With `IDENTITY` the epilogue
     /// must be one.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn strip<const IDENTITY: bool>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -277,7 +300,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         unsafe {
             core::hint::assert_unchecked(rows > 0);
             // A long chain of sums needs others beside it, where there are registers for them.
-            while IDENTITY && !PARTIAL && VECTORS == 1 && DEPTH > 4 && rows >= 4 {
+            while const { IDENTITY && !PARTIAL && VECTORS == 1 && DEPTH > 4 } && rows >= 4 {
                 Self::rows::<4, IDENTITY>(args, factors, [&mut a, &mut c], epilogue, span);
                 rows -= 4;
             }
@@ -298,7 +321,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ///
     /// # Safety
     /// As [`Self::strip`], for those rows.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn rows<const ROWS: usize, const IDENTITY: bool>(
         args: &KernelArgs<S::Lane>,
         factors: &[[S; VECTORS]; DEPTH],
@@ -309,16 +332,16 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         // SAFETY: `DEPTH` elements of each of the rows of A are read, and their span of C written.
         unsafe {
             let mut sums = [[S::zero(); VECTORS]; ROWS];
-            for step in 0..DEPTH {
-                for row in 0..ROWS {
+            for step in upto(DEPTH) {
+                for row in upto(ROWS) {
                     let element = S::splat(*advance(*a, args.row.a, row).add(step));
-                    for vector in 0..VECTORS {
+                    for vector in upto(VECTORS) {
                         sums[row][vector] =
                             term(step == 0, element, factors[step][vector], sums[row][vector]);
                     }
                 }
             }
-            for row in 0..ROWS {
+            for row in upto(ROWS) {
                 epilogue.store(sums[row], advance(*c, args.row.c, row), span);
             }
         }

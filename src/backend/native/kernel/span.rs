@@ -5,7 +5,7 @@ use crate::simd::Permute;
 use crate::{
     number::Number,
     problem::advance,
-    simd::{MOST_LANES, Simd},
+    simd::{MOST_LANES, Simd, upto},
 };
 
 /// # Safety
@@ -31,7 +31,7 @@ pub(super) struct Contiguous<const VECTORS: usize, const PARTIAL: bool> {
 
 impl<const VECTORS: usize, const PARTIAL: bool> Contiguous<VECTORS, PARTIAL> {
     /// The column at which a vector starts.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn start<S: Simd>(self, vector: usize) -> usize {
         if VECTORS > 1 && vector + 1 == VECTORS { self.width - S::LANES } else { vector * S::LANES }
     }
@@ -48,7 +48,7 @@ impl<const VECTORS: usize, const PARTIAL: bool> Contiguous<VECTORS, PARTIAL> {
 }
 
 impl<S: Simd, const VECTORS: usize, const PARTIAL: bool> Span<S> for Contiguous<VECTORS, PARTIAL> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn load(self, row: *const S::Lane, _: isize, vector: usize) -> S {
         // SAFETY: no vector passes the span's width.
         unsafe {
@@ -59,7 +59,7 @@ impl<S: Simd, const VECTORS: usize, const PARTIAL: bool> Span<S> for Contiguous<
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn store(self, row: *mut S::Lane, _: isize, vector: usize, value: S) {
         // SAFETY: no vector passes the span's width.
         unsafe {
@@ -81,25 +81,25 @@ pub(super) struct Scattered {
 }
 
 impl<S: Simd> Span<S> for Scattered {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn load(self, row: *const S::Lane, stride: isize, _: usize) -> S {
         let mut lanes = [S::Lane::ZERO; MOST_LANES];
         // SAFETY: only the span's columns are read; the lanes past them repeat the last.
         unsafe {
-            for lane in 0..S::LANES {
+            for lane in upto(S::LANES) {
                 lanes[lane] = *advance(row, stride, lane.min(self.count - 1));
             }
             S::load(lanes.as_ptr())
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn store(self, row: *mut S::Lane, stride: isize, _: usize, value: S) {
         let mut lanes = [S::Lane::ZERO; MOST_LANES];
         // SAFETY: only the span's columns are written.
         unsafe {
             value.store(lanes.as_mut_ptr());
-            for lane in 0..S::LANES {
+            for lane in upto(S::LANES) {
                 if lane < self.count {
                     advance(row, stride, lane).cast_mut().write(lanes[lane]);
                 }
@@ -117,13 +117,13 @@ pub(super) struct Halves {
 
 #[cfg(x86_simd)]
 impl<S: Simd> Span<S> for Halves {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn load(self, row: *const S::Lane, _: isize, _: usize) -> S {
         // SAFETY: the two halves are the span's columns.
         unsafe { S::load_halves(row, row.offset(self.gap)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn store(self, row: *mut S::Lane, _: isize, _: usize, value: S) {
         // SAFETY: the two halves are the span's columns.
         unsafe { value.store_halves(row, row.offset(self.gap)) }
@@ -139,13 +139,13 @@ pub(super) struct Masked {
 
 #[cfg(x86_simd)]
 impl<S: Permute> Span<S> for Masked {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn load(self, row: *const S::Lane, _: isize, _: usize) -> S {
         // SAFETY: those lanes are the span's columns.
         unsafe { S::load_masked(row, self.lanes) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn store(self, row: *mut S::Lane, _: isize, _: usize, value: S) {
         // SAFETY: those lanes are the span's columns.
         unsafe { value.store_masked(row, self.lanes) }

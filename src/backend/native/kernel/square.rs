@@ -13,7 +13,7 @@ use super::{
 use crate::{
     number::Number,
     problem::{Pointers, advance},
-    simd::{TwoQuads, opaque, prefetch},
+    simd::{TwoQuads, opaque, prefetch, upto},
 };
 
 /// Whether the rows of A and C are `side` long and follow each other, and the depth is `side` too.
@@ -34,7 +34,7 @@ impl<S: TwoQuads> Body<S::Lane> for Square2<S> {
         is_dense(args, area, 2) && *area == Area::whole(2, 2) && args.step.b == 2
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(args: &KernelArgs<S::Lane>, at: &Operands<S::Lane>, _: &Area, items: usize) {
         // SAFETY: the conditions are the same, and `IDENTITY` is set only for an identity.
         unsafe {
@@ -49,7 +49,7 @@ impl<S: TwoQuads> Body<S::Lane> for Square2<S> {
 impl<S: TwoQuads> Square2<S> {
     /// # Safety
     /// As [`Body::compute`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn items<const IDENTITY: bool>(
         args: &KernelArgs<S::Lane>,
         Pointers { mut a, mut b, mut c, .. }: Pointers<S::Lane>,
@@ -81,7 +81,7 @@ impl<S: TwoQuads> Square2<S> {
 
     /// # Safety
     /// The processor must have `S`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn product(a: S, b: S) -> S {
         // SAFETY: the processor has `S`.
         unsafe {
@@ -102,7 +102,7 @@ impl<S: TwoQuads> Body<S::Lane> for Square4<S> {
         is_dense(args, area, 4)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
@@ -123,7 +123,7 @@ impl<S: TwoQuads> Body<S::Lane> for Square4<S> {
 impl<S: TwoQuads> Square4<S> {
     /// # Safety
     /// As [`Body::compute`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn items<const IDENTITY: bool>(
         args: &KernelArgs<S::Lane>,
         Pointers { mut a, mut b, mut c, .. }: Pointers<S::Lane>,
@@ -141,7 +141,7 @@ impl<S: TwoQuads> Square4<S> {
             // SAFETY: A and C hold `end` consecutive elements, and B four rows of four.
             unsafe {
                 let mut factors = [S::zero(); 4];
-                for step in 0..4 {
+                for step in upto(4) {
                     let row = advance(b, args.step.b, step);
                     factors[step] = S::load_halves(row, row);
                 }
@@ -168,7 +168,7 @@ impl<S: TwoQuads> Square4<S> {
 
     /// # Safety
     /// The processor must have `S`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn product(rows: S, factors: [S; 4]) -> S {
         // SAFETY: the processor has `S`.
         unsafe {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     number::{Number, Stored},
     problem::{Pointers, advance},
-    simd::{CACHE_LINE, Simd, convert, end_of_step, opaque, prefetch},
+    simd::{CACHE_LINE, Simd, convert, end_of_step, opaque, prefetch, upto},
 };
 
 /// How far ahead in its panel a low tile asks for a narrow B, in bytes.
@@ -66,14 +66,14 @@ impl<
             && (!args.packed || area.left.is_multiple_of(PANEL * S::LANES))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn compute(args: &KernelArgs<S::Lane>, at: &Operands<B>, area: &Area, items: usize) {
         let width = VECTORS * S::LANES;
         let Pointers { mut a, b: mut left_b, mut c, .. } =
             at.advanced(&args.row, area.top).advanced(&args.col, area.left);
         let (rows, cols) = (area.rows(), area.cols());
-        let rewind = |item: isize, row: isize| item.wrapping_sub(row.wrapping_mul(rows as isize));
-        let (next_a, next_c) = (rewind(args.item.a, args.row.a), rewind(args.item.c, args.row.c));
+        let next_a = args.item.a.wrapping_sub(args.row.a.wrapping_mul(rows as isize));
+        let next_c = args.item.c.wrapping_sub(args.row.c.wrapping_mul(rows as isize));
 
         let last_col = if Self::REPEATS { (cols - 1) / width * width } else { 0 };
         let whole_tile = (width, Self::last_slot(args, width));
@@ -132,7 +132,7 @@ impl<
     const REPEATS: bool = EDGE == edge::OVERLAP && VECTORS > 1 && VECTORS.is_multiple_of(PANEL);
 
     /// Where a vector of the tile lies in a row of B, if the tile is whole or B is packed.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn slot(args: &KernelArgs<S::Lane>, vector: usize) -> isize {
         let panel_start = (vector / PANEL * PANEL * S::LANES) as isize;
         panel_start * args.col.b + (vector % PANEL * S::LANES) as isize
@@ -140,7 +140,7 @@ impl<
 
     /// Where the last vector, or half of one, lies in a row of B. In a panel a ragged one keeps its
     /// own place.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn last_slot(args: &KernelArgs<S::Lane>, width: usize) -> isize {
         match (EDGE, args.packed) {
             (edge::HALF, true) => Self::slot(args, VECTORS) + Half::LANES as isize,
@@ -154,7 +154,7 @@ impl<
     /// # Safety
     /// As [`Body::compute`], for the one tile at `corner`, which starts at `a`, `b` and `c` and has
     /// `width` columns. In a row of B its last vector lies at `last`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn tile(
         args: &KernelArgs<S::Lane>,
         at: &Operands<B>,
@@ -162,7 +162,7 @@ impl<
         (mut a, mut b, c): (*const S::Lane, *const B, *const S::Lane),
         (width, last): (usize, isize),
     ) {
-        if args.prefetch.rows {
+        if cfg!(optimised) && args.prefetch.rows {
             Self::prefetch_a_and_c(args, corner, a, c);
         }
         let step = &args.step;
@@ -174,16 +174,16 @@ impl<
             let mut left = args.depth - 1;
             while left > 0 {
                 let mut steps = left;
-                if args.prefetch.period != 0 {
+                if cfg!(optimised) && args.prefetch.period != 0 {
                     steps = left.min(args.prefetch.period);
                     let mut next = advance(b.wrapping_offset(args.prefetch.b), step.b, corner.row);
-                    for _ in 0..ROWS {
+                    for _ in upto(ROWS) {
                         Self::prefetch_row(next);
                         next = opaque(next.wrapping_offset(step.b));
                     }
                 }
                 left -= steps;
-                if Self::UNROLLS && step.a == 1 && steps >= 4 {
+                if cfg!(optimised) && Self::UNROLLS && step.a == 1 && steps >= 4 {
                     let mut b_last = b.offset(last);
                     while steps >= 4 {
                         for index in 1..5 {
@@ -212,7 +212,7 @@ impl<
                     let last = Corner { col: corner.col + start, ..corner };
                     epilogue::apply(&mut halves, args, at, last, WHOLE);
                     let mut c = c;
-                    for row in 0..ROWS {
+                    for row in upto(ROWS) {
                         epilogue::store(&[sums[row]], args, c, whole);
                         epilogue::store(&[halves[row]], args, c.add(start), WHOLE);
                         c = opaque(c.wrapping_offset(args.row.c));
@@ -230,26 +230,26 @@ impl<
     }
 
     /// The tiles of a row of C between them reach along the same rows of A.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn prefetch_a_and_c<L>(args: &KernelArgs<L>, corner: Corner, a: *const L, c: *const L) {
         let (lines, line) = (args.prefetch.a_lines, CACHE_LINE / size_of::<L>());
         let mut next_a = a
             .wrapping_offset(args.prefetch.a)
             .wrapping_add(corner.col / (VECTORS * S::LANES) * lines * line);
         for _ in 0..lines {
-            for row in 0..ROWS {
+            for row in upto(ROWS) {
                 prefetch(advance(next_a, args.row.a, row));
             }
             next_a = opaque(next_a.wrapping_add(line));
         }
         let mut next_c = c.wrapping_offset(args.prefetch.c);
-        for _ in 0..ROWS {
+        for _ in upto(ROWS) {
             Self::prefetch_row(next_c);
             next_c = opaque(next_c.wrapping_offset(args.row.c));
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn prefetch_row<T>(start: *const T) {
         let width = VECTORS * S::LANES + if EDGE == edge::HALF { Half::LANES } else { 0 };
         for line in 0..(width * size_of::<T>()).div_ceil(CACHE_LINE) {
@@ -259,7 +259,7 @@ impl<
 
     /// # Safety
     /// As [`Self::step`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn factor(
         args: &KernelArgs<S::Lane>,
         [b, last]: [*const B; 2],
@@ -280,7 +280,7 @@ impl<
     ///
     /// # Safety
     /// The processor must have `S`, and the tile's part of both must be readable.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn step(
         first: bool,
         (sums, halves): &mut ([[S; VECTORS]; ROWS], [[Half; 1]; ROWS]),
@@ -290,43 +290,48 @@ impl<
         width: usize,
     ) {
         // Widening fills the processor's window, which then holds too few loads to hide memory.
-        for panel in 0..if !B::IS_LANE && ROWS <= 2 { VECTORS / PANEL } else { 0 } {
-            let row = b[0].wrapping_offset(Self::slot(args, panel * PANEL));
-            for line in 0..(PANEL * S::LANES * size_of::<B>()).div_ceil(CACHE_LINE) {
-                prefetch(row.wrapping_byte_add(NARROW_PREFETCH + line * CACHE_LINE));
+        if const { !B::IS_LANE && ROWS <= 2 } {
+            for panel in 0..VECTORS / PANEL {
+                let row = b[0].wrapping_offset(Self::slot(args, panel * PANEL));
+                for line in 0..(PANEL * S::LANES * size_of::<B>()).div_ceil(CACHE_LINE) {
+                    prefetch(row.wrapping_byte_add(NARROW_PREFETCH + line * CACHE_LINE));
+                }
             }
         }
         // SAFETY: only the tile's rows of A and vectors of B are read.
         unsafe {
             // Whichever of the two is smaller stays in registers.
-            if ROWS < VECTORS && EDGE != edge::HALF {
+            if const { ROWS < VECTORS && EDGE != edge::HALF } {
                 let mut elements = [S::zero(); ROWS];
-                for row in 0..ROWS {
+                for row in upto(ROWS) {
                     elements[row] = S::splat(*advance(a, args.row.a, row));
                 }
-                for vector in 0..VECTORS {
+                for vector in upto(VECTORS) {
                     let factor = Self::factor(args, b, width, vector);
-                    for row in 0..ROWS {
+                    for row in upto(ROWS) {
                         sums[row][vector] = term(first, elements[row], factor, sums[row][vector]);
                     }
                 }
                 return;
             }
             let mut factors = [S::zero(); VECTORS];
-            for vector in 0..VECTORS {
+            for vector in upto(VECTORS) {
                 factors[vector] = Self::factor(args, b, width, vector);
             }
             // A tall tile has too few registers for the offset of each row from one pointer.
             let upper = if ROWS > 8 { ROWS.div_ceil(2) } else { ROWS };
-            let starts = [a, if upper < ROWS { opaque(advance(a, args.row.a, upper)) } else { a }];
-            let half = if EDGE == edge::HALF { convert::load(b[1]) } else { Half::zero() };
-            for row in 0..ROWS {
+            let starts =
+                [a, if const { ROWS > 8 } { opaque(advance(a, args.row.a, upper)) } else { a }];
+            let half =
+                if const { EDGE == edge::HALF } { convert::load(b[1]) } else { Half::zero() };
+            for row in upto(ROWS) {
                 let element = *advance(starts[row / upper], args.row.a, row % upper);
-                for vector in 0..VECTORS {
+                let splat = S::splat(element);
+                for vector in upto(VECTORS) {
                     let sum = &mut sums[row][vector];
-                    *sum = term(first, S::splat(element), factors[vector], *sum);
+                    *sum = term(first, splat, factors[vector], *sum);
                 }
-                if EDGE == edge::HALF {
+                if const { EDGE == edge::HALF } {
                     halves[row][0] = term(first, Half::splat(element), half, halves[row][0]);
                 }
             }

@@ -36,7 +36,7 @@ const ALL_PIECES_BYTES: usize = 1 << 20;
 
 impl<F: Family> Facts<'_, F> {
     /// Sets the order of summation and then the blocks, and packs what they show to be worth it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn cut_into_blocks(&self, strategy: &mut Strategy) {
         match strategy.kernel {
             MicroKernel::Gemv => strategy.summation.kc = LONGEST_BLOCK,
@@ -68,7 +68,7 @@ impl<F: Family> Facts<'_, F> {
 
     /// Pieces let threads share a small output, and keep a very long sum accurate. Their number
     /// depends on the item's shape alone.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn cut_into_pieces(&self, summation: &mut Summation) {
         let (&Self { m, n, k, .. }, side) = (self, self.m.max(self.n));
         let room = if side <= SMALL_OUTPUT { ALL_PIECES_BYTES / (m * n * Self::SIZE) } else { 0 };
@@ -88,7 +88,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// A few columns of B stay in L1 while A passes by from L2.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn blocks_for_dots(&self, strategy: &mut Strategy) {
         let &Self { m, n, k, tuning, .. } = self;
         let bytes = match m {
@@ -109,7 +109,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// A block of B stays in L2 while strips of A cross it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn blocks_for_tiles(&self, strategy: &mut Strategy) {
         let (&Self { m, n, k, fitting, tuning, .. }, step) = (self, self.problem.depth.strides);
         let Strategy { blocks, summation, b, pack_a, .. } = strategy;
@@ -206,7 +206,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// A block of about `most` steps along k, unless the bits must not depend on the rows.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn depth_block(&self, most: usize) -> usize {
         let most = match (self.problem.is_batch_invariant, self.problem.packed_for) {
             (false, _) => most,
@@ -217,25 +217,25 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// Wide tiles outrun a slow L3, unless blocks along a long k are kept shallow.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn waits_on_l3(&self) -> bool {
         self.tuning.has_slow_l3 && self.fitting.width() * Self::SIZE >= 256 && self.k > 128
     }
 
     /// The most rows in a block of B that is left to the hardware to fetch.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn streams(&self) -> usize {
         if self.waits_on_l3() { 2 * STREAMS } else { STREAMS }
     }
 
     /// B is too large for this core's share of L3.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn b_is_far(&self) -> bool {
         self.k.saturating_mul(self.n) > self.tuning.l3 / 6 / size_of::<F::B>()
     }
 
     /// How many items to take at a time, so that a second kernel finds them in L1.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn items_in_l1(&self, strategy: &Strategy) -> usize {
         if strategy.kernel == MicroKernel::Interleaved {
             // Only an activation comes second, and it needs long runs.
@@ -248,7 +248,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// The sums stay in L2. Each block of rows packs B again, and each block of columns A.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn staging(&self, strategy: &Strategy) -> Staging {
         let room = self.tuning.l2 / 2 / Self::SIZE;
         let rows = self.m.min(3 * ROW_BLOCK);

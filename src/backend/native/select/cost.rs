@@ -14,13 +14,13 @@ const MOST_QUAD_ROWS: usize = 128;
 
 impl<F: Family> Facts<'_, F> {
     /// The cycles that a core takes for each FMA, load or shuffle of these kernels' vector.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn slot(&self, kernels: &Kernels<F::B>) -> f32 {
         if kernels.lanes * Self::SIZE > self.tuning.datapath { 1.0 } else { 0.5 }
     }
 
     /// For a B whose columns are contiguous: the dot-product kernel that beats packing it, if any.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn cheaper_along_k(&self) -> Option<MicroKernel> {
         let (&Self { m, n, k, .. }, lanes) = (self, self.widest.lanes);
         match (m, n) {

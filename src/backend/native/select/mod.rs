@@ -30,7 +30,7 @@ const PAGE: usize = 4 << 10;
 const SMALL_SIDE: usize = 32;
 
 /// A single item this small is decided without a division, since the choice can outweigh it.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn is_small<W>(problem: &Problem<W>) -> bool {
     problem.rows.len.max(problem.cols.len).max(problem.depth.len) <= SMALL_SIDE
         && problem.summed.len == 1
@@ -52,7 +52,7 @@ struct Facts<'a, F: Family> {
 }
 
 /// `isa` is the one that B is packed for, if it is.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
     #[inline(never)]
     fn swapped<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
@@ -68,7 +68,7 @@ pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tu
 }
 
 /// The same for one [small](is_small) item. Inlined, it sheds all that only the others need.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn select_lone<F: Family>(
     problem: &Problem<F::Sum>,
     isa: Isa,
@@ -81,7 +81,7 @@ pub(super) fn select_lone<F: Family>(
 
 /// Long rows of A against a few columns, too few to fill a vector. As columns of the right factor,
 /// those rows are read once by the dot-product kernels, which fill every lane.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn is_better_swapped<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
     // With one or two rows, a tile would wait on its own sums, and a copy of B is cheap.
@@ -92,7 +92,7 @@ fn is_better_swapped<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
         && problem.batch.outer.is_empty()
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn select_as_it_lies<F: Family>(
     problem: &Problem<F::Sum>,
     isa: Isa,
@@ -151,14 +151,14 @@ fn select_as_it_lies<F: Family>(
 impl<F: Family> Facts<'_, F> {
     const SIZE: usize = size_of::<F::Sum>();
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn is_small(&self) -> bool {
         self.is_lone || is_small(self.problem)
     }
 
     /// The items lie side by side in every operand, and are enough for half a vector. Staged sums
     /// would not lie so.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn suits_interleaving(&self) -> bool {
         let problem = self.problem;
         problem.batch.inner.len >= self.widest.lanes / 2
@@ -170,7 +170,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// The kind of kernel, and how it gets at a B that fits the caches.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn kernel(&self) -> (MicroKernel, AccessToB) {
         let problem = self.problem;
         let in_place = F::B::IS_LANE || self.m <= self.most_rows_that_widen();
@@ -195,7 +195,7 @@ impl<F: Family> Facts<'_, F> {
 
     /// Widening in registers is done anew for each strip of rows, and by packing only once. Whole
     /// panels hide most of it behind their FMAs.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn most_rows_that_widen(&self) -> usize {
         let strip = self.fitting.tiles.get(self.fitting.panel - 1).map_or(0, |tiles| tiles.len());
         match self.fitting.width() {
@@ -207,7 +207,7 @@ impl<F: Family> Facts<'_, F> {
 
     /// Lines that lie a multiple of a page apart share one set of L1. An operand that tiles read
     /// again and again down such a stride is copied, if it would otherwise have stayed there.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn pack_what_aliases(&self, strategy: &mut Strategy) {
         const WAYS: usize = 8;
         let (&Self { m, n, k, tuning, .. }, step) = (self, self.problem.depth.strides);
@@ -226,13 +226,13 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// One row that is too wide for a tile, or for which there is none.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn suits_gemv(&self, has_tile: bool) -> bool {
         let is_wide = self.n > 8 * self.widest.lanes && self.k > 8 && !self.is_small();
         self.m == 1 && (is_wide || (!has_tile && self.n >= self.widest.lanes))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn must_pack_a(&self, kernel: MicroKernel) -> bool {
         let problem = self.problem;
         // With B conjugated, the kernels conjugate their sums: conj(a) b = conj(a conj(b)).
@@ -243,7 +243,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// The simplest loops that can run `strategy`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn driver(&self, strategy: &mut Strategy) -> Driver {
         let (problem, Strategy { blocks, summation, .. }) = (self.problem, *strategy);
         let stores_directly = F::Out::IS_LANE
@@ -273,7 +273,7 @@ impl<F: Family> Facts<'_, F> {
         Driver::Direct { spills: self.may_spill(strategy) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn args(&self) -> KernelArgs<F::Sum> {
         KernelArgs::new(self.problem, Prefetch::default())
     }

@@ -15,7 +15,7 @@ use crate::{
 const DISTANCE: usize = 2 << 10;
 
 impl<F: Family> Facts<'_, F> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn prefetch(&self, strategy: &Strategy) -> Prefetch {
         // It has no such instruction, and the loops would be cut up for nothing.
         if cfg!(target_family = "wasm") {

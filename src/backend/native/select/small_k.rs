@@ -20,7 +20,7 @@ const FEWEST_PERMUTED_ROWS: usize = SMALL_SIDE + 1;
 
 impl<F: Family> Facts<'_, F> {
     /// A small-k kernel goes down each strip in turn, which suits only short rows or few of them.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn suits_strips<B: Stored>(&self, kernels: &Kernels<B>) -> bool {
         let &Self { m, n, k, problem, tuning, .. } = self;
         let vectors = kernels.vectors(n);
@@ -43,7 +43,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// Takes a kernel that keeps B in registers and needs no copy of anything, if there is one.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn take_small_k_in_place(&self, strategy: &mut Strategy) -> bool {
         let (&Self { m, n, k, problem, widest, .. }, args) = (self, self.args());
         let is_plain = (F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE)
@@ -76,7 +76,7 @@ impl<F: Family> Facts<'_, F> {
         true
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn square<B: Stored>(
         &self,
         kernels: &Kernels<B>,
@@ -93,7 +93,7 @@ impl<F: Family> Facts<'_, F> {
 
     /// Whether the small-k kernel may store a row that is narrower than its vector as a whole one.
     /// With masks that gains nothing, unless B has to be transposed.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn may_spill(&self, strategy: &Strategy) -> bool {
         let (args, [m, n, k]) = (self.args(), [self.m, self.n, self.k].map(|len| len as isize));
         let is_transposed = [args.step.b, args.col.b] == [1, k];
@@ -107,7 +107,7 @@ impl<F: Family> Facts<'_, F> {
 
     /// Replaces tiles that work on copies or in blocks with the small-k kernel, where it takes
     /// them.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn drop_loop_over_k(&self, strategy: &mut Strategy) {
         let (kernels, args) = (F::Sum::kernels(strategy.isa).fitting(strategy.lanes), self.args());
         let has_simple_epilogue = match strategy.driver {
