@@ -290,6 +290,7 @@ fn errors() {
             | Error::SparseColumn { row: _, entry: _, column: _, cols: _, .. }
             | Error::Unsupported { reason: _, .. }
             | Error::Allocation { shape: _, .. }
+            | Error::OutOfMemory
             | Error::BackendUnavailable { backend: _, reason: _, .. }
             | Error::IsaUnavailable { isa: _, .. }
             | Error::Setting { name: _, value: _, expected: _, .. } => None,

@@ -9,7 +9,8 @@ use crate::{element::Element, error::Error, options::Options, schedule::Settings
 ///
 /// # Errors
 /// If a slice is too short, a leading dimension is zero or below the length that it spans, an
-/// extent overflows, or the environment holds a bad [setting](Options).
+/// extent overflows, the environment holds a bad [setting](Options), or there is no memory for
+/// scratch.
 ///
 /// ```
 /// use batchgemm::{Layout::RowMajor, Transpose::No, gemm};

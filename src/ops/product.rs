@@ -235,8 +235,8 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// Computes the product into `out`, which has exactly the shape of the result.
     ///
     /// # Errors
-    /// If an operand has no axis, the shapes do not fit, the elements lack the activation, or a
-    /// setting is bad or not available. Nothing is then written.
+    /// If an operand has no axis, the shapes do not fit, the elements lack the activation, a
+    /// setting is bad or not available, or there is no memory for scratch. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
         let settings = Settings::new(self.options)?;
         match self.equation {

@@ -94,7 +94,7 @@ impl Attention {
     }
 
     /// Adds `mask` to the scaled scores. It has the queries' type, and broadcasts to
-    /// `[..., heads, tokens, keys]`. Negative infinity hides a key, unless its value is not finite.
+    /// `[..., heads, tokens, keys]`. Negative infinity hides a key and its value, whatever they hold.
     ///
     /// ```
     /// # use batchgemm_candle::Attention;
