@@ -86,7 +86,11 @@ pub(crate) unsafe fn grouped<T: Element<Scalar = T>>(
                 let len = *not_null("group_size", group_size)?.add(index);
                 let len = at_least("group_size", len, 0).map_err(in_group)?;
                 let arguments = arrays.of_group(layout, index)?;
-                arrays.group(arguments, first, len).map_err(in_group)?.into_iter().for_each(&mut *visit);
+                arrays
+                    .group(arguments, first, len)
+                    .map_err(in_group)?
+                    .into_iter()
+                    .for_each(&mut *visit);
                 first += len;
             }
         }

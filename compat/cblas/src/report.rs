@@ -21,9 +21,12 @@ pub(crate) fn report(routine: &str, position: c_int, fault: impl Display) {
     let Some(xerbla) = program::xerbla() else {
         return write_to_stderr(routine, position, fault);
     };
-    let (routine, message) = (Text::new(format_args!("{routine}")), Text::new(format_args!("{fault}\n")));
+    let (routine, message) =
+        (Text::new(format_args!("{routine}")), Text::new(format_args!("{fault}\n")));
     // SAFETY: the signature is CBLAS's, the strings end in a zero, and the format takes one.
-    unsafe { xerbla(position, routine.bytes.as_ptr().cast(), c"%s".as_ptr(), message.bytes.as_ptr()) }
+    unsafe {
+        xerbla(position, routine.bytes.as_ptr().cast(), c"%s".as_ptr(), message.bytes.as_ptr())
+    }
 }
 
 /// Calls the program's `xerbla_` with `netlib_name` if it has one, and otherwise writes to standard
