@@ -21,15 +21,16 @@ use crate::{
 struct StackPanels(MaybeUninit<[u8; STACK_PANEL_BYTES]>);
 
 /// # Safety
-/// As [`super::run`], with the direct driver and the problem's `args`.
+/// As [`super::run`], with the direct driver and the problem's `args`. `A` and `Out` must be lanes.
 #[inline(always)]
-pub(super) unsafe fn run<B: Factor<Wide: Factor<Wide = B::Wide>>>(
+pub(super) unsafe fn run<A, B: Factor<Wide: Factor<Wide = B::Wide>>, Out>(
     strategy: &Strategy,
     args: &KernelArgs<B::Wide>,
     shape @ [rows, cols]: [usize; 2],
-    runs: impl Iterator<Item = (Operands<B>, usize)>,
+    runs: impl Iterator<Item = (Pointers<A, B, Out>, usize)>,
 ) {
     if strategy.b == AccessToB::Packed {
+        let runs = runs.map(|(at, items)| (at.cast(), items));
         // SAFETY: the conditions are the same.
         return unsafe { run_on_copies::<B>(strategy, args, shape, runs) };
     }
@@ -44,6 +45,8 @@ pub(super) unsafe fn run<B: Factor<Wide: Factor<Wide = B::Wide>>>(
         })
         .flatten();
     for (at, items) in runs {
+        // Not by `map`, whose `next` the compiler may leave as a call.
+        let at: Operands<B> = at.cast();
         let mut done = 0;
         if let Some(kernel) = spilling.filter(|_| items > 1) {
             done = items - 1;

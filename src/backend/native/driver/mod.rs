@@ -58,8 +58,7 @@ pub(super) unsafe fn run<F: Family>(
         match strategy.driver {
             Driver::Direct { .. } if F::A::IS_LANE && F::Out::IS_LANE => {
                 let args = KernelArgs::new(problem, strategy.prefetch);
-                let runs = runs.map(|(at, items)| (at.cast(), items));
-                direct::run::<F::B>(strategy, &args, shape, runs);
+                direct::run::<F::A, F::B, F::Out>(strategy, &args, shape, runs);
             }
             _ if strategy.b == AccessToB::Packed => {
                 run_in_blocks::<F, F::Sum>(strategy, problem, shape, runs, room);
