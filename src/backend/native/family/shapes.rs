@@ -99,7 +99,9 @@ macro_rules! kernels {
             small_k: [
                 &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, true, $panel>>),*)?],
                 &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),*)?],
-                &[$($($target::small_k::kernel::<$b, SmallK<$simd, $wide_depth, 2, false, $panel>>),*)?],
+                &[$($(
+                    $target::small_k::kernel::<$b, SmallK<$simd, $wide_depth, 2, false, $panel>>
+                ),*)?],
             ],
             squares: None,
             pack: $target::packer::<$b, Pack<$simd, $panel>>,
