@@ -58,8 +58,10 @@ mod view;
 
 mod problem;
 
-mod cpu;
+mod machine;
 mod simd;
+
+mod parallel;
 
 mod backend;
 

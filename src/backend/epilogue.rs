@@ -3,11 +3,10 @@
 
 use core::{mem::MaybeUninit, slice};
 
-use super::blocks;
 use crate::{
     number::{Number, Reals, Stored},
     options::{Activation, Isa},
-    problem::{Axis, Epilogue, Pointers, Problem, advance},
+    problem::{Axis, Epilogue, Pointers, Problem, advance, blocks},
     simd::{
         activation,
         convert::{narrow_run, widen_run},

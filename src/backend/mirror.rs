@@ -1,9 +1,8 @@
 //! The copy of a part of an output to its mirror image across the diagonal.
 
-use super::{Part, Runs, blocks};
 use crate::{
     number::Stored,
-    problem::{Problem, Source, advance},
+    problem::{Part, Problem, Runs, Source, advance, blocks},
 };
 
 /// The rows that are read side by side, so that each write continues a cache line.

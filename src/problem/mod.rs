@@ -18,6 +18,7 @@ mod recipe;
 mod single;
 mod source;
 pub(crate) mod sparse;
+mod walk;
 
 use alloc::vec::Vec;
 
@@ -31,6 +32,7 @@ pub(crate) use panels::{Panels, Shared};
 pub(crate) use recipe::{Addends, Recipe};
 pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
+pub(crate) use walk::{Part, Runs, blocks};
 
 use crate::{
     number::Number,

@@ -1,10 +1,11 @@
 //! The hand-over of exact 8-bit products to the native backend.
 
-use super::{Settings, mixed::in_parts};
+use super::Settings;
 use crate::{
     backend::native::narrow::{self, Strategy},
     error::Error,
     heap::NoMemory,
+    parallel::{self, scratch::Purpose},
     problem::{Panels, bytes::CheckedBytes},
     view::TensorRef,
 };
@@ -18,9 +19,14 @@ pub(crate) fn execute(checked: &CheckedBytes<'_>, settings: Settings) -> Result<
     let strategy = Strategy::for_bytes(problem, settings.isa());
     // SAFETY: settings name only an instruction set that the processor has, a checked problem's
     // operands are valid, and the parts are as the strategy needs them.
-    in_parts(&strategy, sizes, settings.max_threads(), &|part, room| unsafe {
-        strategy.run_bytes(problem, checked.origins(), part, room);
-    })
+    parallel::run(
+        strategy.work(sizes),
+        settings.max_threads(),
+        (Purpose::Task, strategy.scratch_bytes()),
+        &|task, room| unsafe {
+            strategy.run_bytes(problem, checked.origins(), task.part, room);
+        },
+    )
 }
 
 pub(crate) fn prepack(

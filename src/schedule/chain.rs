@@ -3,11 +3,14 @@
 use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
-use super::{Compiled, Settings, split};
+use super::{Compiled, Settings, tasks};
 use crate::{
-    backend::native::scratch::{Purpose, Room, Scratch, bytes_for},
-    cpu::Tuning,
     error::Error,
+    machine::Machine,
+    parallel::{
+        self, Extent,
+        scratch::{Purpose, Room, Scratch, bytes_for},
+    },
     problem::{
         Axis, Pointers, Strides,
         chain::{ChainProblem, Origins, ViewChain},
@@ -61,23 +64,24 @@ pub(crate) fn execute<T: Compiled>(
         return Ok(());
     }
     let bytes = bytes_for::<T::Intermediate, 1>([blocks.len]);
-    let task = |range: Range<usize>, settings, mut room: Room<'_>| {
+    let task = |range: Range<usize>, threads, mut room: Room<'_>| {
         let [buffer] = room.carve([blocks.len]);
         // SAFETY: the views are borrowed, the buffer has the room, and the ranges do not overlap.
-        unsafe { blocks.run(range, buffer, settings) }
+        unsafe { blocks.run(range, buffer, settings.with_threads(threads)) }
     };
-    let [first, second] = chain.products(blocks.shape).each_ref().map(split::cycles);
+    let [first, second] = chain.products(blocks.shape).each_ref().map(tasks::cycles);
     let has_one_intermediate = chain.shares_first() && blocks.shape[1] == chain.rows.len;
     // Each range of blocks would form it again, so threads share out the products instead.
-    if has_one_intermediate && first > second.saturating_mul(count) / 16 {
-        task(0..count, settings, Scratch::take(Purpose::Operands, bytes)?.room());
+    if has_one_intermediate && first > second * count as f32 / 16.0 {
+        task(0..count, settings.max_threads(), Scratch::take(Purpose::Operands, bytes)?.room());
     } else {
-        split::share_out(
-            count,
-            first.saturating_add(second).saturating_mul(count),
-            settings,
-            bytes,
-            task,
+        let cycles = (first + second) * count as f32;
+        parallel::run_nested(
+            Extent::new(count),
+            cycles,
+            settings.max_threads(),
+            (Purpose::Operands, bytes),
+            &task,
         )?;
     }
     Ok(())
@@ -95,7 +99,7 @@ struct Blocks<'a, T: Compiled> {
 
 impl<'a, T: Compiled> Blocks<'a, T> {
     fn new(chain: &'a ChainProblem<T::Wide>, origins: Origins<T>) -> Self {
-        let (items, [m, _], room) = (chain.batch[0].len, chain.shape(), Tuning::host().l2 / 2);
+        let (items, [m, _], room) = (chain.batch[0].len, chain.shape(), Machine::host().l2 / 2);
         if chain.lacks_product() {
             return Self { chain, origins, shape: [items, m], len: 0 };
         }

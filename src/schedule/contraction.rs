@@ -5,7 +5,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Compiled, Computed, Prepared, Route, Settings, prepared::Work, split};
+use super::{Compiled, Computed, Prepared, Route, Settings, prepared::Work};
 use crate::{
     backend::{
         epilogue::{Pass, Sums},
@@ -14,6 +14,7 @@ use crate::{
     error::Error,
     heap::NoMemory,
     number::{Number, Stored},
+    parallel::{self, Extent, scratch::Purpose},
     problem::{Checked, Pointers, Problem, Single, Source, ViewProduct},
     view::{Tensor, TensorMut},
 };
@@ -129,12 +130,15 @@ unsafe fn run<T: Contractible>(
     at: Pointers<T>,
 ) -> Result<(), NoMemory> {
     let origin = if blocking.contraction().transposed { &at.swapped() } else { &at };
-    split::share_out(
-        blocking.blocks(),
+    let (blocks, needs) =
+        (Extent::new(blocking.blocks()), (Purpose::Operands, blocking.scratch_bytes()));
+    parallel::run_nested(
+        blocks,
         blocking.cycles(),
-        settings,
-        blocking.scratch_bytes(),
-        |blocks, settings, room| {
+        settings.max_threads(),
+        needs,
+        &|blocks, threads, room| {
+            let settings = settings.with_threads(threads);
             let mut driver =
                 Driver::new(blocking, Tables(settings, PhantomData), settings.isa(), room);
             // SAFETY: settings name only an instruction set that the processor has, and the ranges of

@@ -1,6 +1,6 @@
 //! A schedule that is kept, for a problem that runs more than once or whose types differ.
 
-use super::{Route, Schedule, Settings, Sum, engine::is_uniform, split, threads};
+use super::{Route, Schedule, Settings, Sum, engine::is_uniform, tasks};
 use crate::{
     backend::native::{Factor, SingleCall, plain},
     heap::NoMemory,
@@ -42,7 +42,7 @@ impl<W: Sum, A: Factor<Wide = W>, B: Factor<Wide = W>, Out: Stored<Wide = W>> Ge
             true => Schedule::new::<(B, A, Out)>(problem, settings),
             false => Schedule::new::<(A, B, Out)>(problem, settings),
         };
-        let is_serial = !threads::may_pay(split::cycles(problem), settings.max_threads());
+        let is_serial = !crate::parallel::may_pay(tasks::cycles(problem), settings.max_threads());
         let native = schedule.engine.native().filter(|_| is_serial && is_uniform::<(A, B, Out)>());
         Decision {
             shortcut: native.and_then(|strategy| SingleCall::new(strategy, problem)),

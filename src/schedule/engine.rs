@@ -7,13 +7,13 @@ use super::{Route, Settings};
 use crate::backend::vendor::Call;
 use crate::{
     backend::{
-        Part,
-        native::{Factor, Family, SourceOf, Strategy, scratch::Room},
+        native::{Factor, Family, SourceOf, Strategy},
         vendor::Blas,
     },
     number::{Number, Stored},
     options::Backend,
-    problem::Problem,
+    parallel::scratch::Room,
+    problem::{Part, Problem},
 };
 
 /// Under [`Backend::Auto`], items of up to this many multiply-adds stay native. The native backend

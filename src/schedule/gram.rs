@@ -5,17 +5,15 @@
 //! same terms in the same order. Complex products are left alone: the two terms of an imaginary
 //! part would change places.
 
-use core::ops::Range;
-
-use super::{split, threads};
 use crate::{
     backend::{
-        Part, mirror,
-        native::{Family, SourceOf, Strategy, scratch::Purpose},
+        mirror,
+        native::{Family, SourceOf, Strategy},
     },
     heap::NoMemory,
     number::{Number, Stored},
-    problem::{Problem, Source},
+    parallel::{Cut, Extent, Work, from_both_ends, proportion, scratch::Purpose},
+    problem::{Part, Problem, Source},
 };
 
 /// Narrower strips waste less beyond the diagonal, but each reads all rows of A above it.
@@ -31,8 +29,7 @@ pub(super) fn is_gram<F: Family>(
     source: &SourceOf<F>,
 ) -> bool {
     matches!(source, Source::Strided(at) if at.a == at.b.cast()) && (F::A::FORMAT, size_of::<F::A>()) == (F::B::FORMAT, size_of::<F::B>()) && !F::Sum::IS_COMPLEX && is_symmetric(problem)
-        // Threads are then better off with pieces of k.
-        && !strategy.splits_k()
+
         // Strips are of single items.
         && strategy.item_grain() == 1
 }
@@ -48,46 +45,62 @@ fn is_symmetric<W: Number>(problem: &Problem<W>) -> bool {
         && depth.len.saturating_mul(summed.len) >= LEAST_DEPTH_BYTES / size_of::<W>()
 }
 
+/// The width of a strip, and how many there are. The last takes the rest of the columns.
+fn strips<F: Family>(strategy: &Strategy, problem: &Problem<F::Sum>) -> [usize; 2] {
+    let [rows, cols] = strategy.grain();
+    let width =
+        (STRIP_BYTES / size_of::<F::Sum>()).next_multiple_of(rows.max(cols).next_power_of_two());
+    [width, (problem.cols.len / width).max(1)]
+}
+
+/// From the work of the `general` product. Its columns are pairs of a short strip and a tall one,
+/// and its rows the same fraction of both.
+pub(super) fn work<F: Family>(
+    strategy: &Strategy,
+    problem: &Problem<F::Sum>,
+    general: &Work,
+) -> Work {
+    let [_, strips] = strips::<F>(strategy, problem);
+    let cycles = general.cycles * (strips + 1) as f32 / (2 * strips) as f32;
+    let rows = Extent { len: general.rows.len.div_ceil(2), ..general.rows };
+    Work { rows, cols: Extent::new(strips.div_ceil(2)), sums: Extent::WHOLE, cycles, ..*general }
+}
+
 /// # Safety
-/// `strategy` must be that of `problem`, and `source` valid for it. It must be [one](is_gram).
+/// `strategy` must be that of `problem`, and `source` valid for it. It must be [one](is_gram), and
+/// `cut` one of its [`work`].
 #[inline(never)]
 pub(super) unsafe fn run<F: Family>(
     strategy: &Strategy,
     problem: &Problem<F::Sum>,
     source: &SourceOf<F>,
-    threads: usize,
+    cut: &Cut,
 ) -> Result<(), NoMemory> {
-    let (items, n) = (problem.batch.items, problem.cols.len);
-    let grain = strategy.grain();
-    let width = (STRIP_BYTES / size_of::<F::Sum>())
-        .next_multiple_of(grain[0].max(grain[1]).next_power_of_two());
-    let strips = (n / width).max(1);
-    let edge = |strip: usize| if strip >= strips { n } else { strip * width };
-    // Few strips are cut across too, so that every thread has some.
-    let bands = if split::items_suffice(items * strips, threads) || threads == 1 {
-        1
-    } else {
-        (8 * threads).div_ceil(items * strips).min(strips)
-    };
-    let height = strips.div_ceil(bands);
-
-    let scratch = (Purpose::Task, strategy.scratch_bytes::<F>(problem));
-    threads::spread(threads, items * strips * bands, scratch, &|task, room| {
-        let (item, task) = (task / (strips * bands), task % (strips * bands));
-        // The tallest strips come first, so that the short ones even out the end.
-        let (strip, top) = (strips - 1 - task / bands, task % bands * height);
-        if top > strip {
-            return;
-        }
-        let cols = edge(strip)..edge(strip + 1);
-        let rows: Range<usize> = edge(top)..edge(top + height).min(cols.end);
-        let above = rows.start..rows.end.min(cols.start);
-        let part = Part { items: item..item + 1, rows, cols };
-        // SAFETY: the parts lie apart, on and above the diagonal's squares, and none is smaller
-        // than the grain. The mirror images of what is above the squares lie apart below them.
-        unsafe {
-            strategy.run::<F>(problem, source, part.clone(), room);
-            mirror(problem, source, Part { rows: above, ..part });
+    let ([width, strips], Extent { len, grain, .. }) =
+        (strips::<F>(strategy, problem), cut.work.rows);
+    let edge = |strip: usize| if strip == strips { problem.cols.len } else { strip * width };
+    cut.run((Purpose::Task, strategy.scratch_bytes::<F>(problem)), &|task, mut room| {
+        for item in task.part.items {
+            for strip in from_both_ends(task.part.cols.clone(), strips).into_iter().flatten() {
+                let cols = edge(strip)..edge(strip + 1);
+                let row = |fraction| match proportion(cols.end / grain, fraction, len) {
+                    grains if grains == cols.end / grain => cols.end,
+                    grains => grains * grain,
+                };
+                let rows = row(task.part.rows.start)..row(task.part.rows.end);
+                if rows.is_empty() {
+                    continue;
+                }
+                let above = rows.start.min(cols.start)..rows.end.min(cols.start);
+                let part = Part { items: item..item + 1, rows, cols };
+                // SAFETY: the parts lie apart, on and above the diagonal's squares, and none is
+                // smaller than the grain. The mirror images of what is above the squares lie apart
+                // below them.
+                unsafe {
+                    strategy.run::<F>(problem, source, part.clone(), room.reborrow());
+                    mirror(problem, source, Part { rows: above, ..part });
+                }
+            }
         }
     })
 }

@@ -1,30 +1,39 @@
 //! Threads for a grouped batch, decided on the work of all its groups.
 
-use super::{Compiled, Settings, execute_plainly, split, threads};
-use crate::problem::Groups;
+use super::{Compiled, Settings, execute_plainly, tasks};
+use crate::{
+    parallel::{self, Extent},
+    problem::Groups,
+};
 
-/// Tasks for each thread. Groups differ in size, so there are more than one problem would get.
-const TASKS_PER_THREAD: usize = 8;
+/// Groups are dealt into this many hands for each thread, which then count as equal items.
+const HANDS_PER_THREAD: usize = 16;
 /// What it costs to set up a group, in cycles.
-const SETUP_CYCLES: usize = 150;
+const SETUP_CYCLES: f32 = 150.0;
 
 /// Small groups run side by side, one thread each; then each large one is split in turn.
 pub(super) fn execute_groups<T: Compiled>(groups: &dyn Groups<T>, settings: Settings) {
     let count = groups.count();
-    let cycles = |index| split::cycles(groups.group(index).problem()).saturating_add(SETUP_CYCLES);
+    let cycles = |index| tasks::cycles(groups.group(index).problem()) + SETUP_CYCLES;
     let total = match count > 1 && settings.max_threads() > 1 {
-        true => (0..count).map(cycles).fold(0, usize::saturating_add),
-        false => 0,
+        true => (0..count).map(|index| f64::from(cycles(index))).sum::<f64>() as f32,
+        false => 0.0,
     };
-    let threads = threads::worth(total, settings.max_threads());
-    let is_small = |index| threads > 1 && cycles(index) <= total / (2 * threads);
+    let threads = parallel::worth(total, settings.max_threads());
+    let is_small = |index| threads > 1 && cycles(index) <= total / (2 * threads) as f32;
 
     if threads > 1 {
-        let tasks = count.min(threads * TASKS_PER_THREAD);
-        // Interleaved, so that groups sorted by size still make equal tasks.
-        threads::for_each(threads, tasks, &|task| {
-            let small = (task..count).step_by(tasks).filter(|&index| is_small(index));
-            execute_each(groups, small, settings.serial());
+        // Dealt in turn, groups that are sorted by size still make equal hands.
+        let hands = count.min(threads * HANDS_PER_THREAD);
+        parallel::for_each(Extent::new(hands), total, threads, &|dealt| {
+            let rounds = (0..count).step_by(hands);
+            let indices =
+                rounds.flat_map(|first| first + dealt.start..count.min(first + dealt.end));
+            execute_each(
+                groups,
+                indices.filter(|&index| is_small(index)),
+                settings.with_threads(1),
+            );
         });
     }
     execute_each(groups, (0..count).filter(|&index| !is_small(index)), settings);
@@ -49,7 +58,7 @@ fn execute_each<T: Compiled>(
     settings: Settings,
 ) {
     use super::{Engine, Schedule};
-    use crate::backend::{Part, vendor::Queue};
+    use crate::{backend::vendor::Queue, problem::Part};
 
     let mut queue = Queue::new(settings.max_threads());
     for index in indices {

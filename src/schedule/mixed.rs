@@ -3,23 +3,21 @@
 use half::{bf16, f16};
 
 use super::{
-    Computed, Prepared, Route, Settings, Split,
+    Computed, Prepared, Route, Settings,
     decision::{Decision, Gemm},
-    threads,
 };
 use crate::{
-    backend::{
-        Part,
-        native::{
-            Factor, narrow,
-            scratch::{Purpose, Room, Scratch},
-        },
-    },
+    backend::native::{Factor, narrow},
     byte::Quantized,
     error::Error,
     heap::NoMemory,
+    machine::Machine,
     number::{Format, Stored},
-    problem::{Panels, Pointers, Problem, Right, Source, ViewProduct},
+    parallel::{
+        self, Cut, Extent, Work,
+        scratch::{MOST_SHARED_BYTES, Purpose, Scratch, Shared},
+    },
+    problem::{Panels, Part, Pointers, Problem, Right, Source, ViewProduct},
     view::TensorMut,
 };
 
@@ -122,33 +120,67 @@ unsafe fn run_narrow<A: Stored<Wide = f32>, B: Copy + Sync>(
     problem: &Problem<f32>,
     at: Pointers<A, B, f32>,
 ) -> Result<(), NoMemory> {
-    let depth = problem.depth.len.saturating_mul(problem.summed.len);
-    let (sizes, source) =
-        ([problem.batch.items, problem.rows.len, problem.cols.len, depth], Source::Strided(at));
-    // SAFETY: the parts are as the strategy needs them.
-    in_parts(strategy, sizes, max_threads, &|part, room| unsafe {
-        strategy.run(problem, &source, part, room)
+    let (source, needs) = (Source::Strided(at), (Purpose::Task, strategy.scratch_bytes()));
+    let work = narrow_work(strategy, problem);
+    let threads = parallel::worth(work.cycles, max_threads);
+    if threads == 1 {
+        // SAFETY: the one part is the whole output.
+        unsafe {
+            strategy.run(
+                problem,
+                &source,
+                Part::whole(problem),
+                None,
+                Scratch::take(needs.0, needs.1)?.room(),
+            )
+        };
+        return Ok(());
+    }
+    let (shared_bytes, cut) = cut_narrow(strategy, problem, Machine::host(), threads);
+    let ((_scratch, packed), at) = (Shared::new(shared_bytes.unwrap_or(0))?, &at);
+    if shared_bytes.is_some() {
+        // SAFETY: each task has rows of its own.
+        parallel::for_each(
+            Extent::new(problem.rows.len),
+            cut.work.preparing,
+            threads,
+            &|rows| unsafe {
+                strategy.pack_a(problem, at.a, rows, packed.at(0));
+            },
+        );
+    }
+    // SAFETY: the tasks of a cut cover its work once, are not empty and respect its grains.
+    cut.run(needs, &|task, room| unsafe {
+        strategy.run(problem, &source, task.part, shared_bytes.map(|_| packed.at(0)), room)
     })
 }
 
-/// Calls `task` for parts that cover `items` by `m` by `n`, none of which is zero. The parts do not
-/// overlap, are not empty and respect the strategy's grain.
-pub(super) fn in_parts(
+pub(super) fn narrow_work(strategy: &narrow::Strategy, problem: &Problem<f32>) -> Work {
+    let depth = problem.depth.len.saturating_mul(problem.summed.len);
+    strategy.work([problem.batch.items, problem.rows.len, problem.cols.len, depth])
+}
+
+/// The cut that is estimated to end soonest, and the bytes of A if that is to be packed before it.
+pub(super) fn cut_narrow(
     strategy: &narrow::Strategy,
-    sizes @ [items, m, n, _]: [usize; 4],
-    max_threads: usize,
-    task: &(dyn Fn(Part, Room<'_>) + Sync),
-) -> Result<(), NoMemory> {
-    let (cycles, bytes) = (strategy.cycles(sizes), strategy.scratch_bytes());
-    match threads::worth(cycles, max_threads) {
-        1 => task(
-            Part { items: 0..items, rows: 0..m, cols: 0..n },
-            Scratch::take(Purpose::Task, bytes)?.room(),
-        ),
-        threads => Split::new([items, m, n], cycles, (1, narrow::Strategy::GRAIN), threads)
-            .run(threads, bytes, task)?,
-    }
-    Ok(())
+    problem: &Problem<f32>,
+    machine: &Machine,
+    threads: usize,
+) -> (Option<usize>, Cut) {
+    /// What is left of packing A if a task only reads it.
+    const READING: f32 = 0.1;
+
+    let work @ Work { cols, cycles, .. } = narrow_work(strategy, problem);
+    let apart = parallel::cut(work, machine, threads);
+    let shared =
+        strategy.shared_a_bytes(problem).filter(|&bytes| bytes <= MOST_SHARED_BYTES).map(|bytes| {
+            let preparing = cycles * cols.setup / (cols.len as f32 + cols.setup);
+            let cols = Extent { setup: READING * cols.setup, ..cols };
+            let work =
+                Work { cols, preparing, cycles: cycles - (1.0 - READING) * preparing, ..work };
+            (Some(bytes), parallel::cut(work, machine, threads))
+        });
+    shared.filter(|(_, cut)| cut.cycles() < apart.cycles()).unwrap_or((None, apart))
 }
 
 /// Not generic, so that the engine is compiled here and not in dependents.

@@ -22,8 +22,9 @@ mod recent;
 mod route;
 mod settings;
 mod sparse;
-mod split;
-pub(crate) mod threads;
+mod tasks;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use computed::Computed;
 pub(crate) use contraction::Contracting;
@@ -34,18 +35,15 @@ pub(crate) use prepared::{Buffers, Prepared};
 pub use route::Route;
 pub(crate) use settings::Settings;
 pub(crate) use sparse::CompiledSparse;
-use split::Split;
 
 use crate::{
-    backend::{
-        Part,
-        native::{
-            self, Family, SourceOf,
-            scratch::{Purpose, Scratch},
-        },
-    },
+    backend::native::{self, Family, SourceOf},
     heap::NoMemory,
-    problem::{Checked, CheckedSingle, Problem, Source},
+    parallel::{
+        self,
+        scratch::{Purpose, Scratch},
+    },
+    problem::{Checked, CheckedSingle, Part, Problem, Source},
 };
 
 /// What is decided about a problem before it runs. Only the number of threads is left open, since
@@ -67,7 +65,7 @@ impl<W: Sum> Schedule<W> {
     fn threads(&self, problem: &Problem<W>) -> usize {
         match self.max_threads.min(self.engine.max_callers()) {
             1 => 1,
-            cap => threads::worth(split::cycles(problem), cap),
+            cap => parallel::worth(tasks::cycles(problem), cap),
         }
     }
 
@@ -83,22 +81,23 @@ impl<W: Sum> Schedule<W> {
             return Ok(());
         }
         let (threads, native) = (self.threads(problem), self.engine.native());
-        let bytes = native.map_or(0, |strategy| strategy.scratch_bytes::<F>(problem));
         // SAFETY: the caller's promise. Settings and panels name only instruction sets that the
         // processor has, and the one part is the whole output.
         unsafe {
-            match (threads, native) {
-                (_, Some(strategy)) if gram::is_gram::<F>(strategy, problem, source) => {
-                    gram::run::<F>(strategy, problem, source, threads)
-                }
-                (1, _) => {
-                    let mut scratch = Scratch::take(Purpose::Task, bytes)?;
-                    self.engine.run::<F>(problem, source, Part::whole(problem), scratch.room());
-                    Ok(())
-                }
-                _ => self.run_split::<F>(problem, source, threads, bytes),
+            if threads > 1
+                || native.is_some_and(|strategy| gram::is_gram::<F>(strategy, problem, source))
+            {
+                return tasks::run::<F>(&self.engine, problem, source, threads);
             }
+            let bytes = native.map_or(0, |strategy| strategy.scratch_bytes::<F>(problem));
+            self.engine.run::<F>(
+                problem,
+                source,
+                Part::whole(problem),
+                Scratch::take(Purpose::Task, bytes)?.room(),
+            );
         }
+        Ok(())
     }
 
     /// [`Self::run`], in a function of its own.
@@ -110,35 +109,6 @@ impl<W: Sum> Schedule<W> {
     ) -> Result<(), NoMemory> {
         // SAFETY: the conditions are the same.
         unsafe { self.run::<F>(problem, source) }
-    }
-
-    /// # Safety
-    /// As [`Self::run`], for a problem that is not empty.
-    #[inline(never)]
-    unsafe fn run_split<F: Family<Sum = W>>(
-        &self,
-        problem: &Problem<W>,
-        source: &SourceOf<F>,
-        threads: usize,
-        bytes: usize,
-    ) -> Result<(), NoMemory> {
-        if let Some(strategy) = self.engine.native()
-            && strategy.splits_k()
-            && !split::items_suffice(problem.batch.items, threads)
-        {
-            let spread = |tasks, bytes, task: &threads::Task<'_>| {
-                threads::spread(threads, tasks, (Purpose::Task, bytes), task)
-            };
-            // SAFETY: the strategy is the problem's, and splits k.
-            return unsafe { strategy.run_in_pieces::<F>(problem, source, &spread) };
-        }
-        let sizes = [problem.batch.items, problem.rows.len, problem.cols.len];
-        // SAFETY: the parts do not overlap, are not empty and respect the grain, and each is run once.
-        Split::new(sizes, split::cycles(problem), self.engine.grain(), threads).run(
-            threads,
-            bytes,
-            |part, room| unsafe { self.engine.run::<F>(problem, source, part, room) },
-        )
     }
 }
 

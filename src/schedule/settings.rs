@@ -87,9 +87,9 @@ impl Settings {
         self.max_threads
     }
 
-    /// The same, on the calling thread alone.
-    pub fn serial(self) -> Self {
-        Self { max_threads: 1, ..self }
+    /// The same, on at most `threads`, which is not zero.
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { max_threads: threads, ..self }
     }
 }
 

@@ -17,24 +17,21 @@ mod kernel;
 #[cfg(feature = "mixed")]
 pub(crate) mod narrow;
 mod prepack;
-pub(crate) mod scratch;
+
 mod select;
 pub(crate) mod sparse;
 mod strategy;
 
-use driver::Spread;
-pub(crate) use driver::{SingleCall, plain};
+pub(crate) use driver::{Round, SingleCall, plain};
 pub(crate) use family::{Factor, Family};
-pub(crate) use prepack::prepack;
-use scratch::Room;
+pub(crate) use prepack::{SharedPanels, prepack};
 pub(crate) use strategy::Strategy;
 
-use super::{Part, Runs};
 use crate::{
-    cpu::Tuning,
-    heap::NoMemory,
+    machine::Machine,
     options::Isa,
-    problem::{Pointers, Problem, Source},
+    parallel::scratch::Room,
+    problem::{Part, Pointers, Problem, Runs, Source},
 };
 
 /// A type that A, B and the output of one product can all have.
@@ -51,7 +48,12 @@ impl Strategy {
     /// For this processor. `isa` is the one that B is packed for, if it is.
     #[inline(always)]
     pub fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa) -> Self {
-        select::select::<F>(problem, isa, Tuning::host())
+        select::select::<F>(problem, isa, Machine::host())
+    }
+
+    #[cfg(test)]
+    pub fn select_for<F: Family>(problem: &Problem<F::Sum>, isa: Isa, machine: &Machine) -> Self {
+        select::select::<F>(problem, isa, machine)
     }
 
     /// What any part of `problem` needs.
@@ -122,25 +124,43 @@ impl Strategy {
         unsafe { driver::run::<F>(self, problem, shape, Runs::new(problem, source, part), room) }
     }
 
-    /// Computes all of the output, with the pieces of each item's sums as the tasks of `spread`.
+    /// For [`Self::run_round`]: the elements in the partial sums of one item, and the bytes of
+    /// scratch memory that any part needs.
+    pub fn round_needs<F: Family>(&self, problem: &Problem<F::Sum>) -> [usize; 2] {
+        let [rows, cols] = problem.shape();
+        let (shape, bytes) = match self.swaps_operands {
+            true => ([cols, rows], driver::round_bytes::<Swapped<F>>(self, [cols, rows])),
+            false => ([rows, cols], driver::round_bytes::<F>(self, [rows, cols])),
+        };
+        [driver::partial_sums_len(self, problem, shape), bytes]
+    }
+
+    /// Does a round's work on one part of the output.
     ///
     /// # Safety
-    /// As [`Self::run`], for a strategy that [splits k](Self::splits_k).
-    pub unsafe fn run_in_pieces<F: Family>(
+    /// As [`Self::run`], but that parts which form different sums may overlap. There must be several
+    /// [partial sums](Self::partial_sums), and room for those of all items. Merging needs all formed.
+    pub unsafe fn run_round<F: Family>(
         &self,
-        problem: &Problem<F::Sum>,
-        source: &SourceOf<F>,
-        spread: Spread<'_>,
-    ) -> Result<(), NoMemory> {
-        // SAFETY: the runs are those of a valid source, swapped if the strategy is.
+        (problem, source): (&Problem<F::Sum>, &SourceOf<F>),
+        (part, round): (Part, Round),
+        partial_sums: *mut F::Sum,
+        room: Room<'_>,
+    ) {
+        // SAFETY: the source and the part are swapped if the strategy is.
         unsafe {
             if self.swaps_operands {
-                let (problem, source) = (&problem.swapped(), &source.swapped());
-                let runs = Runs::new(problem, source, Part::whole(problem));
-                return driver::run_in_pieces::<Swapped<F>>(self, problem, runs, spread);
+                let product = (&problem.swapped(), &source.swapped());
+                let part = Part { items: part.items, rows: part.cols, cols: part.rows };
+                return driver::run_round::<Swapped<F>>(
+                    self,
+                    product,
+                    (part, round),
+                    partial_sums,
+                    room,
+                );
             }
-            let runs = Runs::new(problem, source, Part::whole(problem));
-            driver::run_in_pieces::<F>(self, problem, runs, spread)
+            driver::run_round::<F>(self, (problem, source), (part, round), partial_sums, room);
         }
     }
 }
@@ -150,7 +170,7 @@ impl Strategy {
 #[inline(always)]
 pub(crate) fn small_call<T: Native>(problem: &Problem<T::Wide>, isa: Isa) -> Option<SingleCall<T>> {
     let problem = Some(problem).filter(|problem| select::is_small(problem))?;
-    SingleCall::new(&select::select_lone::<(T, T, T)>(problem, isa, Tuning::host()), problem)
+    SingleCall::new(&select::select_lone::<(T, T, T)>(problem, isa, Machine::host()), problem)
 }
 
 /// Selects and runs in one inlined piece, in which a small product's strategy stays in registers.
@@ -167,7 +187,7 @@ pub(crate) unsafe fn run_small<T: Native>(
     if !(T::IS_LANE && select::is_small(problem)) {
         return false;
     }
-    let strategy = select::select_lone::<(T, T, T)>(problem, isa, Tuning::host());
+    let strategy = select::select_lone::<(T, T, T)>(problem, isa, Machine::host());
     // SAFETY: the strategy is the problem's, and the one item is all of it.
     unsafe { driver::run_if_direct::<(T, T, T)>(&strategy, problem, at) }
 }

@@ -143,9 +143,20 @@ impl Strategy {
         if self.kernel == MicroKernel::Interleaved { MOST_LANES } else { 1 }
     }
 
-    /// Whether threads may share out the pieces of the sums, where they cannot share the output.
-    pub fn splits_k(&self) -> bool {
-        self.summation.is_shared_out
+    /// How many partial sums of each result threads may share out.
+    pub fn partial_sums<W>(&self, problem: &Problem<W>) -> usize {
+        let summation = &self.summation;
+        if summation.is_shared_out {
+            summation.blocks(problem).div_ceil(summation.blocks_per_piece)
+        } else {
+            1
+        }
+    }
+
+    /// Whether a task makes its own copy of A, and of B.
+    pub fn copies(&self) -> [bool; 2] {
+        let [a, b] = [self.pack_a, self.b == AccessToB::Packed];
+        if self.swaps_operands { [b, a] } else { [a, b] }
     }
 
     /// Text for diagnosis.

@@ -6,7 +6,7 @@ use core::ffi::c_int;
 use super::map::{Function, Run};
 use crate::{
     backend::vendor::{Domain, within_cap},
-    cpu::{Microarchitecture, Tuning},
+    machine::{Machine, Microarchitecture},
     options::Backend,
     problem::advance,
 };
@@ -71,7 +71,7 @@ routines! {
 fn pays<T>(function: Function<T>, n: c_int) -> bool {
     const SHORTEST_RUN: c_int = 128;
     n >= SHORTEST_RUN
-        && (matches!(function, Function::Pow) || Tuning::host().family == Microarchitecture::Intel)
+        && (matches!(function, Function::Pow) || Machine::host().family == Microarchitecture::Intel)
 }
 
 /// Computes `function` over a run, if `backend` asks for MKL and MKL has it. Returns whether it

@@ -1,15 +1,17 @@
 //! Finds the place of the greatest element in each line of a tensor.
 
 use super::{
-    Origin, Statistic, TASK,
+    Origin, Statistic,
     cursor::{BLOCK, Stage, Walk},
+    lines,
     reduce::{line_shape, reduced_shape},
 };
 use crate::{
-    backend::blocks,
     error::{Error, Operand},
     math::kernel::{Fold, Kernels, Runs},
-    schedule::{Settings, threads},
+    parallel,
+    problem::blocks,
+    schedule::Settings,
     simd::float::Real,
     view::{TensorMut, TensorRef, geometry::Geometry, validate},
 };
@@ -32,19 +34,22 @@ pub(crate) fn argmax<T: Real>(
     let (starts, results) =
         (Walk::new(kept, strides, strides), Walk::new(kept, out.strides(), strides));
     let (from, to) = (Origin(x.as_ptr().cast_mut()), Origin(out.as_mut_ptr()));
-    let (lines, step, kernels) =
-        (starts.count(), TASK.div_ceil(line.count()), Kernels::new(settings));
-    let threads = threads::worth(x.geometry().count() / 4, settings.max_threads());
-    threads::for_each(threads, lines.div_ceil(step), &|task| {
-        let (from, to, mut results) = (&from, &to, results.cursor(task * step));
-        starts.cursor(task * step).visit(step.min(lines - task * step), |_, start| {
-            // SAFETY: this is a line of `x` and its result, which no other task has.
-            unsafe {
-                let place = find(kernels, from.0.offset(start), &line);
-                results.write(to.0, 1, |_| place);
-            }
-        });
-    });
+    let (kernels, cycles) = (Kernels::new(settings), x.geometry().count() as f32 / 4.0);
+    parallel::for_each(
+        lines(starts.count(), line.count()),
+        cycles,
+        settings.max_threads(),
+        &|lines| {
+            let (from, to, mut results) = (&from, &to, results.cursor(lines.start));
+            starts.cursor(lines.start).visit(lines.len(), |_, start| {
+                // SAFETY: this is a line of `x` and its result, which no other task has.
+                unsafe {
+                    let place = find(kernels, from.0.offset(start), &line);
+                    results.write(to.0, 1, |_| place);
+                }
+            });
+        },
+    );
     Ok(())
 }
 

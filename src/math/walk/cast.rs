@@ -1,14 +1,16 @@
 //! Converts each element to another type, by way of the wide type of both.
 
 use super::{
-    Origin, TASK,
+    Origin,
     cursor::{BLOCK, Stage, Walk},
+    lines,
 };
 use crate::{
-    backend::blocks,
     error::{Error, Operand},
     number::Stored,
-    schedule::{Settings, threads},
+    parallel,
+    problem::blocks,
+    schedule::Settings,
     simd::convert::{narrow_run, widen_run},
     view::{TensorMut, TensorRef},
 };
@@ -24,14 +26,11 @@ pub(crate) fn cast<From: Stored, To: Stored<Wide = From::Wide>>(
     let walks =
         [x.strides(), out.strides()].map(|strides| Walk::new(out.shape(), strides, out.strides()));
     let (count, isa) = (out.geometry().count(), settings.isa());
-    let threads = threads::worth(count / 2, settings.max_threads());
-    threads::for_each(threads, count.div_ceil(TASK), &|task| {
+    parallel::for_each(lines(count, 1), count as f32 / 2.0, settings.max_threads(), &|positions| {
         let (Origin(from), Origin(to)) = &origins;
-        let [mut source, mut target] = walks.each_ref().map(|walk| walk.cursor(task * TASK));
+        let [mut source, mut target] = walks.each_ref().map(|walk| walk.cursor(positions.start));
         let (mut gathered, mut widened, mut narrowed) = (Stage::new(), Stage::new(), Stage::new());
-        for len in
-            blocks(task * TASK..count.min((task + 1) * TASK), BLOCK, 0).map(|block| block.len())
-        {
+        for len in blocks(positions, BLOCK, 0).map(|block| block.len()) {
             // SAFETY: the processor has `isa`. These are at most a block of the positions, which no
             // other task has, and each stage is written before it is read.
             unsafe {

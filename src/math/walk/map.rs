@@ -1,15 +1,18 @@
 //! Applies a function to each element, or each pair of elements.
 
 use super::{
-    Origin, TASK,
+    GRAIN, Origin,
     cursor::{BLOCK, Cursor, Stage, Walk},
 };
 use crate::{
-    backend::native::scratch::{Purpose, bytes_for},
     error::{Error, Operand},
     math::kernel::{Function, Kernels, LANES, Run, Source, Vendor},
+    parallel::{
+        self, Extent, Work,
+        scratch::{Purpose, bytes_for},
+    },
     problem::advance,
-    schedule::{Settings, threads},
+    schedule::Settings,
     simd::{float::Real, prefetch},
     view::{MAX_RANK, TensorMut, TensorRef},
 };
@@ -63,24 +66,34 @@ pub(crate) fn map<T: Real + Vendor>(
     let tracks = [follow(x, Operand::A)?, follow(y, Operand::B)?, track(origin, lead)];
 
     let (count, kernels) = (out.geometry().count(), Kernels::new(settings));
-    let threads = threads::worth(function.cycles(count), settings.max_threads());
-    // Whole runs, and enough of them for a tile.
-    let run = tracks.iter().map(|track| track.walk.run()).min().unwrap_or(1).max(1);
-    let step = if run <= TASK { TASK.next_multiple_of(TILE_ROWS * run) } else { TASK };
+    if count == 0 {
+        return Ok(());
+    }
+    let run = tracks.iter().map(|track| track.walk.run()).min().unwrap_or(1);
     let is_strided = |track: &Track<T>| run >= SHORT_RUN && !matches!(track.walk.stride(), 0 | 1);
     let stages = tracks.each_ref().map(|track| if is_strided(track) { TILE } else { 0 });
-    let scratch = (Purpose::Task, bytes_for::<T, 3>(stages));
-    threads::spread(threads, count.div_ceil(step), scratch, &|task, mut room| {
-        let (start, len) = (task * step, step.min(count - task * step));
-        // SAFETY: each track follows a borrowed operand of the output's shape, and an input shares
-        // elements with the output only by being it. No two tasks have an index in common.
-        unsafe {
-            match run < SHORT_RUN {
-                true => map_short_runs(kernels, function, &tracks, start, len),
-                false => map_rows(kernels, function, &tracks, room.carve(stages), start, len),
+    // Whole tiles, if there are any and they leave something to cut.
+    let tile = TILE_ROWS.saturating_mul(run);
+    let grain =
+        if stages != [0; 3] && tile <= count / 2 { GRAIN.next_multiple_of(tile) } else { GRAIN };
+    let work =
+        Work::of_items(Extent { grain, ..Extent::new(count) }, function.cycles(count) as f32);
+    parallel::run(
+        work,
+        settings.max_threads(),
+        (Purpose::Task, bytes_for::<T, 3>(stages)),
+        &|task, mut room| {
+            let (start, len) = (task.part.items.start, task.part.items.len());
+            // SAFETY: each track follows a borrowed operand of the output's shape, and an input shares
+            // elements with the output only by being it. No two tasks have an index in common.
+            unsafe {
+                match run < SHORT_RUN {
+                    true => map_short_runs(kernels, function, &tracks, start, len),
+                    false => map_rows(kernels, function, &tracks, room.carve(stages), start, len),
+                }
             }
-        }
-    })?;
+        },
+    )?;
     Ok(())
 }
 

@@ -21,8 +21,15 @@ pub(super) use normalize::{Norm, Normalize, normalize};
 pub(super) use reduce::{reduce, reduced_shape};
 pub(super) use statistic::Statistic;
 
-/// About how many elements a thread takes at a time: enough to hide the cost of finding them.
-const TASK: usize = 1 << 14;
+use crate::parallel::Extent;
+
+/// The fewest elements in a task: enough to hide the cost of finding them.
+const GRAIN: usize = 1 << 10;
+
+/// Lines of `len` elements.
+fn lines(count: usize, len: usize) -> Extent {
+    Extent { grain: GRAIN.div_ceil(len.max(1)), ..Extent::new(count) }
+}
 
 /// The address of a view's element at index zero, which tasks on several threads share.
 #[derive(Clone, Copy)]

@@ -3,19 +3,18 @@
 use core::{ops::Range, slice};
 
 use super::{
-    Input, Origin, TASK,
+    Input, Origin,
     cursor::{BLOCK, Stage, Walk},
+    lines,
 };
 use crate::{
-    backend::{
-        blocks,
-        epilogue::{gather, scatter, view},
-    },
+    backend::epilogue::{gather, scatter, view},
     error::{Error, Operand},
     number::Number,
     options::Isa,
-    problem::advance,
-    schedule::{Settings, threads},
+    parallel,
+    problem::{advance, blocks},
+    schedule::Settings,
     simd::{
         float::{Fma, Real},
         rows,
@@ -91,13 +90,13 @@ pub(crate) fn normalize<T: Real + Number>(
         return Ok(());
     }
 
-    let (lines, step, isa, norm) = (count / len, TASK.div_ceil(len), settings.isa(), job.norm);
-    let threads = threads::worth(count.saturating_mul(size_of::<T>()) / 4, settings.max_threads());
-    threads::for_each(threads, lines.div_ceil(step), &|task| {
+    let (isa, norm, cycles) =
+        (settings.isa(), job.norm, count as f32 * size_of::<T>() as f32 / 4.0);
+    parallel::for_each(lines(count / len, len), cycles, settings.max_threads(), &|lines| {
         let tracks = [Some(&x), Some(&results), weight.as_ref(), bias.as_ref()];
         let mut cursors =
-            tracks.map(|track| track.map(|track| (track, track.starts.cursor(task * step))));
-        for _ in 0..step.min(lines - task * step) {
+            tracks.map(|track| track.map(|track| (track, track.starts.cursor(lines.start))));
+        for _ in lines {
             let strands = cursors.each_mut().map(|cursor| {
                 let (track, cursor) = cursor.as_mut()?;
                 let first = track.origin.0.wrapping_offset(cursor.offset());

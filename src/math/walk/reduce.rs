@@ -5,22 +5,26 @@ use core::{ops::Range, slice};
 use std::sync::OnceLock;
 
 use super::{
-    Origin, Statistic, TASK,
+    GRAIN, Origin, Statistic,
     cursor::{BLOCK, Cursor, Stage, Walk},
     product::RunningProduct,
 };
 use crate::{
     error::{Error, Operand},
     math::kernel::{Fold, Kernels, LANES, Runs},
-    schedule::{Settings, threads},
+    parallel::{self, Extent, scratch::Purpose},
+    schedule::Settings,
     simd::float::Real,
     view::{MAX_RANK, TensorMut, TensorRef, validate},
 };
 
 /// How many lines are folded abreast when they lie side by side.
 const ABREAST: usize = 256;
-/// The most pieces that threads cut one line into, which bounds the scratch memory.
-const PIECES: usize = 128;
+/// The most partial results that threads make of one line, which bounds the scratch memory.
+const PIECES: usize = 256;
+/// How much of a line is searched for an extreme at a time.
+const EXACT_LEAF: usize = 1 << 14;
+const CYCLES_PER_ELEMENT: f32 = 0.5;
 
 /// The shape of `x` with length one for `axis`, or for every axis if there is none.
 pub(crate) fn reduced_shape<T>(
@@ -69,13 +73,10 @@ pub(crate) fn reduce<T: Real>(
         starts: Walk::new(kept, strides, strides),
         results: Walk::new(kept, out.strides(), strides),
     };
-    let threads = threads::worth(x.geometry().count() / 2, settings.max_threads());
-    if job.suits_abreast() || job.has_short_rows() {
-        job.run::<ABREAST>(threads)
-    } else {
-        job.run::<1>(threads)
+    match job.suits_abreast() || job.has_short_rows() {
+        true => job.run::<ABREAST>(settings.max_threads()),
+        false => job.run::<1>(settings.max_threads()),
     }
-    Ok(())
 }
 
 /// A checked reduction, which lives no longer than its operands are borrowed.
@@ -123,24 +124,36 @@ impl<T: Real> Job<T> {
     /// more than `BLOCK / LANES` elements.
     fn leaf_len(&self, fold: Fold, width: usize) -> usize {
         match width {
-            1 if fold.is_exact() && self.is_contiguous() => TASK,
+            1 if fold.is_exact() && self.is_contiguous() => EXACT_LEAF,
             1 => BLOCK,
             _ => BLOCK / LANES,
         }
     }
 
     /// Threads share the tiles or, if there are only a few long ones, the pieces of each.
-    fn run<const WIDTH: usize>(&self, threads: usize) {
-        let lines = self.starts.count();
-        let tile_size = self.len.saturating_mul(WIDTH.min(lines)).max(1);
-        let few = lines.div_ceil(WIDTH) < 4 * threads && tile_size >= threads * 4 * TASK;
-        let cut = few && self.statistic != Statistic::Product;
-        let (among, within) = if cut { (1, threads) } else { (threads, 1) };
-        let step = WIDTH * TASK.div_ceil(tile_size);
-        threads::for_each(among, lines.div_ceil(step), &|task| {
-            // SAFETY: the ranges of the tasks are disjoint, and not empty.
-            unsafe { self.reduce::<WIDTH>(task * step..lines.min((task + 1) * step), within) }
-        });
+    fn run<const WIDTH: usize>(&self, cap: usize) -> Result<(), Error> {
+        let (lines, len) = (self.starts.count(), self.len.max(1));
+        if lines == 0 {
+            return Ok(());
+        }
+        // Tiles start at multiples of their width, so that a line is always in the same one.
+        let tiles = Extent {
+            grain: GRAIN.div_ceil(len.saturating_mul(WIDTH)),
+            ..Extent::new(lines.div_ceil(WIDTH))
+        };
+        let cycles = lines as f32 * len as f32 * CYCLES_PER_ELEMENT;
+        // SAFETY: the ranges of the tasks are disjoint, and not empty.
+        let reduce = |tiles: Range<usize>, threads| unsafe {
+            self.reduce::<WIDTH>(tiles.start * WIDTH..lines.min(tiles.end * WIDTH), threads)
+        };
+        if self.statistic == Statistic::Product || len <= BLOCK {
+            parallel::for_each(tiles, cycles, cap, &|tiles| reduce(tiles, 1));
+        } else {
+            parallel::run_nested(tiles, cycles, cap, (Purpose::Task, 0), &|tiles, threads, _| {
+                reduce(tiles, threads)
+            })?;
+        }
+        Ok(())
     }
 
     /// # Safety
@@ -202,7 +215,8 @@ impl<T: Real> Job<T> {
         if WIDTH > 1 && self.has_short_rows() {
             return self.fold_rows(fold, tile, scales, sums);
         }
-        if threads == 1 {
+        let cycles = self.len as f32 * tile.width as f32 * CYCLES_PER_ELEMENT;
+        if !parallel::may_pay(cycles, threads) {
             return self.fold_part::<WIDTH>(fold, tile, scales, 0..self.len, sums);
         }
         // A piece is a power of two of leaves, and so a whole branch of the line's one tree.
@@ -216,7 +230,9 @@ impl<T: Real> Job<T> {
                 sums
             })
         };
-        threads::for_each(threads, pieces.len(), &|index| _ = sums_of(index));
+        parallel::for_each(Extent::new(pieces.len()), cycles, threads, &|some| {
+            some.for_each(|index| _ = sums_of(index))
+        });
         pairwise(fold, pieces.len(), sums, |index, sums| sums.copy_from_slice(sums_of(index)));
     }
 

@@ -1,19 +1,14 @@
 //! A block of keys or of values, as the right operand of a product.
 
 use crate::{
-    backend::{
-        Part,
-        native::{
-            Factor, Family, Strategy,
-            family::PanelLayout,
-            plain,
-            scratch::{Purpose, Scratch},
-        },
-    },
+    backend::native::{Factor, Family, Strategy, family::PanelLayout, plain},
     heap::NoMemory,
     number::Number,
     options::Isa,
-    problem::{Axis, Epilogue, Pointers, Problem, Source, Strides, advance, attention::Heads},
+    parallel::scratch::{Purpose, Scratch},
+    problem::{
+        Axis, Epilogue, Part, Pointers, Problem, Source, Strides, advance, attention::Heads,
+    },
     simd::float::Real,
 };
 

@@ -10,17 +10,16 @@ use core::{ops::Range, ptr};
 use super::plan;
 use crate::{
     backend::{
-        blocks,
         epilogue::{Pass, Sums},
         native::{
             family::{Factor, Family, PanelLayout, TilePlan},
             kernel::{KernelArgs, PackArgs},
-            scratch::{Room, pitch},
             strategy::{AccessToB, Blocks, MicroKernel, Strategy},
         },
     },
     number::{Number, Stored},
-    problem::{Epilogue, Pointers, Problem, advance},
+    parallel::scratch::{Room, pitch},
+    problem::{Epilogue, Pointers, Problem, advance, blocks},
     simd::convert::widen_run,
 };
 

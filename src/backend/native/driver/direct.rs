@@ -5,16 +5,13 @@ use core::mem::MaybeUninit;
 
 use super::plan;
 use crate::{
-    backend::{
-        blocks,
-        native::{
-            family::{Factor, PanelLayout, TilePlan},
-            kernel::{Area, KernelArgs, Operands},
-            strategy::{AccessToB, Driver, STACK_PANEL_BYTES, Strategy},
-        },
+    backend::native::{
+        family::{Factor, PanelLayout, TilePlan},
+        kernel::{Area, KernelArgs, Operands},
+        strategy::{AccessToB, Driver, STACK_PANEL_BYTES, Strategy},
     },
     number::Stored,
-    problem::{Pointers, Problem},
+    problem::{Pointers, Problem, blocks},
 };
 
 #[repr(align(64))]

@@ -3,23 +3,25 @@
 
 mod blocked;
 mod direct;
-mod pieces;
+mod partial_sums;
 pub(crate) mod plain;
 mod staged;
+
+use core::ops::Range;
 
 pub(crate) use direct::SingleCall;
 
 use super::{
+    SourceOf,
     family::{Factor, Family, TilePlan},
     kernel::KernelArgs,
-    scratch::{Room, bytes_for},
     strategy::{AccessToB, Driver, MicroKernel, Strategy},
 };
 use crate::{
     backend::epilogue::{self, Sums},
-    heap::NoMemory,
     number::Stored,
-    problem::{Pointers, Problem},
+    parallel::scratch::{Room, bytes_for},
+    problem::{Part, Pointers, Problem},
 };
 
 /// The first of some items that lie evenly along the batch's inner axis, and how many they are.
@@ -68,33 +70,49 @@ pub(super) unsafe fn run<F: Family>(
     }
 }
 
-/// Calls a task once for each number below a count, on any threads and with some bytes of scratch
-/// memory, and returns when all have.
-pub(crate) type Spread<'a> =
-    &'a dyn Fn(usize, usize, &(dyn Fn(usize, Room<'_>) + Sync)) -> Result<(), NoMemory>;
+/// One of the two rounds of a product whose tasks share out the partial sums.
+#[derive(Clone)]
+pub(crate) enum Round {
+    /// Forms these partial sums.
+    Form(Range<usize>),
+    Merge,
+}
 
-/// As [`run`] for whole items, with the pieces of their sums as the tasks of `spread`.
-///
-/// # Safety
-/// As [`run`], for a strategy that [splits k](Strategy::splits_k).
-pub(super) unsafe fn run_in_pieces<F: Family>(
+/// The elements in the partial sums of one item of `shape`.
+pub(super) fn partial_sums_len<W>(
     strategy: &Strategy,
-    problem: &Problem<F::Sum>,
-    runs: impl Iterator<Item = Run<F>>,
-    spread: Spread<'_>,
-) -> Result<(), NoMemory> {
-    for (first, items) in runs {
-        for at in (0..items).map(|item| first.advanced(&problem.batch.inner.strides, item)) {
-            // SAFETY: this is one of the items.
-            unsafe {
-                match strategy.b {
-                    AccessToB::Packed => pieces::run::<F, F::Sum>(strategy, problem, at, spread)?,
-                    _ => pieces::run::<F, F::B>(strategy, problem, at, spread)?,
-                }
+    problem: &Problem<W>,
+    shape: [usize; 2],
+) -> usize {
+    partial_sums::Matrices::new(strategy, problem, shape).len()
+}
+
+/// What [`run_round`] carves.
+pub(super) fn round_bytes<F: Family>(strategy: &Strategy, shape: [usize; 2]) -> usize {
+    bytes_for::<F::Sum, 2>(blocked::copy_lens::<F>(strategy, shape))
+}
+
+/// # Safety
+/// As [`Strategy::run_round`], for operands that are swapped if they have to be.
+pub(super) unsafe fn run_round<F: Family>(
+    strategy: &Strategy,
+    product: (&Problem<F::Sum>, &SourceOf<F>),
+    (part, round): (Part, Round),
+    partial_sums: *mut F::Sum,
+    room: Room<'_>,
+) {
+    // SAFETY: the conditions are the same.
+    unsafe {
+        match (round, strategy.b) {
+            (Round::Form(sums), AccessToB::Packed) => {
+                partial_sums::form::<F, F::Sum>(strategy, product, (part, sums), partial_sums, room)
             }
+            (Round::Form(sums), _) => {
+                partial_sums::form::<F, F::B>(strategy, product, (part, sums), partial_sums, room)
+            }
+            (Round::Merge, _) => partial_sums::merge::<F>(strategy, product, part, partial_sums),
         }
     }
-    Ok(())
 }
 
 /// As [`run`] for one item, if `strategy` has the direct driver. Returns whether it has.

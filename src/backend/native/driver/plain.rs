@@ -1,13 +1,10 @@
 //! Plain loops that need no scratch memory, for a product that has none and cannot be refused.
 
 use crate::{
-    backend::{
-        Part, Runs, blocks,
-        epilogue::{Pass, Sums},
-    },
+    backend::epilogue::{Pass, Sums},
     number::{Number, Stored},
     options::Isa,
-    problem::{Pointers, Problem, Source, advance},
+    problem::{Part, Pointers, Problem, Runs, Source, advance, blocks},
 };
 
 /// The columns that are summed side by side.
@@ -24,13 +21,11 @@ where
     B: Stored<Wide = Out::Wide>,
     Out: Stored,
 {
-    let Problem { rows, cols, batch, epilogue, .. } = problem;
+    let Problem { rows, cols, epilogue, .. } = problem;
     // SAFETY: each stretch lies in a row of one of the items.
     unsafe {
-        for (first, items) in Runs::new(problem, source, Part::whole(problem)) {
-            for (item, row) in (0..items).flat_map(|item| (0..rows.len).map(move |row| (item, row)))
-            {
-                let at = first.advanced(&batch.inner.strides, item).advanced(&rows.strides, row);
+        for item in Runs::new(problem, source, Part::whole(problem)).items() {
+            for at in (0..rows.len).map(|row| item.advanced(&rows.strides, row)) {
                 for stretch in blocks(0..cols.len, COLS, 0) {
                     let at = at.advanced(&cols.strides, stretch.start);
                     let mut sums =

@@ -9,17 +9,16 @@ use core::slice;
 use super::blocked::{self, Blocked};
 use crate::{
     backend::{
-        blocks,
         epilogue::{Pass, Sums},
         native::{
             family::{Factor, Family},
             kernel::KernelArgs,
-            scratch::{Room, bytes_for, pitch},
             strategy::{Staging, Strategy},
         },
     },
     number::{Number, Stored},
-    problem::{Pointers, Problem},
+    parallel::scratch::{Room, bytes_for, pitch},
+    problem::{Pointers, Problem, blocks},
 };
 
 /// The largest block of a rectangle, and its buffers.

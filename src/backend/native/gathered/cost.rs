@@ -2,7 +2,7 @@
 
 use super::PerLoop;
 use crate::{
-    cpu::Tuning,
+    machine::Machine,
     problem::contraction::{Loop, MOST_LOOPS, Role},
 };
 
@@ -52,7 +52,7 @@ impl Operand {
 /// A contraction and a processor.
 pub(super) struct Model<'a> {
     loops: &'a [Loop],
-    tuning: &'a Tuning,
+    machine: &'a Machine,
     operands: [Operand; 3],
     /// In bytes: an element as it is stored, and as it is summed.
     sizes: [f32; 2],
@@ -76,17 +76,17 @@ pub(super) struct Estimate {
 impl<'a> Model<'a> {
     pub fn new(
         loops: &'a [Loop],
-        tuning: &'a Tuning,
+        machine: &'a Machine,
         sizes: [usize; 2],
         lanes: usize,
         fmas: usize,
     ) -> Self {
         let strides: [fn(&Loop) -> isize; 3] =
             [|each| each.axis.strides.a, |each| each.axis.strides.b, |each| each.axis.strides.c];
-        let passes = (lanes * sizes[1]).div_ceil(tuning.datapath);
+        let passes = (lanes * sizes[1]).div_ceil(machine.datapath);
         Self {
             loops,
-            tuning,
+            machine,
             operands: strides.map(|stride| Operand::new(loops, stride)),
             sizes: sizes.map(|size| size as f32),
             lanes,
@@ -110,7 +110,7 @@ impl<'a> Model<'a> {
     /// To bring each element of an operand from where it lives, once, in the runs of a block.
     fn fetch(&self, operand: usize, lens: &PerLoop) -> f32 {
         let operand = &self.operands[operand];
-        let is_far = operand.elements * self.sizes[0] > (self.tuning.l2 / 2) as f32;
+        let is_far = operand.elements * self.sizes[0] > (self.machine.l2 / 2) as f32;
         let [speed, start] = if is_far { FAR } else { NEAR };
         operand.elements * (self.sizes[0] + start / operand.run(lens)) / speed
     }
@@ -150,7 +150,7 @@ impl<'a> Model<'a> {
             c.loops[..c.rank].iter().filter(|(index, _)| !sides.contains(&Some(*index)))
         {
             let item: f32 = self.operands.iter().map(|operand| operand.in_block(&lens)).sum();
-            let fitting = (self.tuning.l2 / 2) as f32 / (item * self.sizes[0]);
+            let fitting = (self.machine.l2 / 2) as f32 / (item * self.sizes[0]);
             lens[index] = whole[index].min(fitting as usize).max(1);
             if lens[index] < whole[index] {
                 break;

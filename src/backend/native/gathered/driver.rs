@@ -9,13 +9,11 @@ use super::{
 use crate::{
     backend::{
         epilogue::{Pass, Sums},
-        native::{
-            Factor,
-            scratch::{Room, bytes_for, pitch},
-        },
+        native::Factor,
     },
     number::{Number, Stored},
     options::Isa,
+    parallel::scratch::{Room, bytes_for, pitch},
     problem::{
         Axis, Batch, Epilogue, Pointers, Problem, Strides,
         contraction::{MOST_LOOPS, Role},

@@ -30,7 +30,7 @@ pub(crate) struct Blocking<W> {
     is_staged: bool,
     /// The loops of the output, from the inside out. The larger copy stays for longest.
     order: Vec<usize>,
-    cycles: usize,
+    cycles: f32,
 }
 
 impl<W> Blocking<W> {
@@ -54,7 +54,7 @@ impl<W> Blocking<W> {
     }
 
     /// Roughly what it takes on one core.
-    pub fn cycles(&self) -> usize {
+    pub fn cycles(&self) -> f32 {
         self.cycles
     }
 

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     backend::native::{Factor, select::even_block},
-    cpu::Tuning,
+    machine::Machine,
     number::{Number, Stored},
     options::Isa,
     problem::contraction::{Contraction, Loop, Role},
@@ -35,16 +35,15 @@ impl<W: Number> Blocking<W> {
         if contraction.lacks_product() {
             return Err(contraction);
         }
-        let (loops, tuning) = (&contraction.loops, Tuning::host());
+        let (loops, machine) = (&contraction.loops, Machine::host());
         let (sizes, fmas) = ([size_of::<T>(), size_of::<W>()], if W::IS_COMPLEX { 2 } else { 1 });
-        let model = Model::new(loops, tuning, sizes, T::kernels(isa).lanes, fmas);
+        let model = Model::new(loops, machine, sizes, T::kernels(isa).lanes, fmas);
         let sides = contraction.is_one_product().then(|| contraction.sides());
-        let Some(choice) = choose(&model, loops, sides, <T as Stored>::IS_LANE, tuning) else {
+        let Some(choice) = choose(&model, loops, sides, <T as Stored>::IS_LANE, machine) else {
             return Err(contraction);
         };
         let Choice { lens, is_staged, keeps_a, cycles } = choice;
-        let mut blocking =
-            Self { contraction, lens, is_staged, order: alloc::vec![], cycles: cycles as usize };
+        let mut blocking = Self { contraction, lens, is_staged, order: alloc::vec![], cycles };
         let [inner, outer] = if keeps_a { [Role::Col, Role::Row] } else { [Role::Row, Role::Col] };
         blocking.order = [inner, outer, Role::Batch]
             .into_iter()
@@ -60,31 +59,31 @@ fn choose(
     loops: &[Loop],
     sides: Option<[Option<usize>; 4]>,
     holds_lanes: bool,
-    tuning: &Tuning,
+    machine: &Machine,
 ) -> Option<Choice> {
     let strided = sides.map(|sides| model.strided(sides));
     if strided.is_some_and(|cycles| cycles < model.floor() + SEARCH_CYCLES) {
         return None;
     }
-    let staged = search(model, loops, true, tuning).expect("a single element fits");
-    let direct = holds_lanes.then(|| search(model, loops, false, tuning)).flatten();
+    let staged = search(model, loops, true, machine).expect("a single element fits");
+    let direct = holds_lanes.then(|| search(model, loops, false, machine)).flatten();
     let best = direct.filter(|direct| direct.cycles < staged.cycles).unwrap_or(staged);
     strided.is_none_or(|cycles| best.cycles < cycles).then_some(best)
 }
 
 /// Starts from one block, and halves whichever loop costs least for the memory that it frees, until
 /// a block would fit L1. Returns the best blocks on that way.
-fn search(model: &Model, loops: &[Loop], is_staged: bool, tuning: &Tuning) -> Option<Choice> {
+fn search(model: &Model, loops: &[Loop], is_staged: bool, machine: &Machine) -> Option<Choice> {
     let (mut lens, mut best) = (model.whole(), None::<Choice>);
     let mut estimate = model.gathered(&lens, is_staged);
     loop {
         let Estimate { cycles, spill, scratch_bytes, keeps_a } = estimate;
         if scratch_bytes <= MOST_SCRATCH_BYTES {
-            let cycles = cycles + if scratch_bytes > (tuning.l2 / 2) as f32 { spill } else { 0.0 };
+            let cycles = cycles + if scratch_bytes > (machine.l2 / 2) as f32 { spill } else { 0.0 };
             if best.as_ref().is_none_or(|best| cycles < best.cycles) {
                 best = Some(Choice { lens, is_staged, keeps_a, cycles });
             }
-            if scratch_bytes <= tuning.l1 as f32 {
+            if scratch_bytes <= machine.l1 as f32 {
                 return best;
             }
         }

@@ -12,8 +12,9 @@ use crate::{
         family::Factor,
         select::{INVARIANT_PACKED_BLOCK, even_block},
     },
-    cpu::{Microarchitecture, Tuning},
+    machine::{Machine, Microarchitecture},
     options::Isa,
+    parallel::{Extent, Work},
     problem::{Encoding, Problem, bytes::ByteProblem},
 };
 
@@ -25,6 +26,8 @@ const LONGEST_BLOCK: usize = 4096;
 const MOST_BLOCKS: usize = 256;
 /// The most products of bytes that surely fit `i32`.
 const MOST_BYTE_TERMS: usize = 1 << 16;
+/// Rows are cut at multiples of this, which suits the height of every tile.
+const ROW_GRAIN: usize = 12;
 /// Blocks along k are multiples of this, and so of a word and of a block of rounded activations.
 const DEPTH_GRAIN: usize = 32;
 
@@ -64,13 +67,10 @@ pub(crate) struct Strategy {
 }
 
 impl Strategy {
-    /// An item may be cut at multiples of these rows and columns.
-    pub const GRAIN: [usize; 2] = [12, PANEL];
-
     pub fn for_bytes(problem: &ByteProblem, isa: Isa) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let method = Method::Bytes { packs_b: !problem.b_is_packed };
-        let strategy = Self::new(method, sides, None, isa, Tuning::host());
+        let strategy = Self::new(method, sides, None, isa, Machine::host());
         let carries_after = problem.has_long_sums.then(|| MOST_BYTE_TERMS / strategy.blocks.kc);
         Self { carries_after, ..strategy }
     }
@@ -102,7 +102,7 @@ impl Strategy {
         let isa = problem.packed_for.filter(|&isa| PairKernels::of(isa).is_some())?;
         let n = problem.cols.len;
         // Intel's cores take longer over the instruction than over its two FMAs.
-        let gains = Tuning::host().family != Microarchitecture::Intel && n >= PANEL;
+        let gains = Machine::host().family != Microarchitecture::Intel && n >= PANEL;
         (gains && bf16::kernels(isa).fitting(n).width() == PANEL)
             .then(|| Self::for_floats(Method::Pairs, problem, isa))
     }
@@ -110,7 +110,7 @@ impl Strategy {
     fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let depth_block = problem.is_batch_invariant.then_some(INVARIANT_PACKED_BLOCK);
-        let strategy = Self::new(method, sides, depth_block, isa, Tuning::host());
+        let strategy = Self::new(method, sides, depth_block, isa, Machine::host());
         let blocks = sides[2].div_ceil(strategy.blocks.kc).saturating_mul(problem.summed.len);
         Self { carries_after: (blocks > MOST_BLOCKS).then_some(MOST_BLOCKS), ..strategy }
     }
@@ -121,7 +121,7 @@ impl Strategy {
         sides: [usize; 3],
         depth_block: Option<usize>,
         isa: Isa,
-        tuning: &Tuning,
+        machine: &Machine,
     ) -> Self {
         let [m, n, k] = sides.map(|len| len.max(1));
         let blocks = Blocks { mc: m, nc: n, span: k, kc: k };
@@ -129,19 +129,19 @@ impl Strategy {
         let span = even_block(k, LONGEST_SPAN, DEPTH_GRAIN);
         let (mc, nc, kc) = if let Method::Expanded(_) = method {
             // The panels and the sums each take a quarter of L2, and each block of rows expands anew.
-            let side = (tuning.l2 / 16).isqrt();
+            let side = (machine.l2 / 16).isqrt();
             let kc = depth_block.unwrap_or(side);
             ((2 * side / 12 * 12).min(m), side * side / kc, kc)
         } else {
             // A panel of B stays in L2 while the block of A, which is there too, passes it.
-            let rows = (tuning.l2 / 4 / strategy.packed_bytes(span)).clamp(12, 192);
+            let rows = (machine.l2 / 4 / strategy.packed_bytes(span)).clamp(12, 192);
             let mc = (rows / 12 * 12).min(m);
             let kc = depth_block
-                .unwrap_or((tuning.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK));
+                .unwrap_or((machine.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK));
             // The sums stay in L2, unless A is packed again for each block of columns.
-            let nc = if span < k { 1024 } else { (tuning.l2 / 32 / mc).max(PANEL) };
+            let nc = if span < k { 1024 } else { (machine.l2 / 32 / mc).max(PANEL) };
             match method {
-                Method::Bytes { packs_b: true } => (mc, nc.min(256), tuning.l2 / 8 / nc.min(256)),
+                Method::Bytes { packs_b: true } => (mc, nc.min(256), machine.l2 / 8 / nc.min(256)),
                 _ => (mc, nc, kc),
             }
         };
@@ -172,16 +172,31 @@ impl Strategy {
         }
     }
 
-    /// Roughly the cycles that `items` of `m` by `n` by `k` take on one core.
-    pub fn cycles(&self, sizes: [usize; 4]) -> usize {
-        let [items, m, n, k] = sizes.map(|len| len as f32);
-        let per_cycle = match self.method {
-            Method::Bytes { .. } | Method::Rounded(..) => 64.0,
-            Method::Pairs => 32.0,
-            Method::Exact(_) | Method::Expanded(_) => 16.0,
+    /// That of `items` of `m` by `n` by `k`, none of which but k is zero.
+    pub fn work(&self, sizes @ [items, m, n, _]: [usize; 4]) -> Work {
+        // The multiply-adds in a cycle, and the cycles to pack an element of A.
+        let (speed, packing) = match self.method {
+            Method::Bytes { .. } => (64.0, 0.1),
+            Method::Rounded(..) => (64.0, 0.6),
+            Method::Pairs => (32.0, 0.2),
+            Method::Exact(_) | Method::Expanded(_) => (16.0, 0.2),
         };
-        let bytes = k * n * self.bits() as f32 / 8.0 + 4.0 * m * (k + n);
-        (items * ((m + 1.0) * n * k / per_cycle + bytes / 24.0)) as usize
+        // To fetch an element of B, and to copy it where a method does.
+        let copies = matches!(self.method, Method::Bytes { packs_b: true } | Method::Expanded(_));
+        let fetching = self.bits() as f32 / 8.0 / 24.0 + if copies { 0.2 } else { 1.0 / speed };
+        let [count, rows, cols, depth] = sizes.map(|len| len as f32);
+        let cycles = count
+            * (depth * (rows * cols / speed + cols * fetching + rows * packing)
+                + rows * cols / 6.0);
+        Work {
+            rows: Extent { len: m, grain: ROW_GRAIN, setup: fetching * speed },
+            cols: Extent {
+                len: n,
+                grain: PANEL,
+                setup: packing * rows / (rows / speed + fetching),
+            },
+            ..Work::of_items(Extent::new(items), cycles)
+        }
     }
 
     /// Text for diagnosis.

@@ -28,8 +28,8 @@ pub(super) const ROW_BLOCK: usize = 96;
 const FEW_ROWS: usize = 128;
 /// The rows of B that the hardware can follow side by side.
 const STREAMS: usize = 16;
-/// An output with no longer side is too small for many threads to share.
-const SMALL_OUTPUT: usize = 128;
+/// An output with no more elements is too small for many threads to share.
+const SMALL_OUTPUT: usize = 1 << 15;
 /// The least that a piece of such an output's sums reads, in bytes, and the most that all write.
 const PIECE_BYTES: usize = 128 << 10;
 const ALL_PIECES_BYTES: usize = 1 << 20;
@@ -46,7 +46,7 @@ impl<F: Family> Facts<'_, F> {
         let Strategy { blocks, summation, .. } = strategy;
         summation.kc = summation.kc.min(self.k);
         if strategy.pack_a {
-            let most = self.tuning.l2 / 2 / Self::SIZE / summation.kc;
+            let most = self.machine.l2 / 2 / Self::SIZE / summation.kc;
             blocks.mc = blocks.mc.min(most.max(1));
         }
         if blocks.nc < self.n {
@@ -71,7 +71,11 @@ impl<F: Family> Facts<'_, F> {
     #[cfg_attr(optimised, inline(always))]
     fn cut_into_pieces(&self, summation: &mut Summation) {
         let (&Self { m, n, k, .. }, side) = (self, self.m.max(self.n));
-        let room = if side <= SMALL_OUTPUT { ALL_PIECES_BYTES / (m * n * Self::SIZE) } else { 0 };
+        let room = if m.saturating_mul(n) <= SMALL_OUTPUT {
+            ALL_PIECES_BYTES / (m * n * Self::SIZE)
+        } else {
+            0
+        };
         let pieces = (k.saturating_mul(m + n).saturating_mul(Self::SIZE) / PIECE_BYTES)
             .min(k / side.saturating_mul(8).max(512))
             .min(room.min(MOST_PIECES));
@@ -90,19 +94,19 @@ impl<F: Family> Facts<'_, F> {
     /// A few columns of B stay in L1 while A passes by from L2.
     #[cfg_attr(optimised, inline(always))]
     fn blocks_for_dots(&self, strategy: &mut Strategy) {
-        let &Self { m, n, k, tuning, .. } = self;
+        let &Self { m, n, k, machine, .. } = self;
         let bytes = match m {
             // One tile of rows reads B only once, so that only A has to stay.
-            ..=3 => tuning.l1 / 2 / m,
+            ..=3 => machine.l1 / 2 / m,
             // Each row and column is then a stream from memory, and is slow to start.
-            _ if m + n <= 48 || (m <= 6 && self.b_is_far()) => tuning.l2 / 4 / m,
-            _ => tuning.l1 / 8,
+            _ if m + n <= 48 || (m <= 6 && self.b_is_far()) => machine.l2 / 4 / m,
+            _ => machine.l1 / 8,
         };
         let kc = even_block(k, (bytes / Self::SIZE).min(LONGEST_BLOCK), self.widest.lanes);
         strategy.summation.kc = kc;
         if strategy.kernel == MicroKernel::Dots {
             strategy.blocks.mc =
-                m.min((tuning.l2 / 4 / Self::SIZE / kc).max(1).next_multiple_of(6));
+                m.min((machine.l2 / 4 / Self::SIZE / kc).max(1).next_multiple_of(6));
             // No vector of a copy straddles two cache lines.
             strategy.pack_a |= m > 1 && n >= 256 && k >= 256;
         }
@@ -111,7 +115,7 @@ impl<F: Family> Facts<'_, F> {
     /// A block of B stays in L2 while strips of A cross it.
     #[cfg_attr(optimised, inline(always))]
     fn blocks_for_tiles(&self, strategy: &mut Strategy) {
-        let (&Self { m, n, k, fitting, tuning, .. }, step) = (self, self.problem.depth.strides);
+        let (&Self { m, n, k, fitting, machine, .. }, step) = (self, self.problem.depth.strides);
         let Strategy { blocks, summation, b, pack_a, .. } = strategy;
         let in_place = *b == AccessToB::InPlace;
         let has_rows = *b != AccessToB::Packed;
@@ -120,7 +124,7 @@ impl<F: Family> Facts<'_, F> {
         let straddles =
             m > ROW_BLOCK / 2 && !step.b.unsigned_abs().is_multiple_of(CACHE_LINE / Self::SIZE);
         // A narrow tile uses only a part of the cache lines that it touches.
-        let room = (tuning.l2 * 7 / 32).min(1792 * (fitting.width() * Self::SIZE).max(CACHE_LINE));
+        let room = (machine.l2 * 7 / 32).min(1792 * (fitting.width() * Self::SIZE).max(CACHE_LINE));
         let most = (room / size_of::<F::B>()) >> usize::from(straddles);
         let is_wide = fitting.width() * Self::SIZE >= 256;
         // With each row on a page of its own, narrow tiles miss the first TLB at every step.
@@ -154,30 +158,30 @@ impl<F: Family> Facts<'_, F> {
         {
             // Nothing can be prefetched, so B is read along its rows, a block of L1 at a time.
             summation.kc = even_block(k, 32, 1);
-            (*b, blocks.nc) = (AccessToB::Streamed, tuning.l1 / size_of::<F::B>() / 32);
+            (*b, blocks.nc) = (AccessToB::Streamed, machine.l1 / size_of::<F::B>() / 32);
         } else if *b == AccessToB::Prepacked
             && (n > 2 * fitting.width() && m <= FEW_ROWS && !a_is_scattered)
         {
             // Whole panels, so that B is read in the order of its addresses.
             let row = fitting.width() * size_of::<F::B>();
-            let most = if waits_on_l3 { 512 } else { (tuning.l2 / row).min(LONGEST_BLOCK) };
+            let most = if waits_on_l3 { 512 } else { (machine.l2 / row).min(LONGEST_BLOCK) };
             summation.kc = self.depth_block(most);
             // The lowest tiles are two panels wide, and two streams come faster from memory.
             let fewest = if m <= 3 { 2 } else { 1 };
-            let panels = (tuning.l2 / 8 / row / summation.kc).next_multiple_of(fewest);
+            let panels = (machine.l2 / 8 / row / summation.kc).next_multiple_of(fewest);
             blocks.nc = panels.max(fewest) * fitting.width();
         } else if in_place && n > 2 * fitting.width() && m <= few_rows && !a_is_scattered {
             // Each step along k may be on a page of its own, and from far away they take long.
-            let leaves_l2 = k.saturating_mul(n) > tuning.l2 / 2 / size_of::<F::B>();
+            let leaves_l2 = k.saturating_mul(n) > machine.l2 / 2 / size_of::<F::B>();
             let most = match self.b_is_far() {
                 // A single strip of rows loses more by the extra passes over C than it gains.
                 _ if waits_on_l3 && leaves_l2 && m > 6 => self.streams(),
                 true => 128,
-                false => tuning.l2 / 2048,
+                false => machine.l2 / 2048,
             };
             summation.kc = self.depth_block(most);
             // One strip of rows crosses a block while it is in L1 or, with a short k, in L2.
-            let bytes = if k < 128 && (is_wide || m > 8) { tuning.l2 / 8 } else { tuning.l1 / 2 };
+            let bytes = if k < 128 && (is_wide || m > 8) { machine.l2 / 8 } else { machine.l1 / 2 };
             blocks.nc = (bytes / size_of::<F::B>() / summation.kc).max(1);
             *b = AccessToB::Streamed;
         } else if has_rows && m <= 6 {
@@ -190,12 +194,12 @@ impl<F: Family> Facts<'_, F> {
                 // The copy of a shallow block reads long runs of each row.
                 AccessToB::InPlace if waits_on_l3 && m <= FEW_ROWS && !b_is_small => 512,
                 _ if waits_on_l3 => 1024,
-                _ if is_wide => tuning.l2.min(1 << 20) / 256,
-                AccessToB::Prepacked => tuning.l1 * 3 / 32,
-                _ => tuning.l1 / 16,
+                _ if is_wide => machine.l2.min(1 << 20) / 256,
+                AccessToB::Prepacked => machine.l1 * 3 / 32,
+                _ => machine.l1 / 16,
             };
             summation.kc = self.depth_block(bytes / Self::SIZE);
-            let cols = tuning.l2 / 2 / Self::SIZE / summation.kc;
+            let cols = machine.l2 / 2 / Self::SIZE / summation.kc;
             blocks.nc = even_block(n, cols.max(1), strategy.col_grain);
             blocks.mc = ROW_BLOCK;
             *pack_a |= a_is_scattered;
@@ -219,7 +223,7 @@ impl<F: Family> Facts<'_, F> {
     /// Wide tiles outrun a slow L3, unless blocks along a long k are kept shallow.
     #[cfg_attr(optimised, inline(always))]
     fn waits_on_l3(&self) -> bool {
-        self.tuning.has_slow_l3 && self.fitting.width() * Self::SIZE >= 256 && self.k > 128
+        self.machine.has_slow_l3 && self.fitting.width() * Self::SIZE >= 256 && self.k > 128
     }
 
     /// The most rows in a block of B that is left to the hardware to fetch.
@@ -231,7 +235,7 @@ impl<F: Family> Facts<'_, F> {
     /// B is too large for this core's share of L3.
     #[cfg_attr(optimised, inline(always))]
     pub(super) fn b_is_far(&self) -> bool {
-        self.k.saturating_mul(self.n) > self.tuning.l3 / 6 / size_of::<F::B>()
+        self.k.saturating_mul(self.n) > self.machine.l3 / 6 / size_of::<F::B>()
     }
 
     /// How many items to take at a time, so that a second kernel finds them in L1.
@@ -243,14 +247,14 @@ impl<F: Family> Facts<'_, F> {
         }
         let (m, n) = (self.m.min(strategy.blocks.mc), self.n.min(strategy.blocks.nc));
         let elements = (m + n).saturating_mul(strategy.summation.kc).saturating_add(m * n);
-        let room = self.tuning.l1 / 4 / Self::SIZE;
+        let room = self.machine.l1 / 4 / Self::SIZE;
         if elements > room / 2 { 1 } else { room / elements }
     }
 
     /// The sums stay in L2. Each block of rows packs B again, and each block of columns A.
     #[cfg_attr(optimised, inline(always))]
     pub(super) fn staging(&self, strategy: &Strategy) -> Staging {
-        let room = self.tuning.l2 / 2 / Self::SIZE;
+        let room = self.machine.l2 / 2 / Self::SIZE;
         let rows = self.m.min(3 * ROW_BLOCK);
         let widest = (room / rows).min(SPAN);
         // Whole blocks of B, where those are narrower.

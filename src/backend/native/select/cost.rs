@@ -16,7 +16,7 @@ impl<F: Family> Facts<'_, F> {
     /// The cycles that a core takes for each FMA, load or shuffle of these kernels' vector.
     #[cfg_attr(optimised, inline(always))]
     fn slot(&self, kernels: &Kernels<F::B>) -> f32 {
-        if kernels.lanes * Self::SIZE > self.tuning.datapath { 1.0 } else { 0.5 }
+        if kernels.lanes * Self::SIZE > self.machine.datapath { 1.0 } else { 0.5 }
     }
 
     /// For a B whose columns are contiguous: the dot-product kernel that beats packing it, if any.
@@ -33,7 +33,8 @@ impl<F: Family> Facts<'_, F> {
     }
 
     fn cheapest_for_columns(&self) -> Option<MicroKernel> {
-        let (&Self { m, n, k, widest, fitting, tuning, .. }, slot) = (self, self.slot(self.widest));
+        let (&Self { m, n, k, widest, fitting, machine, .. }, slot) =
+            (self, self.slot(self.widest));
         let [rows, cols, depth] = [m, n.next_multiple_of(DOT_COLS), k].map(|len| len as f32);
         let (steps, group) = (widest.vectors(k) as f32, widest.lanes.div_ceil(4));
         // A complex product is two FMAs, beside which all else counts for less.
@@ -43,7 +44,7 @@ impl<F: Family> Facts<'_, F> {
         let is_wide = widest.lanes * Self::SIZE == 64;
         // Packing is the one phase in which nothing hides the wait for B.
         let transposition = match k.saturating_mul(n).saturating_mul(size_of::<F::B>()) {
-            bytes if bytes > tuning.l2 / 2 => 10.0,
+            bytes if bytes > machine.l2 / 2 => 10.0,
             _ if is_wide => 4.2,
             _ => 3.5,
         };
@@ -59,7 +60,7 @@ impl<F: Family> Facts<'_, F> {
         let step = product
             + match widest.lanes * Self::SIZE {
                 ..=16 => 0.8,
-                _ if m <= 6 || (!is_wide && m.saturating_mul(k) <= tuning.l1 / 2 / Self::SIZE) => {
+                _ if m <= 6 || (!is_wide && m.saturating_mul(k) <= machine.l1 / 2 / Self::SIZE) => {
                     0.1
                 }
                 _ => 0.25,

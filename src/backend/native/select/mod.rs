@@ -1,5 +1,5 @@
 //! The one place that decides how a product is computed: a pure function of the problem, the
-//! instruction set and the processor's [`Tuning`]. `docs/architecture.md` has it as a table.
+//! instruction set and the processor's [`Machine`]. `docs/architecture.md` has it as a table.
 
 mod blocks;
 mod cost;
@@ -18,7 +18,7 @@ use super::{
     strategy::{AccessToB, Blocks, Driver, MicroKernel, STACK_PANEL_BYTES, Strategy, Summation},
 };
 use crate::{
-    cpu::Tuning,
+    machine::Machine,
     number::{Number, Stored},
     options::Isa,
     problem::{Epilogue, Problem},
@@ -39,7 +39,7 @@ pub(super) fn is_small<W>(problem: &Problem<W>) -> bool {
 /// What every step of the choice looks at.
 struct Facts<'a, F: Family> {
     problem: &'a Problem<F::Sum>,
-    tuning: &'a Tuning,
+    machine: &'a Machine,
     m: usize,
     n: usize,
     k: usize,
@@ -53,17 +53,21 @@ struct Facts<'a, F: Family> {
 
 /// `isa` is the one that B is packed for, if it is.
 #[cfg_attr(optimised, inline(always))]
-pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
+pub(super) fn select<F: Family>(
+    problem: &Problem<F::Sum>,
+    isa: Isa,
+    machine: &Machine,
+) -> Strategy {
     #[inline(never)]
-    fn swapped<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tuning) -> Strategy {
+    fn swapped<F: Family>(problem: &Problem<F::Sum>, isa: Isa, machine: &Machine) -> Strategy {
         let strategy =
-            select_as_it_lies::<(F::B, F::A, F::Out)>(&problem.swapped(), isa, tuning, false);
+            select_as_it_lies::<(F::B, F::A, F::Out)>(&problem.swapped(), isa, machine, false);
         Strategy { swaps_operands: true, ..strategy }
     }
 
     match is_better_swapped(problem, F::A::kernels(isa).lanes) {
-        true => swapped::<F>(problem, isa, tuning),
-        false => select_as_it_lies::<F>(problem, isa, tuning, false),
+        true => swapped::<F>(problem, isa, machine),
+        false => select_as_it_lies::<F>(problem, isa, machine, false),
     }
 }
 
@@ -72,10 +76,10 @@ pub(super) fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa, tuning: &Tu
 pub(super) fn select_lone<F: Family>(
     problem: &Problem<F::Sum>,
     isa: Isa,
-    tuning: &Tuning,
+    machine: &Machine,
 ) -> Strategy {
-    let strategy = select_as_it_lies::<F>(problem, isa, tuning, true);
-    debug_assert_eq!(strategy, select::<F>(problem, isa, tuning));
+    let strategy = select_as_it_lies::<F>(problem, isa, machine, true);
+    debug_assert_eq!(strategy, select::<F>(problem, isa, machine));
     strategy
 }
 
@@ -96,13 +100,13 @@ fn is_better_swapped<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
 fn select_as_it_lies<F: Family>(
     problem: &Problem<F::Sum>,
     isa: Isa,
-    tuning: &Tuning,
+    machine: &Machine,
     is_lone: bool,
 ) -> Strategy {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
     let widest = F::B::kernels(isa);
     let facts =
-        Facts::<F> { problem, tuning, m, n, k, is_lone, widest, fitting: widest.fitting(n) };
+        Facts::<F> { problem, machine, m, n, k, is_lone, widest, fitting: widest.fitting(n) };
     let mut strategy = Strategy {
         isa,
         swaps_operands: false,
@@ -210,11 +214,11 @@ impl<F: Family> Facts<'_, F> {
     #[cfg_attr(optimised, inline(always))]
     fn pack_what_aliases(&self, strategy: &mut Strategy) {
         const WAYS: usize = 8;
-        let (&Self { m, n, k, tuning, .. }, step) = (self, self.problem.depth.strides);
+        let (&Self { m, n, k, machine, .. }, step) = (self, self.problem.depth.strides);
         let aliases = |stride: isize, size: usize| {
             k > 2 * WAYS && stride != 0 && stride.unsigned_abs().is_multiple_of(PAGE / size)
         };
-        let b_fits = k.saturating_mul(n) <= tuning.l1 / Self::SIZE;
+        let b_fits = k.saturating_mul(n) <= machine.l1 / Self::SIZE;
         if aliases(step.b, size_of::<F::B>())
             && strategy.b == AccessToB::InPlace
             && m > 12

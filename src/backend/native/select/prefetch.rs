@@ -21,7 +21,7 @@ impl<F: Family> Facts<'_, F> {
         if cfg!(target_family = "wasm") {
             return Prefetch::default();
         }
-        let &Self { m, n, k, problem, tuning, .. } = self;
+        let &Self { m, n, k, problem, machine, .. } = self;
         if matches!(strategy.kernel, MicroKernel::Dots | MicroKernel::QuadDots) {
             // The hardware follows long columns by itself, and loses its way among short ones.
             let size = size_of::<F::B>();
@@ -49,14 +49,14 @@ impl<F: Family> Facts<'_, F> {
             let tiles = n.min(nc).div_ceil(self.fitting.width());
             strategy.summation.kc.div_ceil(CACHE_LINE / Self::SIZE * tiles).min(8)
         };
-        if item_bytes > tuning.l2 / 4 {
+        if item_bytes > machine.l2 / 4 {
             // The next strip of A, and the tile's own C.
             let a = problem.rows.strides.a.wrapping_mul(6);
             let rows = strategy.summation.kc >= 64 && m > 8;
             return Prefetch { a, rows, a_lines: a_lines(), ..Prefetch::default() };
         }
-        let comes_from_memory = item_bytes.saturating_mul(problem.batch.items) > tuning.l3 / 4 * 3;
-        if comes_from_memory && item_bytes <= tuning.l1 / 2 && strategy.b != AccessToB::Packed {
+        let comes_from_memory = item_bytes.saturating_mul(problem.batch.items) > machine.l3 / 4 * 3;
+        if comes_from_memory && item_bytes <= machine.l1 / 2 && strategy.b != AccessToB::Packed {
             let items = (3 * DISTANCE).div_ceil(item_bytes);
             let Strides { a, b, c, .. } = problem.batch.inner.strides.wrapping_mul(items);
             return Prefetch { a, b, c, rows: true, a_lines: a_lines(), period: m };

@@ -22,11 +22,11 @@ impl<F: Family> Facts<'_, F> {
     /// A small-k kernel goes down each strip in turn, which suits only short rows or few of them.
     #[cfg_attr(optimised, inline(always))]
     fn suits_strips<B: Stored>(&self, kernels: &Kernels<B>) -> bool {
-        let &Self { m, n, k, problem, tuning, .. } = self;
+        let &Self { m, n, k, problem, machine, .. } = self;
         let vectors = kernels.vectors(n);
         // Strips take two whole vectors, where a tile could take one or a half. Only a tile needs a
         // copy of a transposed B, though.
-        let has_half = kernels.ends_in_half(n) && kernels.lanes * Self::SIZE > tuning.datapath;
+        let has_half = kernels.ends_in_half(n) && kernels.lanes * Self::SIZE > machine.datapath;
         let is_wasteful = matches!(vectors, 3 | 5 | 7) || (vectors == 2 && has_half && k > 4);
         if is_wasteful && (problem.cols.strides.b == 1 || m > FEW_STRIP_ROWS) {
             return false;
@@ -37,7 +37,7 @@ impl<F: Family> Facts<'_, F> {
             return false;
         }
         // The longer k is, the less a tile's stores weigh against its better use of loads.
-        let c_is_near = m.saturating_mul(n) <= tuning.l3 / 6 / Self::SIZE;
+        let c_is_near = m.saturating_mul(n) <= machine.l3 / 6 / Self::SIZE;
         (vectors <= 2 || m <= FEW_STRIP_ROWS)
             || (k <= 8 && (vectors <= 8 || (m <= MOST_STRIP_ROWS && c_is_near)))
     }

@@ -14,8 +14,8 @@ fn problem([items, m, n, k]: [usize; 4], transposed: bool) -> Problem<f32> {
     problem
 }
 
-fn strategy(size: [usize; 4], transposed: bool, isa: Isa, tuning: &Tuning) -> Strategy {
-    select::<(f32, f32, f32)>(&problem(size, transposed), isa, tuning)
+fn strategy(size: [usize; 4], transposed: bool, isa: Isa, machine: &Machine) -> Strategy {
+    select::<(f32, f32, f32)>(&problem(size, transposed), isa, machine)
 }
 
 #[cfg(x86_simd)]
@@ -43,12 +43,12 @@ fn the_decision_table() {
         ([1, 1000, 3, 1000], false, ["swapped: dot products"; 2]),
         ([1, 16, 16, 1_000_000], false, ["staged: tiles"; 2]),
     ];
-    let processors = [(Isa::Avx2, Tuning::ZEN_3), (Isa::Avx512, Tuning::ZEN_5)];
+    let processors = [(Isa::Avx2, Machine::ZEN_3), (Isa::Avx512, Machine::ZEN_5)];
     for (size, transposed, names) in table {
-        for ((isa, tuning), name) in processors.iter().zip(names) {
+        for ((isa, machine), name) in processors.iter().zip(names) {
             if *isa == Isa::Avx2 || crate::simd::target::has_avx512vl() {
                 assert_eq!(
-                    strategy(size, transposed, *isa, tuning).name(),
+                    strategy(size, transposed, *isa, machine).name(),
                     name,
                     "{size:?}, {isa}"
                 );
@@ -62,7 +62,7 @@ fn the_decision_table() {
 fn a_slow_l3_gets_shallow_blocks_that_need_no_prefetch() {
     if crate::simd::target::has_avx512vl() {
         let found = [8, 64, 512].map(|m| {
-            let strategy = strategy([1, m, 2048, 2048], false, Isa::Avx512, &Tuning::INTEL);
+            let strategy = strategy([1, m, 2048, 2048], false, Isa::Avx512, &Machine::INTEL);
             (strategy.b, strategy.summation.kc, strategy.prefetch.period)
         });
         let [streamed, packed] = [AccessToB::Streamed, AccessToB::Packed];
@@ -73,9 +73,9 @@ fn a_slow_l3_gets_shallow_blocks_that_need_no_prefetch() {
 #[test]
 fn the_block_of_b_follows_the_cache() {
     for l2 in [256 << 10, 1 << 20, 4 << 20] {
-        let tuning = Tuning { l2, ..Tuning::UNKNOWN };
+        let machine = Machine { l2, ..Machine::UNKNOWN };
         let Strategy { blocks, summation, .. } =
-            strategy([1, 8192, 8192, 8192], false, Isa::Portable, &tuning);
+            strategy([1, 8192, 8192, 8192], false, Isa::Portable, &machine);
         assert_eq!(4 * blocks.nc * summation.kc, l2 / 2);
     }
 }
@@ -87,7 +87,7 @@ fn the_order_of_summation_does_not_depend_on_the_batch() {
             for transposed in [false, true] {
                 let [one, many] = [1, 1000].map(|items| {
                     let Strategy { kernel, summation, swaps_operands, .. } =
-                        strategy([items, m, n, k], transposed, isa, &Tuning::ZEN_5);
+                        strategy([items, m, n, k], transposed, isa, &Machine::ZEN_5);
                     (kernel.runs_along_k().then_some(kernel), summation, swaps_operands)
                 });
                 assert_eq!(one, many, "{m}x{n}x{k}, {isa}");
@@ -99,10 +99,11 @@ fn the_order_of_summation_does_not_depend_on_the_batch() {
 #[test]
 fn a_small_output_has_even_pieces_for_64_threads() {
     let size = [1, 16, 16, 2_000_000];
-    let summation = strategy(size, false, Isa::Portable, &Tuning::UNKNOWN).summation;
+    let summation = strategy(size, false, Isa::Portable, &Machine::UNKNOWN).summation;
     assert!(summation.is_shared_out);
     assert_eq!(summation.blocks(&problem(size, false)).div_ceil(summation.blocks_per_piece), 64);
-    assert!(!strategy([1, 600, 600, 20_000], false, Isa::Portable, &Tuning::UNKNOWN).splits_k());
+    let large = strategy([1, 600, 600, 20_000], false, Isa::Portable, &Machine::UNKNOWN);
+    assert!(!large.summation.is_shared_out);
 }
 
 /// Every driver mixes types in more ways than the entry points ask for.
@@ -114,10 +115,8 @@ fn a_family_may_have_a_type_for_each_operand() {
     use half::{bf16, f16};
 
     use crate::{
-        backend::native::{
-            driver,
-            scratch::{Purpose, Scratch},
-        },
+        backend::native::driver,
+        parallel::scratch::{Purpose, Scratch},
         problem::Pointers,
     };
 
@@ -130,7 +129,7 @@ fn a_family_may_have_a_type_for_each_operand() {
                 let a: Vec<A> = (0..m * k).map(|index| A::narrow(value(index))).collect();
                 let b: Vec<B> = (0..k * n).map(|index| B::narrow(value(index / 3))).collect();
                 let mut c = vec![Out::narrow(f32::NAN); m * n];
-                let strategy = select::<(A, B, Out)>(&problem, isa, Tuning::host());
+                let strategy = select::<(A, B, Out)>(&problem, isa, Machine::host());
                 let run = (Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr()), 1);
                 let bytes = strategy.scratch_bytes::<(A, B, Out)>(&problem);
                 let mut scratch = Scratch::take(Purpose::Task, bytes).unwrap();

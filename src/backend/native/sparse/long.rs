@@ -7,10 +7,12 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use crate::{
-    backend::blocks,
     heap::{self, NoMemory},
     number::Number,
-    problem::sparse::{Compressed, Grid},
+    problem::{
+        blocks,
+        sparse::{Compressed, Grid},
+    },
 };
 
 /// The terms that one running sum may have, as in a dense product.

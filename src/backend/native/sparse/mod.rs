@@ -18,13 +18,18 @@ use core::ops::Range;
 pub(crate) use vector::Vectorised;
 
 use self::long::{LongSums, Totals};
-use super::scratch::{Room, bytes_for};
 use crate::{
-    backend::blocks,
     heap::NoMemory,
     number::{Number, Stored},
     options::Isa,
-    problem::sparse::{Compressed, Grid, SparseProblem},
+    parallel::{
+        Extent, Work,
+        scratch::{Room, bytes_for},
+    },
+    problem::{
+        blocks,
+        sparse::{Compressed, Grid, SparseProblem},
+    },
 };
 
 /// The width of a panel is a multiple of this, in bytes: enough vectors to hide a sum's latency.
@@ -113,7 +118,7 @@ pub(crate) struct Strategy<T: Stored> {
 
 impl<T: Vectorised> Strategy<T> {
     /// The columns that a cut should leave together.
-    pub const GRAIN: usize = GRAIN_BYTES / size_of::<T::Wide>();
+    const GRAIN: usize = GRAIN_BYTES / size_of::<T::Wide>();
 
     pub fn choose(problem: &SparseProblem<'_, T>, isa: Isa) -> Result<Self, NoMemory> {
         let SparseProblem { sparse, scatters, cols, dense, out, .. } = *problem;
@@ -208,9 +213,43 @@ impl<T: Vectorised> Strategy<T> {
         .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 })
     }
 
-    /// Each cut between rows of the output repeats some work: packing `D`, or a pass over `S`.
-    pub fn prefers_column_cuts(&self, problem: &SparseProblem<'_, T>) -> bool {
-        self.packs || problem.scatters
+    /// Its rows are those of the output, or else count the entries: see [`Self::output_rows`].
+    pub fn work(&self, problem: &SparseProblem<'_, T>) -> Work {
+        /// To read an entry takes as long as to move this many bytes of a dense row.
+        const ENTRY_BYTES: usize = 32;
+        const BYTES_PER_CYCLE: f32 = 16.0;
+
+        let SparseProblem { sparse, scatters, rows, cols, .. } = *problem;
+        let entry = (ENTRY_BYTES / size_of::<T::Wide>()) as f32;
+        let row_cycles = (cols as f32 + entry) * size_of::<T::Wide>() as f32 / BYTES_PER_CYCLE;
+        let copies = if self.packs { sparse.shape()[1] as f32 } else { 0.0 };
+        let row_extent = match Self::counts_entries(problem) {
+            true => Extent { len: sparse.entries(), grain: sparse.entries() / rows, setup: copies },
+            // Each part of a scatter's output takes a pass over all entries.
+            false if scatters => {
+                Extent { setup: rows as f32 * 2.0 * entry / cols as f32, ..Extent::new(rows) }
+            }
+            false => Extent { setup: copies, ..Extent::new(rows) },
+        };
+        Work {
+            rows: row_extent,
+            cols: Extent { len: cols, grain: Self::GRAIN, setup: entry },
+            ..Work::of_items(Extent::WHOLE, (sparse.entries() as f32 + rows as f32) * row_cycles)
+        }
+    }
+
+    /// A gather is cut by its entries, since a few rows may hold most of them.
+    fn counts_entries(problem: &SparseProblem<'_, T>) -> bool {
+        !problem.scatters && problem.sparse.entries() >= problem.rows
+    }
+
+    /// The rows of the output that some rows of the [work](Self::work) stand for. There may be none.
+    pub fn output_rows(problem: &SparseProblem<'_, T>, rows: Range<usize>) -> Range<usize> {
+        let row = |entry| match entry == problem.sparse.entries() {
+            true => problem.rows,
+            false => problem.sparse.rows_before(entry),
+        };
+        if Self::counts_entries(problem) { row(rows.start)..row(rows.end) } else { rows }
     }
 
     /// Computes `rows` by `cols` of the output.

@@ -3,10 +3,9 @@
 use core::ops::Range;
 
 use crate::{
-    backend::blocks,
     number::{Number, Stored},
     options::Isa,
-    problem::sparse::Grid,
+    problem::{blocks, sparse::Grid},
     simd::convert::{narrow_run, widen_run},
 };
 

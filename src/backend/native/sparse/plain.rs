@@ -8,9 +8,8 @@ use super::{
     long::{self, LONGEST_RUN},
 };
 use crate::{
-    backend::blocks,
     number::{Number, Stored},
-    problem::sparse::Grid,
+    problem::{blocks, sparse::Grid},
 };
 
 /// How many sums of a row a gather keeps on the stack.

@@ -19,20 +19,17 @@ use super::{
     run_tiles,
 };
 use crate::{
-    backend::{
-        Part, blocks,
-        native::narrow::{
-            Strategy,
-            family::Kernels,
-            kernel::{Corrections, RowArgs, StripArgs},
-            strips::{LINE, STRIP, strip_bytes, sums_offset},
-        },
-        native::scratch::Room,
+    backend::native::narrow::{
+        Strategy,
+        family::Kernels,
+        kernel::{Corrections, RowArgs, StripArgs},
+        strips::{LINE, STRIP, strip_bytes, sums_offset},
     },
     error::{Error, Operand},
     options::Isa,
+    parallel::scratch::Room,
     problem::{
-        Panels, advance,
+        Panels, Part, advance, blocks,
         bytes::{ByteProblem, Origins, Output, Role},
     },
     view::{TensorRef, validate},
@@ -72,7 +69,7 @@ impl Strategy {
     ///
     /// # Safety
     /// This must have been selected for `problem`, with an instruction set that the processor has,
-    /// and `origins` must be valid for it. `part` must lie in the output, respect [`Self::GRAIN`],
+    /// and `origins` must be valid for it. `part` must lie in the output, respect the grains of [`Self::work`],
     /// not be empty, and be ours alone.
     pub unsafe fn run_bytes(
         &self,
@@ -81,7 +78,7 @@ impl Strategy {
         part: Part,
         room: Room<'_>,
     ) {
-        let (kernels, buffers) = (Kernels::of(self.isa), Buffers::carve(self, room));
+        let (kernels, buffers) = (Kernels::of(self.isa), Buffers::carve(self, None, room));
         let (strips, [row_sums, col_sums]) = (buffers.b, buffers.factor_sums);
         for item in part.items.clone() {
             let at = problem.item(origins, item);

@@ -4,14 +4,11 @@ use core::{mem::MaybeUninit, slice};
 
 use super::Sums;
 use crate::{
-    backend::{
-        blocks,
-        epilogue::{STRETCH, gather, scatter},
-    },
+    backend::epilogue::{STRETCH, gather, scatter},
     number::Stored,
     options::Isa,
     problem::{
-        Axis,
+        Axis, blocks,
         bytes::{ByteProblem, ByteStrides, Origins, Output, Role},
     },
     simd::{

@@ -5,7 +5,6 @@ use core::{mem::MaybeUninit, ops::Range, ptr};
 use super::{Block, Buffers, Stages, Sums, run_tiles};
 use crate::{
     backend::{
-        Part, Runs, blocks,
         epilogue::{self, Pass, STRETCH, view},
         native::{
             family::{Factor, PanelLayout, TilePlan},
@@ -18,39 +17,114 @@ use crate::{
                 strips::STRIP,
                 weights::Layout,
             },
-            scratch::Room,
         },
     },
     number::Stored,
-    problem::{Encoding, Epilogue, Pointers, Problem, Source, advance},
+    parallel::scratch::Room,
+    problem::{Encoding, Epilogue, Part, Pointers, Problem, Runs, Source, advance, blocks},
 };
 
 impl Strategy {
+    /// The bytes of all of A as the tiles read it, if rounding it is worth doing once for all tasks.
+    pub fn shared_a_bytes(&self, problem: &Problem<f32>) -> Option<usize> {
+        let is_one_span = problem.batch.items == 1
+            && problem.summed.len == 1
+            && problem.depth.len <= self.blocks.span;
+        let rounds = matches!(self.method, Method::Rounded(..) | Method::Pairs);
+        (rounds && is_one_span && !problem.lacks_product())
+            .then(|| problem.rows.len.saturating_mul(self.pitches()[0]))
+    }
+
+    /// Packs some `rows` of A into their place in `packed_a`.
+    ///
+    /// # Safety
+    /// As [`Self::run`], with room for [all of A](Self::shared_a_bytes), in which those rows are ours.
+    pub unsafe fn pack_a<A: Stored<Wide = f32>>(
+        &self,
+        problem: &Problem<f32>,
+        a: *const A,
+        rows: Range<usize>,
+        packed_a: *mut u8,
+    ) {
+        let pitch = self.pitches()[0];
+        for row in rows {
+            let from = advance(a, problem.rows.strides.a, row);
+            // SAFETY: this is one of the rows.
+            unsafe {
+                self.pack_row(
+                    from,
+                    problem.depth.strides.a,
+                    problem.depth.len,
+                    packed_a.add(row * pitch),
+                )
+            };
+        }
+    }
+
+    /// Brings `len` elements of A, `stride` apart, into the form that the tiles read.
+    ///
+    /// # Safety
+    /// The processor must have the instruction set, and `to` room for them.
+    unsafe fn pack_row<A: Stored<Wide = f32>>(
+        &self,
+        row: *const A,
+        stride: isize,
+        len: usize,
+        to: *mut u8,
+    ) {
+        let in_place = A::IS_LANE && stride == 1;
+        let mut gathered = MaybeUninit::<[f32; STRETCH]>::uninit();
+        for steps in blocks(0..len, if in_place { usize::MAX } else { STRETCH }, 0) {
+            let (to, len) = (to.wrapping_add(self.packed_bytes(steps.start)), steps.len());
+            // SAFETY: the steps lie in the row, and their packed form in the buffer.
+            unsafe {
+                let from = advance(row, stride, steps.start);
+                let from = view(self.isa, from, stride, gathered.as_mut_ptr().cast(), len).as_ptr();
+                match self.method {
+                    Method::Pairs => (self.pairs().round)(&RowArgs { from, len, to, extra: () }),
+                    Method::Rounded(Encoding { bits, zero, .. }, steps) => {
+                        let round = Kernels::of(self.isa).weights(bits).round_blocks;
+                        round(&RowArgs { from, len, to, extra: (steps, zero) });
+                    }
+                    _ => ptr::copy_nonoverlapping(from, to.cast(), len),
+                }
+            }
+        }
+    }
+
+    fn pairs(&self) -> &'static PairKernels {
+        PairKernels::of(self.isa).expect("they were selected")
+    }
+
     /// Computes one part of the output.
     ///
     /// # Safety
     /// This must have been selected for `problem`, with an instruction set that the processor has,
     /// and for the packed B that `source`, which is valid, names. A is `f32` unless B is `bf16`.
-    /// `part` must lie in the output, respect [`Self::GRAIN`], not be empty, and be ours alone.
+    /// `part` must lie in the output, respect the grains of [`Self::work`], not be empty, and be
+    /// ours alone. `packed_a` must have had all rows from [`Self::pack_a`].
     pub unsafe fn run<A: Stored<Wide = f32>, B: Copy>(
         &self,
         problem: &Problem<f32>,
         source: &Source<A, B, f32>,
         part: Part,
+        packed_a: Option<*mut u8>,
         room: Room<'_>,
     ) {
-        let buffers = Buffers::carve(self, room);
+        let buffers = Buffers::carve(self, packed_a, room);
         let terms = if problem.lacks_product() { 0 } else { problem.summed.len };
         let items = Part { items: part.items.clone(), ..Part::whole(problem) };
         // SAFETY: the items are among those of a valid source, and the buffers are the part's.
         unsafe {
-            for (first, items) in Runs::new(problem, source, items) {
-                for item in 0..items {
-                    let at = first.advanced(&problem.batch.inner.strides, item).cast();
-                    let panels = buffers.b.cast();
-                    let mut stages = Item::<A> { strategy: self, problem, at, buffers, panels };
-                    buffers.run(self, &mut stages, &part, [terms, problem.depth.len]);
-                }
+            for at in Runs::new(problem, source, items).items() {
+                let mut stages = Item::<A> {
+                    strategy: self,
+                    problem,
+                    at: at.cast(),
+                    buffers,
+                    panels: buffers.b.cast(),
+                };
+                buffers.run(self, &mut stages, &part, [terms, problem.depth.len]);
             }
         }
     }
@@ -79,10 +153,6 @@ impl<A: Stored<Wide = f32>> Item<'_, A> {
         let extra = WeightArgs { layout, start: layout.cursor(block.depth.start), block: steps };
         let b = self.at.b.wrapping_add(block.cols.start / STRIP * pitch);
         self.buffers.tile_args(block, b, pitch, extra)
-    }
-
-    fn pairs(&self) -> &'static PairKernels {
-        PairKernels::of(self.strategy.isa).expect("they were selected")
     }
 
     /// Dequantises the block of weights, and runs the tiles of `f32` on it and on A as it lies.
@@ -129,31 +199,10 @@ impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
         if let Method::Expanded(_) = strategy.method {
             return;
         }
-        let in_place = A::IS_LANE && stride == 1;
-        let mut gathered = MaybeUninit::<[f32; STRETCH]>::uninit();
         for (index, row) in block.rows.clone().enumerate() {
-            for steps in
-                blocks(0..block.depth.len(), if in_place { usize::MAX } else { STRETCH }, 0)
-            {
-                let from = advance(self.row_of_a(block, row), stride, steps.start);
-                let offset = index * self.buffers.a_pitch + strategy.packed_bytes(steps.start);
-                let (to, len) = (block.a.wrapping_add(offset), steps.len());
-                // SAFETY: the steps lie in the row, and their packed form in the buffer.
-                unsafe {
-                    let from = view(strategy.isa, from, stride, gathered.as_mut_ptr().cast(), len)
-                        .as_ptr();
-                    match strategy.method {
-                        Method::Pairs => {
-                            (self.pairs().round)(&RowArgs { from, len, to, extra: () })
-                        }
-                        Method::Rounded(Encoding { bits, zero, .. }, steps) => {
-                            let round = Kernels::of(strategy.isa).weights(bits).round_blocks;
-                            round(&RowArgs { from, len, to, extra: (steps, zero) });
-                        }
-                        _ => ptr::copy_nonoverlapping(from, to.cast(), len),
-                    }
-                }
-            }
+            let to = block.a.wrapping_add(index * self.buffers.a_pitch);
+            // SAFETY: the steps lie in the row, and their packed form in the buffer.
+            unsafe { strategy.pack_row(self.row_of_a(block, row), stride, block.depth.len(), to) };
         }
     }
 
@@ -181,7 +230,7 @@ impl<A: Stored<Wide = f32>> Stages for Item<'_, A> {
                     let b =
                         advance(advance(self.at.b, step, block.depth.start), col, block.cols.start);
                     let args = self.buffers.tile_args(block, b, STRIP * col as usize, ());
-                    run_tiles(self.pairs().tiles, &args, rows);
+                    run_tiles(self.strategy.pairs().tiles, &args, rows);
                 }
             }
         }

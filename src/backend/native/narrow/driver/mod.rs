@@ -21,13 +21,9 @@ use super::{
     strips::{PANEL, STRIP, strip_bytes},
 };
 use crate::{
-    backend::{
-        Part, blocks,
-        native::{
-            scratch::{Room, bytes_for},
-            select::even_block,
-        },
-    },
+    backend::native::select::even_block,
+    parallel::scratch::{Room, bytes_for},
+    problem::{Part, blocks},
     simd::CACHE_LINE,
 };
 
@@ -84,6 +80,8 @@ struct Buffers {
     a: *mut u8,
     /// In bytes.
     a_pitch: usize,
+    /// All of A, with the same pitch, if it was packed for all tasks.
+    packed_a: Option<*mut u8>,
     sums: Sums,
     /// What has been carried out of `sums`, in the same layout, if the strategy carries.
     totals: Option<*mut f64>,
@@ -120,12 +118,13 @@ impl Strategy {
 }
 
 impl Buffers {
-    fn carve(strategy: &Strategy, mut room: Room<'_>) -> Self {
+    fn carve(strategy: &Strategy, packed_a: Option<*mut u8>, mut room: Room<'_>) -> Self {
         let [a, sums, totals, b, row_sums, col_sums] = room.carve::<u8, 6>(strategy.buffer_bytes());
         let [a_pitch, sums_pitch] = strategy.pitches();
         Self {
             a,
             a_pitch,
+            packed_a,
             sums: Sums { first: sums.cast(), pitch: sums_pitch / 4, in_output: false },
             totals: strategy.carries_after.map(|_| totals.cast()),
             b,
@@ -187,7 +186,10 @@ impl Buffers {
                     Some(output) if cols.start < edge => output.at(rows.start, cols.start),
                     _ => self.sums,
                 };
-                let holds_a = cols.start > start && terms == 1 && depth <= sizes.span;
+                let holds_a = self.packed_a.is_some()
+                    || (cols.start > start && terms == 1 && depth <= sizes.span);
+                let a =
+                    self.packed_a.map_or(self.a, |all| all.wrapping_add(rows.start * self.a_pitch));
                 // The blocks that have been added since the last carry.
                 let (shape, mut added) = ([rows.len(), cols.len()], 0);
                 // SAFETY: the block has the strategy's sizes.
@@ -197,7 +199,7 @@ impl Buffers {
                         let block = |depth: Range<usize>, accumulates| Block {
                             rows: rows.clone(),
                             cols: cols.clone(),
-                            a: self.a.wrapping_add(strategy.packed_bytes(depth.start - span.start)),
+                            a: a.wrapping_add(strategy.packed_bytes(depth.start - span.start)),
                             sums,
                             is_first: term == 0 && depth.start == 0,
                             accumulates,

@@ -10,7 +10,7 @@ use core::cell::Cell;
 pub(crate) enum Keeper {
     Scratch,
     #[cfg_attr(not(feature = "rayon"), expect(dead_code))]
-    Crew,
+    Helpers,
 }
 
 type Cleanups = [Option<fn()>; 2];

@@ -2,20 +2,20 @@
 
 #[cfg(all(feature = "std", target_arch = "x86_64", not(any(miri, target_env = "sgx"))))]
 mod detect;
-mod tuning;
+mod records;
 
+pub(crate) use records::Machine;
 #[cfg(any(feature = "mixed", all(vendor = "mkl", feature = "math")))]
-pub(crate) use tuning::Microarchitecture;
-pub(crate) use tuning::Tuning;
+pub(crate) use records::Microarchitecture;
 
-impl Tuning {
+impl Machine {
     /// That of this processor, where it can be asked.
     #[inline]
     pub fn host() -> &'static Self {
         #[cfg(all(feature = "std", target_arch = "x86_64", not(any(miri, target_env = "sgx"))))]
         {
-            static HOST: once_cell::race::OnceBox<Tuning> = once_cell::race::OnceBox::new();
-            let detect = || crate::heap::has_room().then(|| detect::tuning().into()).ok_or(());
+            static HOST: once_cell::race::OnceBox<Machine> = once_cell::race::OnceBox::new();
+            let detect = || crate::heap::has_room().then(|| detect::machine().into()).ok_or(());
             HOST.get_or_try_init(detect).unwrap_or(&Self::UNKNOWN)
         }
         #[cfg(not(all(

@@ -8,10 +8,9 @@ use core::{cell::Cell, mem::ManuallyDrop};
 use core::{marker::PhantomData, mem::MaybeUninit};
 
 #[cfg(feature = "std")]
-use crate::{
-    backend::thread_exit::{self, Keeper},
-    cpu::Tuning,
-};
+use super::thread_exit::{self, Keeper};
+#[cfg(feature = "std")]
+use crate::machine::Machine;
 use crate::{
     heap::{self, NoMemory},
     simd::CACHE_LINE,
@@ -26,18 +25,20 @@ struct Line(MaybeUninit<[u8; CACHE_LINE]>);
 pub(crate) enum Purpose {
     /// The copies and sums of one task.
     Task,
-    /// The sums of tasks that share out a long k.
-    PartialSums,
+    /// What the tasks of a call share: a packed factor, or partial sums.
+    Shared,
     /// The operands of products: a contraction's blocks, a chain's intermediate, attention's scores.
     Operands,
 }
 
+/// A call whose tasks would share more than this is cut in a way that shares nothing.
+pub(crate) const MOST_SHARED_BYTES: usize = 8 << 20;
 /// A buffer that is kept starts at this size, so that small products do not each enlarge it.
 #[cfg(feature = "std")]
 const LEAST_BYTES: usize = 64 << 10;
 /// For each purpose. A larger buffer is freed, unless it is blocks for an L2 that is larger too.
 #[cfg(feature = "std")]
-const KEPT_BYTES: [usize; 3] = [3 << 20, 2 << 20, 8 << 20];
+const KEPT_BYTES: [usize; 3] = [3 << 20, MOST_SHARED_BYTES, 8 << 20];
 
 #[cfg(feature = "std")]
 std::thread_local! {
@@ -65,6 +66,12 @@ pub(crate) struct Room<'a> {
 }
 
 impl Room<'_> {
+    /// All of it, for a step whose buffers are not used afterwards.
+    #[inline]
+    pub fn reborrow(&mut self) -> Room<'_> {
+        Room { next: self.next, lines: self.lines, scratch: PhantomData }
+    }
+
     /// Uninitialised buffers of the given numbers of elements, each aligned to a cache line.
     #[inline]
     pub fn carve<T, const N: usize>(&mut self, lens: [usize; N]) -> [*mut T; N] {
@@ -74,6 +81,26 @@ impl Room<'_> {
             self.next = start.wrapping_add(lines);
             start.cast()
         })
+    }
+}
+
+/// The address of a buffer that the tasks of a call share.
+pub(crate) struct Shared<T>(*mut T);
+
+// SAFETY: sharing the address is harmless. Whoever follows it does so in an `unsafe` block, and
+// answers there for threads writing apart.
+unsafe impl<T: Send + Sync> Sync for Shared<T> {}
+
+impl<T> Shared<T> {
+    /// Room for `len` elements, for as long as the scratch is held.
+    pub fn new(len: usize) -> Result<(Scratch, Self), NoMemory> {
+        let mut scratch = Scratch::take(Purpose::Shared, bytes_for::<T, 1>([len]))?;
+        let [start] = scratch.room().carve([len]);
+        Ok((scratch, Self(start)))
+    }
+
+    pub fn at(&self, offset: usize) -> *mut T {
+        self.0.wrapping_add(offset)
     }
 }
 
@@ -103,7 +130,7 @@ impl Scratch {
 
     #[cfg(feature = "std")]
     fn of_lines(purpose: Purpose, needed: usize) -> Result<Self, NoMemory> {
-        let most = KEPT_BYTES[purpose as usize].max(3 * Tuning::host().l2) / CACHE_LINE;
+        let most = KEPT_BYTES[purpose as usize].max(3 * Machine::host().l2) / CACHE_LINE;
         let idle = (needed <= most).then(|| IDLE.try_with(|idle| idle[purpose as usize].take()));
         match idle {
             Some(Ok(lines)) if lines.capacity() >= needed => {
@@ -140,7 +167,7 @@ impl Drop for Scratch {
 /// The distance between rows of `len` elements in scratch memory. Short rows leave no gap. Long
 /// ones take an odd number of cache lines, so that they fall into different sets of the cache.
 #[inline]
-pub(super) fn pitch<T>(len: usize) -> usize {
+pub(crate) fn pitch<T>(len: usize) -> usize {
     let line = CACHE_LINE / size_of::<T>();
     if len <= 4 * line { len } else { (len.div_ceil(line) | 1) * line }
 }

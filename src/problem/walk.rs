@@ -2,10 +2,8 @@
 
 use core::ops::Range;
 
-use crate::{
-    number::Stored,
-    problem::{List, Pointers, Problem, Source, position},
-};
+use super::{List, Pointers, Problem, Source, position};
+use crate::number::Stored;
 
 /// A share of a problem's output: the same rectangle in each of some items.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +17,11 @@ impl Part {
     #[inline(always)]
     pub fn whole<W>(problem: &Problem<W>) -> Self {
         Self { items: 0..problem.batch.items, rows: 0..problem.rows.len, cols: 0..problem.cols.len }
+    }
+
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; 2] {
+        [self.rows.len(), self.cols.len()]
     }
 }
 
@@ -39,7 +42,7 @@ impl<T> List<T> {
 
 /// The items of a part in runs that lie evenly along the batch's inner axis: the part's corner in
 /// each run's first item, and the run's length. Listed items are runs of one.
-pub(super) struct Runs<'a, A, B, T: Stored> {
+pub(crate) struct Runs<'a, A, B, T: Stored> {
     problem: &'a Problem<T::Wide>,
     source: &'a Source<A, B, T>,
     part: Part,
@@ -55,6 +58,16 @@ impl<'a, A, B, T: Stored> Runs<'a, A, B, T> {
         part: Part,
     ) -> Self {
         Self { problem, source, part }
+    }
+}
+
+impl<A: Copy, B: Copy, T: Stored> Runs<'_, A, B, T> {
+    /// The part's corner in each of its items.
+    pub fn items(self) -> impl Iterator<Item = Pointers<A, B, T>> {
+        let strides = &self.problem.batch.inner.strides;
+        self.flat_map(move |(first, items)| {
+            (0..items).map(move |item| first.advanced(strides, item))
+        })
     }
 }
 

@@ -13,9 +13,9 @@ pub(crate) enum Microarchitecture {
     Unknown,
 }
 
-/// What the selector knows of a processor. Sizes are in bytes.
+/// What `select` and `cut` know of a processor. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tuning {
+pub(crate) struct Machine {
     pub family: Microarchitecture,
     /// The data caches that one core sees. Detected sizes replace the family's.
     pub l1: usize,
@@ -25,9 +25,11 @@ pub(crate) struct Tuning {
     pub datapath: usize,
     /// One core reads L3 not much faster than memory, and follows many streams from either.
     pub has_slow_l3: bool,
+    /// Some cores may be much slower than others.
+    pub has_two_kinds_of_core: bool,
 }
 
-impl Tuning {
+impl Machine {
     /// Small caches and narrow vectors, which cost little where the real ones are larger. It also
     /// serves Arm, whose caches a process cannot ask for.
     pub const UNKNOWN: Self = Self {
@@ -37,9 +39,15 @@ impl Tuning {
         l3: 8 << 20,
         datapath: 32,
         has_slow_l3: false,
+        has_two_kinds_of_core: true,
     };
 
-    pub const ZEN_3: Self = Self { family: Microarchitecture::Zen3, l3: 32 << 20, ..Self::UNKNOWN };
+    pub const ZEN_3: Self = Self {
+        family: Microarchitecture::Zen3,
+        l3: 32 << 20,
+        has_two_kinds_of_core: false,
+        ..Self::UNKNOWN
+    };
 
     pub const ZEN_4: Self = Self { family: Microarchitecture::Zen4, l2: 1 << 20, ..Self::ZEN_3 };
 
@@ -51,6 +59,13 @@ impl Tuning {
         l2: 1 << 20,
         datapath: 64,
         has_slow_l3: true,
+        has_two_kinds_of_core: false,
         ..Self::UNKNOWN
     };
+
+    /// The same family with two kinds of core. Each reports its own caches, so these are sizes that
+    /// both kinds have in the laptops that are built so.
+    pub const fn with_two_kinds_of_core(self) -> Self {
+        Self { l1: 32 << 10, l2: 1 << 20, l3: 16 << 20, has_two_kinds_of_core: true, ..self }
+    }
 }

@@ -1,0 +1,107 @@
+//! Asks an x86-64 processor for its family and its caches.
+//!
+//! The order of summation follows the caches, so the answer must not depend on which core asks.
+
+use raw_cpuid::{CacheType, CpuId, cpuid};
+
+use super::{Machine, records::Microarchitecture};
+
+#[cold]
+pub(super) fn machine() -> Machine {
+    let cpuid = CpuId::new();
+    let vendor = cpuid.get_vendor_info();
+    let model = cpuid.get_feature_info().map(|info| (info.family_id(), info.model_id()));
+    let family = of_family(vendor.as_ref().map(|vendor| vendor.as_str()), model);
+    let caches = cpuid.get_cache_parameters().into_iter().flatten();
+    let caches =
+        caches.filter(|cache| matches!(cache.cache_type(), CacheType::Data | CacheType::Unified));
+    let sizes = caches.map(|cache| {
+        let line = cache.physical_line_partitions() * cache.coherency_line_size();
+        (cache.level(), line * cache.associativity() * cache.sets())
+    });
+    describe(family, has_two_kinds_of_core(), sizes)
+}
+
+/// By Intel's flag "hybrid", or AMD's "heterogeneous cores".
+fn has_two_kinds_of_core() -> bool {
+    const AMD_TOPOLOGY: u32 = 0x8000_0026;
+    (cpuid!(0).eax >= 7 && cpuid!(7, 0).edx & 1 << 15 != 0)
+        || (cpuid!(0x8000_0000_u32).eax >= AMD_TOPOLOGY
+            && cpuid!(AMD_TOPOLOGY, 0).eax & 1 << 30 != 0)
+}
+
+/// From a `family`'s record, and the level and the bytes of each cache of the core that was asked.
+fn describe(
+    family: Machine,
+    has_two_kinds_of_core: bool,
+    caches: impl IntoIterator<Item = (u8, usize)>,
+) -> Machine {
+    if has_two_kinds_of_core {
+        return family.with_two_kinds_of_core();
+    }
+    let mut machine = family;
+    caches.into_iter().for_each(|(level, bytes)| set_cache(&mut machine, level, bytes));
+    if !matches!(family.family, Microarchitecture::Intel | Microarchitecture::Unknown) {
+        // A stacked cache may lie on only one of the dies.
+        machine.l3 = machine.l3.min(family.l3);
+    }
+    machine
+}
+
+fn of_family(vendor: Option<&str>, model: Option<(u8, u8)>) -> Machine {
+    match (vendor, model) {
+        (Some("GenuineIntel"), _) => Machine::INTEL,
+        (Some("AuthenticAMD"), Some((0x1A.., _))) => Machine::ZEN_5,
+        (Some("AuthenticAMD"), Some((0x19, 0x10..=0x1F | 0x60..))) => Machine::ZEN_4,
+        (Some("AuthenticAMD"), Some((0x17.., _))) => Machine::ZEN_3,
+        _ => Machine::UNKNOWN,
+    }
+}
+
+/// A hypervisor may report anything, so a size that no processor has is ignored.
+fn set_cache(machine: &mut Machine, level: u8, bytes: usize) {
+    let (size, plausible) = match level {
+        1 => (&mut machine.l1, 16 << 10..=128 << 10),
+        2 => (&mut machine.l2, 128 << 10..=4 << 20),
+        3 => (&mut machine.l3, 1 << 20..=1 << 30),
+        _ => return,
+    };
+    if plausible.contains(&bytes) {
+        *size = bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_model_gets_the_record_of_its_family() {
+        let amd = |family, model| of_family(Some("AuthenticAMD"), Some((family, model)));
+        assert_eq!([amd(0x17, 0x31), amd(0x19, 0x01), amd(0x19, 0x21)], [Machine::ZEN_3; 3]);
+        assert_eq!([amd(0x19, 0x11), amd(0x19, 0x61), amd(0x19, 0xA0)], [Machine::ZEN_4; 3]);
+        assert_eq!([amd(0x1A, 0x02), amd(0x1B, 0x00)], [Machine::ZEN_5; 2]);
+        assert_eq!(of_family(Some("GenuineIntel"), Some((6, 0x8F))), Machine::INTEL);
+        assert_eq!([amd(0x15, 0x02), of_family(None, None)], [Machine::UNKNOWN; 2]);
+    }
+
+    #[test]
+    fn every_core_of_a_processor_gives_the_same_description() {
+        let [performance, efficiency] =
+            [[48 << 10, 2 << 20, 36 << 20], [32 << 10, 4 << 20, 36 << 20]]
+                .map(|sizes| describe(Machine::INTEL, true, (1..).zip(sizes)));
+        assert_eq!(performance, efficiency);
+        let [stacked, plain] =
+            [96 << 20, 32 << 20].map(|l3| describe(Machine::ZEN_4, false, [(3, l3)]));
+        assert_eq!(stacked, plain);
+    }
+
+    #[test]
+    fn only_a_plausible_cache_replaces_the_familys() {
+        let mut machine = Machine::UNKNOWN;
+        for (level, bytes) in [(1, 64), (2, 2 << 20), (3, usize::MAX), (4, 128 << 20)] {
+            set_cache(&mut machine, level, bytes);
+        }
+        assert_eq!(machine, Machine { l2: 2 << 20, ..Machine::UNKNOWN });
+    }
+}

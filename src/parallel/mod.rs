@@ -1,0 +1,145 @@
+//! Threads. An operation describes itself as [`Work`], [`cut`] makes tasks of that, and the calling
+//! thread runs them together with helpers from the current rayon pool.
+
+mod cut;
+#[cfg(feature = "rayon")]
+mod float_mode;
+#[cfg(all(feature = "rayon", posix))]
+mod fork;
+#[cfg(feature = "rayon")]
+mod helpers;
+#[cfg(feature = "rayon")]
+mod job;
+#[cfg(feature = "rayon")]
+mod pool;
+pub(crate) mod scratch;
+#[cfg(test)]
+pub(crate) mod simulation;
+#[cfg(feature = "std")]
+mod thread_exit;
+mod work;
+
+use core::ops::Range;
+
+pub(crate) use cut::{Cut, cut};
+use scratch::{Purpose, Room, Scratch};
+pub(crate) use work::{Extent, Task, Work, from_both_ends, proportion};
+
+use crate::{heap::NoMemory, machine::Machine};
+
+/// The least work that is worth a thread of its own, in cycles: a few times what waking one costs.
+#[cfg(feature = "rayon")]
+const CYCLES_PER_THREAD: f32 = 30_000.0;
+/// The same where calls follow each other, and the helpers are still awake.
+const CYCLES_PER_WARM_THREAD: f32 = 5_000.0;
+/// The most that a cut may take, over an even share, before the steps of its tasks are cut instead.
+const MOST_UNEVEN: f32 = 1.3;
+
+/// What each task is given, and how many bytes of it.
+pub(crate) type Needs = (Purpose, usize);
+
+/// Work of about this many cycles might be cut, in a pool with threads to spare.
+#[inline]
+pub(crate) fn may_pay(cycles: f32, cap: usize) -> bool {
+    cfg!(feature = "rayon") && cap > 1 && cycles >= 2.0 * CYCLES_PER_WARM_THREAD
+}
+
+/// How many threads, at most `cap`, work of about this many cycles should use if it starts now.
+#[inline]
+pub(crate) fn worth(cycles: f32, cap: usize) -> usize {
+    match may_pay(cycles, cap) {
+        #[cfg(feature = "rayon")]
+        true => helpers::start_call(cycles, |is_warm| {
+            match (cycles / if is_warm { CYCLES_PER_WARM_THREAD } else { CYCLES_PER_THREAD })
+                as usize
+            {
+                // Little work must not even start the pool.
+                ..2 => 1,
+                // Handing work over takes small allocations.
+                _ if !crate::heap::has_room() => 1,
+                threads => threads.min(cap).min(pool::size()),
+            }
+        }),
+        _ => 1,
+    }
+}
+
+impl Cut {
+    /// Calls `task` with each task, and returns when all calls have. The threads must come from
+    /// [`worth`].
+    ///
+    /// A helper that cannot get the scratch memory stays out. If the caller cannot, no task begins.
+    pub fn run(
+        &self,
+        needs: Needs,
+        task: &(dyn Fn(Task, Room<'_>) + Sync),
+    ) -> Result<(), NoMemory> {
+        let mut scratch = Scratch::take(needs.0, needs.1)?;
+        let slice = |slice, scratch: &mut Scratch| {
+            self.tasks(slice).for_each(|each| task(each, scratch.room()))
+        };
+        match self.threads() {
+            #[cfg(feature = "rayon")]
+            threads @ 2.. => {
+                job::run(threads, self.slices(), (needs, &mut scratch), &slice, helpers::offer)
+            }
+            _ => (0..self.slices()).for_each(|index| slice(index, &mut scratch)),
+        }
+        Ok(())
+    }
+
+    /// Whether the threads end at about the same time. If not, an operation whose tasks are made of
+    /// products leaves the threads to those.
+    pub fn is_even(&self, threads: usize) -> bool {
+        self.cycles() * threads as f32 <= MOST_UNEVEN * self.work.cycles
+    }
+}
+
+/// Does `work` on as many threads as it is worth, up to `cap`.
+#[inline]
+pub(crate) fn run(
+    work: Work,
+    cap: usize,
+    needs: Needs,
+    task: &(dyn Fn(Task, Room<'_>) + Sync),
+) -> Result<(), NoMemory> {
+    match worth(work.cycles, cap) {
+        1 => task(work.whole(), Scratch::take(needs.0, needs.1)?.room()),
+        threads => cut(work, Machine::host(), threads).run(needs, task)?,
+    }
+    Ok(())
+}
+
+/// [`run`], for independent `items` that need no scratch memory. There may be none.
+#[inline]
+pub(crate) fn for_each(
+    items: Extent,
+    cycles: f32,
+    cap: usize,
+    task: &(dyn Fn(Range<usize>) + Sync),
+) {
+    if items.len > 0 {
+        let task = |each: Task, _: Room<'_>| task(each.part.items);
+        run(Work::of_items(items, cycles), cap, (Purpose::Task, 0), &task)
+            .expect("nothing was asked for");
+    }
+}
+
+/// [`run`], for `blocks` whose steps can be cut too. `task` is told the cap on threads for those: one,
+/// unless the blocks are too few to share out evenly.
+pub(crate) fn run_nested(
+    blocks: Extent,
+    cycles: f32,
+    cap: usize,
+    needs: Needs,
+    task: &(dyn Fn(Range<usize>, usize, Room<'_>) + Sync),
+) -> Result<(), NoMemory> {
+    let threads = worth(cycles, cap);
+    match (threads > 1).then(|| cut(Work::of_items(blocks, cycles), Machine::host(), threads)) {
+        Some(cut) if cut.is_even(threads) => {
+            cut.run(needs, &|each, room| task(each.part.items, 1, room))?
+        }
+        _ => task(0..blocks.len, threads, Scratch::take(needs.0, needs.1)?.room()),
+    }
+    Ok(())
+}
