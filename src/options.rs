@@ -186,4 +186,13 @@ impl Options {
         self.threads = Some(threads);
         self
     }
+
+    /// These, with `earlier` ones where they set nothing.
+    pub(crate) fn or(self, earlier: Self) -> Self {
+        Self {
+            backend: self.backend.or(earlier.backend),
+            isa: self.isa.or(earlier.isa),
+            threads: self.threads.or(earlier.threads),
+        }
+    }
 }

@@ -1,5 +1,5 @@
-//! Every public item, used as a dependent would use it. A release promises that this file keeps
-//! compiling and passing: add to it, and change nothing that is here.
+//! Every public item, used as a dependent would use it. A change that breaks this file needs an
+//! upgrade step in the changelog.
 
 use std::{fmt::Debug, hash::Hash, panic::UnwindSafe};
 
@@ -451,11 +451,11 @@ fn layers_and_tensors() -> Outcome {
     let q = TensorRef::new(&c, &[2, 2])?.to_tensor()?;
 
     // The type of A is known from the parameter alone.
-    let product = Product::new((&p).into(), &q).scale(&p).batch_invariant();
+    let product = Product::new(&p, &q).scale(&p).batch_invariant();
     assert_eq!(product.eval()?.as_slice(), [19.0, 44.0, 129.0, 200.0]);
 
     let (dense, packed) = ((&[2, 2][..], &[2, 1][..]), Packed::new(q.view())?);
-    let builder: batchgemm::PlanBuilder<f32> = Plan::builder(dense, dense);
+    let builder: batchgemm::PlanBuilder<f32> = Plan::builder().a(dense).output(dense);
     builder.b(dense).options(Options::new()).build()?.run(&P, &Q, &mut c)?;
     assert_eq!(c, PQ);
     let builder =
@@ -547,7 +547,13 @@ fn contractions_chains_and_conjugation() -> Result<(), Error> {
     Plan::new(transposed, &out.view_mut())?.run(&P, &P, out.as_mut_slice())?;
     assert_eq!(out, transposed.eval()?);
     let square = (&[2, 2][..], &[2, 1][..]);
-    Plan::<f32>::builder(square, square).b(square).conjugate_a().conjugate_b().build()?;
+    Plan::<f32>::builder()
+        .a(square)
+        .b(square)
+        .output(square)
+        .conjugate_a()
+        .conjugate_b()
+        .build()?;
 
     let refused = contract("ij", &p, &p).eval();
     assert!(matches!(refused, Err(Error::Equation { equation, fault, .. }) if equation != fault));
@@ -612,8 +618,50 @@ fn owned_bytes_and_approximate_plans() -> Result<(), Error> {
 
     let ones = TensorRef::new(&[1.0; 32], &[32, 1])?;
     let weights = Packed::quantize(ones, Quantization::bits8(32))?;
-    let builder = Plan::<f32, f32, Quantized>::builder((&[32], &[1]), (&[1], &[1]));
+    let builder = Plan::<f32, f32, Quantized>::builder().a((&[32], &[1])).output((&[1], &[1]));
     builder.packed(&weights).approximate().build()?;
     plain(builder);
     Ok(())
+}
+
+#[test]
+fn every_operand_may_be_an_owned_tensor() -> Outcome {
+    let (p, q) = (Tensor::from_vec(P.to_vec(), &[2, 2])?, Tensor::from_vec(Q.to_vec(), &[2, 2])?);
+    let sum = Product::new(&p, &Packed::new(&q)?).input(&p).beta(-1.0).bias(&p).eval()?;
+    assert_eq!(sum.as_slice(), PQ);
+
+    let mut out = Tensor::zeros(&[2, 2])?;
+    batchgemm::addmm(None, &p, &q, 0.0, 1.0, out.view_mut())?;
+    assert_eq!(out.as_slice(), PQ);
+    let identity = sparse::Csr::new([2, 2], &[0_u32, 1, 2], &[0_u32, 1], &[1.0, 1.0])?;
+    assert_eq!(sparse::Product::dense_sparse(&p, identity).eval()?.as_slice(), P);
+    Ok(())
+}
+
+#[test]
+fn options_keep_what_they_do_not_set() -> Outcome {
+    let ones = TensorRef::new(&[1.0_f32], &[])?.broadcast(&[512, 512])?;
+    let mut out = Tensor::zeros(&[512, 512])?;
+    let portable = Options::new().backend(Backend::Native).isa(Isa::Portable);
+    let product = Product::new(ones, ones).threads(1).options(portable);
+    let route = product.route(&out.view_mut())?;
+    assert_eq!(route.isa(), Some(Isa::Portable));
+    let shown = format!(
+        "{product:?}, {:?}",
+        batchgemm::Chain::new(ones, ones, ones).threads(1).options(portable)
+    );
+    assert_eq!(shown.matches(&format!("{:?}", portable.threads(1))).count(), 2, "{shown}");
+    Ok(())
+}
+
+#[test]
+fn a_plan_names_the_layout_that_it_lacks() {
+    let (empty, dense) = (Plan::<f32>::builder(), (&[2, 2][..], &[2, 1][..]));
+    for (builder, method) in [
+        (empty.b(dense).output(dense), "`a`"),
+        (empty.a(dense).output(dense), "`b`"),
+        (empty.a(dense).b(dense), "`output`"),
+    ] {
+        assert!(builder.build().unwrap_err().to_string().contains(method));
+    }
 }

@@ -25,8 +25,9 @@ impl Packed {
     ///
     /// # Errors
     /// If `b` is not a matrix, the memory cannot be had, or the environment holds a bad setting.
-    pub fn new<B: Byte>(b: TensorRef<'_, B>) -> Result<Self, Error> {
-        let panels = bytes::prepack(b.unsigned(), B::IS_SIGNED, Settings::new(Options::new())?)?;
+    pub fn new<'a, B: Byte>(b: impl Into<TensorRef<'a, B>>) -> Result<Self, Error> {
+        let panels =
+            bytes::prepack(b.into().unsigned(), B::IS_SIGNED, Settings::new(Options::new())?)?;
         Ok(Self { panels: Shared::new(panels), is_signed: B::IS_SIGNED })
     }
 

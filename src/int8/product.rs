@@ -97,7 +97,7 @@ impl<'a, Out> Product<'a, Out> {
         Product { views, options: self.options, result: PhantomData }
     }
 
-    /// Replaces all options. The product runs on the native backend whichever they name.
+    /// Chooses the instruction set and the most threads. Every backend multiplies natively.
     pub fn options(mut self, options: Options) -> Self {
         self.options = options;
         self

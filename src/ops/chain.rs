@@ -142,9 +142,9 @@ impl<'a, T: Element> Chain<'a, T> {
         self
     }
 
-    /// Replaces all options, those from [`Self::backend`] and [`Self::threads`] too.
+    /// Takes what `options` sets, and keeps what it leaves unset.
     pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
+        Self { options: options.or(self.options), ..self }
     }
 
     /// Short for [`Options::backend`].

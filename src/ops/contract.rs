@@ -36,5 +36,5 @@ pub fn contract<'a, T: Element>(
     a: impl Into<TensorRef<'a, T>>,
     b: impl Into<TensorRef<'a, T>>,
 ) -> Product<'a, T> {
-    Product { equation: Some((equation, T::CONTRACTING)), ..Product::new(a.into(), b.into()) }
+    Product { equation: Some((equation, T::CONTRACTING)), ..Product::new(a, b.into()) }
 }

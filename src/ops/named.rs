@@ -27,7 +27,7 @@ use crate::{
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
 pub fn matmul<'a, T: Element>(
-    a: TensorRef<'a, T>,
+    a: impl Into<TensorRef<'a, T>>,
     b: impl Into<RightOperand<'a, T>>,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
@@ -50,9 +50,9 @@ pub fn matmul<'a, T: Element>(
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
 pub fn affine<'a, T: Element>(
-    a: TensorRef<'a, T>,
+    a: impl Into<TensorRef<'a, T>>,
     b: impl Into<RightOperand<'a, T>>,
-    bias: TensorRef<'a, T>,
+    bias: impl Into<TensorRef<'a, T>>,
     activation: Activation,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
@@ -72,12 +72,12 @@ pub fn affine<'a, T: Element>(
 /// assert_eq!(c, [5, 25]);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn bmm<T: Element>(
-    a: TensorRef<'_, T>,
-    b: TensorRef<'_, T>,
+pub fn bmm<'a, T: Element>(
+    a: impl Into<TensorRef<'a, T>>,
+    b: impl Into<TensorRef<'a, T>>,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
-    batches(a, b)?.write_to(out)
+    batches(a.into(), b.into())?.write_to(out)
 }
 
 /// `out[i] = beta * input[i] + alpha * A[i] B[i]`, with operands as for [`bmm`]. The input
@@ -95,15 +95,15 @@ pub fn bmm<T: Element>(
 /// assert_eq!(c, [195, 175]);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn baddbmm<T: Element>(
-    input: Option<TensorRef<'_, T>>,
-    a: TensorRef<'_, T>,
-    b: TensorRef<'_, T>,
+pub fn baddbmm<'a, T: Element>(
+    input: Option<TensorRef<'a, T>>,
+    a: impl Into<TensorRef<'a, T>>,
+    b: impl Into<TensorRef<'a, T>>,
     beta: T::Scalar,
     alpha: T::Scalar,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
-    add_to(input, batches(a, b)?, beta, alpha, out)
+    add_to(input, batches(a.into(), b.into())?, beta, alpha, out)
 }
 
 /// `out = beta * input + alpha * (A[0] B[0] + A[1] B[1] + ...)`, with operands as for [`bmm`]. The
@@ -120,15 +120,15 @@ pub fn baddbmm<T: Element>(
 /// assert_eq!(gradient, [130]);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn addbmm<T: Element>(
-    input: Option<TensorRef<'_, T>>,
-    a: TensorRef<'_, T>,
-    b: TensorRef<'_, T>,
+pub fn addbmm<'a, T: Element>(
+    input: Option<TensorRef<'a, T>>,
+    a: impl Into<TensorRef<'a, T>>,
+    b: impl Into<TensorRef<'a, T>>,
     beta: T::Scalar,
     alpha: T::Scalar,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
-    add_to(input, batches(a, b)?.batch_rule(BatchRule::Summed), beta, alpha, out)
+    add_to(input, batches(a.into(), b.into())?.batch_rule(BatchRule::Summed), beta, alpha, out)
 }
 
 /// `out = beta * input + alpha * A B`, for two matrices. The input broadcasts to the output;
@@ -145,15 +145,15 @@ pub fn addbmm<T: Element>(
 /// assert_eq!(c, [107, 210, 315, 422]);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn addmm<T: Element>(
-    input: Option<TensorRef<'_, T>>,
-    a: TensorRef<'_, T>,
-    b: TensorRef<'_, T>,
+pub fn addmm<'a, T: Element>(
+    input: Option<TensorRef<'a, T>>,
+    a: impl Into<TensorRef<'a, T>>,
+    b: impl Into<TensorRef<'a, T>>,
     beta: T::Scalar,
     alpha: T::Scalar,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
-    add_to(input, with_ranks(a, b, [2, 2])?, beta, alpha, out)
+    add_to(input, with_ranks(a.into(), b.into(), [2, 2])?, beta, alpha, out)
 }
 
 /// `out = beta * input + alpha * A x`, for a matrix and a vector. The input broadcasts to the
@@ -171,15 +171,15 @@ pub fn addmm<T: Element>(
 /// assert_eq!(y, [112, 234]);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn addmv<T: Element>(
-    input: Option<TensorRef<'_, T>>,
-    a: TensorRef<'_, T>,
-    x: TensorRef<'_, T>,
+pub fn addmv<'a, T: Element>(
+    input: Option<TensorRef<'a, T>>,
+    a: impl Into<TensorRef<'a, T>>,
+    x: impl Into<TensorRef<'a, T>>,
     beta: T::Scalar,
     alpha: T::Scalar,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
-    add_to(input, with_ranks(a, x, [2, 1])?, beta, alpha, out)
+    add_to(input, with_ranks(a.into(), x.into(), [2, 1])?, beta, alpha, out)
 }
 
 /// `out[i, j] = beta * input[i, j] + alpha * x[i] y[j]`: the outer product of two vectors. The
@@ -197,14 +197,15 @@ pub fn addmv<T: Element>(
 /// assert_eq!(c, [3, 4, 6, 8]);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn addr<T: Element>(
-    input: Option<TensorRef<'_, T>>,
-    x: TensorRef<'_, T>,
-    y: TensorRef<'_, T>,
+pub fn addr<'a, T: Element>(
+    input: Option<TensorRef<'a, T>>,
+    x: impl Into<TensorRef<'a, T>>,
+    y: impl Into<TensorRef<'a, T>>,
     beta: T::Scalar,
     alpha: T::Scalar,
     out: TensorMut<'_, T>,
 ) -> Result<(), Error> {
+    let (x, y) = (x.into(), y.into());
     check_ranks(x, y, [1, 1])?;
     add_to(input, Product::new(x.unsqueezed(1)?, y.unsqueezed(0)?), beta, alpha, out)
 }
@@ -221,9 +222,12 @@ pub fn addr<T: Element>(
 /// assert_eq!(dot(TensorRef::new(&[1, 2], &[2])?, TensorRef::new(&[3, 4], &[2])?)?, 11);
 /// # Ok::<(), batchgemm::Error>(())
 /// ```
-pub fn dot<T: Element>(x: TensorRef<'_, T>, y: TensorRef<'_, T>) -> Result<T, Error> {
+pub fn dot<'a, T: Element>(
+    x: impl Into<TensorRef<'a, T>>,
+    y: impl Into<TensorRef<'a, T>>,
+) -> Result<T, Error> {
     let mut sum = [T::default()];
-    with_ranks(x, y, [1, 1])?.write_to(TensorMut::new(&mut sum, &[])?)?;
+    with_ranks(x.into(), y.into(), [1, 1])?.write_to(TensorMut::new(&mut sum, &[])?)?;
     Ok(sum[0])
 }
 

@@ -38,7 +38,7 @@ impl<T: Element> Packed<T> {
     ///
     /// # Errors
     /// If `b` is not a matrix, the memory cannot be had, or the environment holds a bad setting.
-    pub fn new(b: TensorRef<'_, T>) -> Result<Self, Error> {
+    pub fn new<'a>(b: impl Into<TensorRef<'a, T>>) -> Result<Self, Error> {
         Self::new_with(Options::new(), b)
     }
 
@@ -47,8 +47,10 @@ impl<T: Element> Packed<T> {
     ///
     /// # Errors
     /// As [`Self::new`], and if `options` asks for something that is not available.
-    pub fn new_with(options: Options, b: TensorRef<'_, T>) -> Result<Self, Error> {
-        Ok(Self { panels: Shared::new((T::planning().prepack)(b, Settings::new(options)?)?) })
+    pub fn new_with<'a>(options: Options, b: impl Into<TensorRef<'a, T>>) -> Result<Self, Error> {
+        Ok(Self {
+            panels: Shared::new((T::planning().prepack)(b.into(), Settings::new(options)?)?),
+        })
     }
 }
 

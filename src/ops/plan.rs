@@ -109,7 +109,7 @@ impl<'a, A, B> PlanInputs<'a, f32, A, B> {
     /// use half::bf16;
     ///
     /// let (vector, scalar) = ((&[2][..], &[1][..]), (&[][..], &[][..]));
-    /// let dot = Plan::<f32, f32, bf16>::builder(vector, scalar).b(vector).build()?;
+    /// let dot = Plan::<f32, f32, bf16>::builder().a(vector).b(vector).output(scalar).build()?;
     /// let mut out = [0.0];
     /// dot.run_with(PlanInputs::mixed(&[1.0, 2.0]).b(&[bf16::ONE; 2]), &mut out)?;
     /// assert_eq!(out, [3.0]);

@@ -19,8 +19,10 @@ use crate::{
 /// ```
 /// use batchgemm::{Activation, Plan, PlanInputs};
 ///
-/// let layer = Plan::<f32>::builder((&[1, 2], &[2, 1]), (&[1, 2], &[2, 1]))
+/// let layer = Plan::<f32>::builder()
+///     .a((&[1, 2], &[2, 1]))
 ///     .b((&[2, 2], &[1, 2])) // stored transposed
+///     .output((&[1, 2], &[2, 1]))
 ///     .bias((&[2], &[1]))
 ///     .activation(Activation::Relu)
 ///     .build()?;
@@ -38,17 +40,26 @@ pub struct PlanBuilder<'a, T: ProductOf<A, B>, A = T, B = T> {
 }
 
 impl<T: ProductOf<A, B>, A, B> Plan<T, A, B> {
-    /// Starts a plan from the shape and the strides of A and of the output. B comes
-    /// [next](PlanBuilder::b).
-    pub fn builder<'a>(
-        a: (&'a [usize], &'a [isize]),
-        out: (&'a [usize], &'a [isize]),
-    ) -> PlanBuilder<'a, T, A, B> {
-        PlanBuilder { outline: Outline::new(a, out), options: Options::new() }
+    /// Starts a plan from shapes and strides. It needs those of [A](PlanBuilder::a), of
+    /// [B](PlanBuilder::b) and of [the output](PlanBuilder::output).
+    pub fn builder<'a>() -> PlanBuilder<'a, T, A, B> {
+        PlanBuilder { outline: Outline::EMPTY, options: Options::new() }
     }
 }
 
 impl<'a, T: ProductOf<A, B>, A, B> PlanBuilder<'a, T, A, B> {
+    /// The shape and the strides of A.
+    pub fn a(mut self, a: (&'a [usize], &'a [isize])) -> Self {
+        self.outline.a = Some(a);
+        self
+    }
+
+    /// The shape and the strides of the output.
+    pub fn output(mut self, output: (&'a [usize], &'a [isize])) -> Self {
+        self.outline.out = Some(output);
+        self
+    }
+
     /// B is a slice of each run, with this shape and these strides.
     pub fn b(mut self, b: (&'a [usize], &'a [isize])) -> Self {
         (self.outline.b, self.outline.packed) = (Some(b), None);
@@ -129,7 +140,8 @@ impl<'a, T: ProductOf<A, B>, A, B> PlanBuilder<'a, T, A, B> {
     /// Checks the shapes and chooses the kernels.
     ///
     /// # Errors
-    /// As [`Plan::new`]; if B is missing; and if a shape and its strides could not make a view.
+    /// As [`Plan::new`]; if A, B or the output is missing; and if a shape and its strides could not
+    /// make a view.
     pub fn build(self) -> Result<Plan<T, A, B>, Error> {
         Ok(Plan { prepared: self.outline.prepare(Settings::new(self.options)?)? })
     }

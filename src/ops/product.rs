@@ -48,11 +48,14 @@ pub struct Product<'a, T: ProductOf<A, B>, A = T, B = T> {
 }
 
 impl<'a, T: Element> Product<'a, T> {
-    /// `A B`, where `b` is a view, a `&Tensor` or a [`&Packed`](crate::Packed). Nothing is checked
-    /// yet.
-    // A generic `a` would leave the `Product::new(x.into(), b)` of existing programs without a type.
-    pub fn new(a: TensorRef<'a, T>, b: impl Into<RightOperand<'a, T>>) -> Self {
-        Self { views: ViewProduct::new(a, b.into().0), equation: None, options: Options::new() }
+    /// `A B`. Each operand is a view or a `&Tensor`, and `b` may be [`&Packed`](crate::Packed) too.
+    /// Nothing is checked yet.
+    pub fn new(a: impl Into<TensorRef<'a, T>>, b: impl Into<RightOperand<'a, T>>) -> Self {
+        Self {
+            views: ViewProduct::new(a.into(), b.into().0),
+            equation: None,
+            options: Options::new(),
+        }
     }
 }
 
@@ -131,14 +134,14 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     }
 
     /// Adds `beta * input`. What the output held before is then ignored.
-    pub fn input(mut self, input: TensorRef<'a, T>) -> Self {
-        self.views.addends.input = Some(input);
+    pub fn input(mut self, input: impl Into<TensorRef<'a, T>>) -> Self {
+        self.views.addends.input = Some(input.into());
         self
     }
 
     /// Adds `bias`, unscaled: shape `[n]` for all items, or `[items, 1, n]` for one each.
-    pub fn bias(mut self, bias: TensorRef<'a, T>) -> Self {
-        self.views.addends.bias = Some(bias);
+    pub fn bias(mut self, bias: impl Into<TensorRef<'a, T>>) -> Self {
+        self.views.addends.bias = Some(bias.into());
         self
     }
 
@@ -217,9 +220,9 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
         self
     }
 
-    /// Replaces all options, those from [`Self::backend`] and [`Self::threads`] too.
+    /// Takes what `options` sets, and keeps what it leaves unset.
     pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
+        Self { options: options.or(self.options), ..self }
     }
 
     /// Short for [`Options::backend`].

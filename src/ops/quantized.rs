@@ -35,8 +35,11 @@ impl Packed<Quantized> {
     /// assert_eq!(Product::mixed(x, &weights).eval()?.as_slice(), [-16.0, -16.0]);
     /// # Ok::<(), batchgemm::Error>(())
     /// ```
-    pub fn quantize(b: TensorRef<'_, f32>, form: Quantization) -> Result<Self, Error> {
-        Ok(Self { panels: Shared::new(weights::quantize(b, form)?) })
+    pub fn quantize<'a>(
+        b: impl Into<TensorRef<'a, f32>>,
+        form: Quantization,
+    ) -> Result<Self, Error> {
+        Ok(Self { panels: Shared::new(weights::quantize(b.into(), form)?) })
     }
 
     /// The weights `scale * code + offset`, with the product and the sum each rounded to `f32`.
@@ -57,13 +60,14 @@ impl Packed<Quantized> {
     /// assert_eq!(weights.dequantize()?.as_slice()[..2], [-1.5, -6.0]);
     /// # Ok::<(), batchgemm::Error>(())
     /// ```
-    pub fn from_parts<C: Byte>(
+    pub fn from_parts<'a, C: Byte>(
         form: Quantization,
-        codes: TensorRef<'_, C>,
-        scales: TensorRef<'_, f32>,
+        codes: impl Into<TensorRef<'a, C>>,
+        scales: impl Into<TensorRef<'a, f32>>,
         offsets: Option<TensorRef<'_, f32>>,
     ) -> Result<Self, Error> {
-        Ok(Self { panels: Shared::new(weights::from_parts(form, codes, scales, offsets)?) })
+        let panels = weights::from_parts(form, codes.into(), scales.into(), offsets)?;
+        Ok(Self { panels: Shared::new(panels) })
     }
 
     /// The weights of a GGUF tensor, exactly. `shape` is `[k, n]`, as the file lists it, so `bytes`

@@ -12,8 +12,8 @@ use crate::{
 
 #[derive(Clone, Copy)]
 pub(crate) struct Outline<'a, T: Stored, A, B> {
-    a: Strided<'a>,
-    out: Strided<'a>,
+    pub a: Option<Strided<'a>>,
+    pub out: Option<Strided<'a>>,
     pub b: Option<Strided<'a>>,
     pub packed: Option<&'a Shared<Panels<B>>>,
     pub input: Option<Strided<'a>>,
@@ -24,10 +24,17 @@ pub(crate) struct Outline<'a, T: Stored, A, B> {
 }
 
 impl<'a, T: Computed<A, B>, A, B> Outline<'a, T, A, B> {
-    pub fn new(a: Strided<'a>, out: Strided<'a>) -> Self {
-        let (recipe, left) = (Recipe::PLAIN, PhantomData);
-        Self { a, out, b: None, packed: None, input: None, bias: None, scale: None, recipe, left }
-    }
+    pub const EMPTY: Self = Self {
+        a: None,
+        out: None,
+        b: None,
+        packed: None,
+        input: None,
+        bias: None,
+        scale: None,
+        recipe: Recipe::PLAIN,
+        left: PhantomData,
+    };
 
     pub fn prepare(&self, settings: Settings) -> Result<Prepared<T, A, B>, Error> {
         /// # Safety
@@ -37,19 +44,22 @@ impl<'a, T: Computed<A, B>, A, B> Outline<'a, T, A, B> {
             unsafe { TensorRef::from_raw_parts(ptr::dangling(), shape, strides) }
         }
 
-        let reason = "a plan needs a B: call `b` or `packed`";
+        let missing = |reason| Error::Unsupported { reason };
+        let a = self.a.ok_or(missing("a plan needs an A: call `a`"))?;
+        let out = self.out.ok_or(missing("a plan needs an output: call `output`"))?;
         // SAFETY: preparing looks only at the geometry of the views, and they go nowhere else.
         unsafe {
             let b = match (self.b, self.packed) {
                 (Some(b), _) => Right::View(nowhere(b)?),
-                (None, packed) => Right::Packed(packed.ok_or(Error::Unsupported { reason })?),
+                (None, Some(packed)) => Right::Packed(packed),
+                (None, None) => return Err(missing("a plan needs a B: call `b` or `packed`")),
             };
             let [input, bias, scale] = [self.input, self.bias, self.scale]
                 .map(|view| view.map(|view| nowhere(view)).transpose());
-            let (a, recipe) = (nowhere(self.a)?, self.recipe);
+            let (a, recipe) = (nowhere(a)?, self.recipe);
             let addends = Addends { input: input?, bias: bias?, scale: scale? };
             let product = ViewProduct { a, b, addends, recipe };
-            let out = TensorMut::from_raw_parts(ptr::dangling_mut(), self.out.0, self.out.1)?;
+            let out = TensorMut::from_raw_parts(ptr::dangling_mut(), out.0, out.1)?;
             T::prepare(&product, &out, settings)
         }
     }

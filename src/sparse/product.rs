@@ -41,13 +41,13 @@ pub struct Product<'a, T: Element> {
 
 impl<'a, T: Element> Product<'a, T> {
     /// `A B` for a sparse A. The shapes are not checked yet.
-    pub fn sparse_dense(a: Csr<'a, T>, b: TensorRef<'a, T>) -> Self {
-        Self::new(a, b, true)
+    pub fn sparse_dense(a: Csr<'a, T>, b: impl Into<TensorRef<'a, T>>) -> Self {
+        Self::new(a, b.into(), true)
     }
 
     /// `A B` for a sparse B. The shapes are not checked yet.
-    pub fn dense_sparse(a: TensorRef<'a, T>, b: Csr<'a, T>) -> Self {
-        Self::new(b, a, false)
+    pub fn dense_sparse(a: impl Into<TensorRef<'a, T>>, b: Csr<'a, T>) -> Self {
+        Self::new(b, a.into(), false)
     }
 
     fn new(sparse: Csr<'a, T>, dense: TensorRef<'a, T>, sparse_first: bool) -> Self {
