@@ -258,8 +258,9 @@ fn names_and_defaults() {
     assert_eq!(defaults, (Backend::Auto, Activation::Identity, BatchRule::Broadcast));
 }
 
-/// Each variant of the error, with each of its fields.
+/// Each variant of the error, with each of its fields. Clippy finds one that is not listed.
 #[test]
+#[deny(clippy::wildcard_enum_match_arm)]
 fn errors() {
     fn operand_of(error: &Error) -> Option<Operand> {
         match *error {
@@ -271,6 +272,8 @@ fn errors() {
                 operand, axis: _, shape: _, other: _, other_shape: _, ..
             }
             | Error::WrongShape { operand, axis: _, shape: _, expected: _, .. }
+            | Error::NotFinite { operand, row: _, col: _, .. }
+            | Error::LetterLengths { letter: _, operand, len: _, other: _, other_len: _, .. }
             | Error::MissingBuffer { operand, .. }
             | Error::UnusedBuffer { operand, .. } => Some(operand),
             Error::Group { group: _, item: _, ref cause, .. } => operand_of(cause),
@@ -291,10 +294,16 @@ fn errors() {
             | Error::Unsupported { reason: _, .. }
             | Error::Allocation { shape: _, .. }
             | Error::OutOfMemory
+            | Error::Block { k: _, block: _, .. }
+            | Error::ByteCount { k: _, n: _, needed: _, len: _, .. }
+            | Error::Code { row: _, col: _, code: _, min: _, max: _, .. }
+            | Error::ElementCount { shape: _, needed: _, len: _, .. }
+            | Error::Heads { heads: _, key_heads: _, .. }
+            | Error::Equation { equation: _, fault: _, .. }
             | Error::BackendUnavailable { backend: _, reason: _, .. }
             | Error::IsaUnavailable { isa: _, .. }
             | Error::Setting { name: _, value: _, expected: _, .. } => None,
-            _ => panic!("a new variant belongs in this list: {error:?}"),
+            _ => None,
         }
     }
     assert_eq!(operand_of(&TensorRef::new(&P, &[5]).unwrap_err()), Some(Operand::View));

@@ -1,5 +1,8 @@
 //! Sparse products: known values, refusals, and random ones against a dense reference.
 
+#[cfg(feature = "rayon")]
+#[path = "conformance/harness/helpers.rs"]
+mod helpers;
 #[path = "conformance/harness/memory.rs"]
 mod memory;
 
@@ -452,16 +455,16 @@ fn any_number_of_threads_gives_the_same_bits() {
         for options in each_isa() {
             let mut bits = |threads| {
                 let (mut out, options) = (before.clone(), options.threads(threads));
-                pool.install(|| {
-                    product.run(&mut random, [&values, &dense], [0.7, 0.3], options, &mut out)
-                })
-                .unwrap();
+                product.run(&mut random, [&values, &dense], [0.7, 0.3], options, &mut out).unwrap();
                 out.into_iter().map(f32::to_bits).collect::<Vec<_>>()
             };
             let alone = bits(1);
-            for threads in [2, 3, 7] {
-                assert!(bits(threads) == alone, "case {case}, {options:?}, {threads} threads");
-            }
+            let compare = || {
+                for threads in [2, 3, 7] {
+                    assert!(bits(threads) == alone, "case {case}, {options:?}, {threads} threads");
+                }
+            };
+            pool.install(|| helpers::with_helpers(compare));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! How well each kind of operation fills machines that are not at hand, by simulation.
 
 use alloc::{format, string::String, vec, vec::Vec};
+use core::iter;
 
 use fastrand::Rng;
 
@@ -16,6 +17,8 @@ use crate::{
 /// 20 µs at 3 GHz: the least work for each thread of the calls that count.
 const LEAST_CYCLES: f32 = 60_000.0;
 const DRAWS: usize = 300;
+/// Over the ideal time.
+const MOST_SLOWNESS: f32 = 1.25;
 
 type Floats = (f32, f32, f32);
 
@@ -62,49 +65,48 @@ fn slowness((cycles, cut): (f32, Cut), speeds: &[f32]) -> f32 {
     simulation::duration(&cut, speeds) * speeds.iter().sum::<f32>() / cycles
 }
 
-fn survey(name: &str, draw: impl Fn(&mut Rng, &Machine, usize) -> (String, (f32, Cut))) {
-    for (machine, speeds) in machines() {
-        let (mut random, mut found) = (Rng::with_seed(1), Vec::new());
-        while found.len() < DRAWS {
-            let (shape, drawn) = draw(&mut random, &machine, speeds.len());
-            if drawn.0 >= LEAST_CYCLES * speeds.len() as f32 {
-                found.push((slowness(drawn, &speeds), shape));
-            }
-        }
-        found.sort_by(|left, right| left.0.total_cmp(&right.0));
-        let over = found.iter().filter(|each| each.0 > 1.25).count();
-        std::println!(
-            "{name} {} {}: median {:.2} p90 {:.2} over {over} worst {:.2?}",
-            speeds.len(),
-            machine.has_two_kinds_of_core,
-            found[DRAWS / 2].0,
-            found[DRAWS * 9 / 10].0,
-            &found[DRAWS - 3..]
+/// Holds calls to [`MOST_SLOWNESS`]: on 4, 16 and 64 threads, at least these percentages of them.
+fn check(
+    percentages: [usize; 3],
+    draw: impl Fn(&mut Rng, &Machine, usize) -> (String, (f32, Cut)),
+) {
+    for ((machine, speeds), least) in
+        machines().zip(percentages.into_iter().flat_map(|each| [each; 2]))
+    {
+        let (mut random, threads) = (Rng::with_seed(1), speeds.len());
+        let slow = Vec::from_iter(
+            iter::repeat_with(|| draw(&mut random, &machine, threads))
+                .filter(|(_, (cycles, _))| *cycles >= LEAST_CYCLES * threads as f32)
+                .take(DRAWS)
+                .map(|(shape, call)| (shape, slowness(call, &speeds)))
+                .filter(|&(_, slowness)| slowness > MOST_SLOWNESS),
         );
+        assert!(100 * (DRAWS - slow.len()) >= least * DRAWS, "speeds {speeds:?}: {slow:.2?}");
     }
 }
 
 #[test]
 fn dense_products() {
-    survey("dense", |random, machine, threads| {
+    check([95, 80, 65], |random, machine, threads| {
         let items = if random.bool() { 1 } else { side(random, 1, 3000) };
         let size = [items, side(random, 1, 4000), side(random, 1, 4000), side(random, 1, 100_000)];
         (format!("{size:?}"), dense(size, random.bool(), machine, threads))
     });
-    for size in [[37, 120, 120, 2100], [55, 60, 64, 1500], [1, 128, 128, 2048]] {
-        for (machine, speeds) in machines() {
-            std::println!(
-                "{size:?} {} {:.2}",
-                speeds.len(),
-                slowness(dense(size, false, &machine, speeds.len()), &speeds)
-            );
+}
+
+#[test]
+fn a_few_items_with_long_sums() {
+    for size in [[37, 120, 120, 2100], [55, 60, 64, 1500]] {
+        for (machine, speeds) in machines().filter(|(_, speeds)| speeds.len() <= 16) {
+            let slowness = slowness(dense(size, false, &machine, speeds.len()), &speeds);
+            assert!(slowness <= MOST_SLOWNESS, "{size:?}, speeds {speeds:?}: {slowness}");
         }
     }
 }
 
 #[test]
 fn equal_items() {
-    survey("items", |random, machine, threads| {
+    check([100; 3], |random, machine, threads| {
         let len = side(random, 1000, 1 << 30);
         let work = Work::of_items(Extent { grain: 1024, ..Extent::new(len) }, len as f32 / 2.0);
         (format!("{len}"), (work.cycles, cut(work, machine, threads)))
@@ -120,7 +122,7 @@ fn attention() {
         view::{TensorMut, TensorRef},
     };
 
-    survey("attention", |random, machine, threads| {
+    check([90, 80, 45], |random, machine, threads| {
         let [key_heads, group_size, keys] =
             [side(random, 1, 32), side(random, 1, 8), side(random, 16, 100_000)];
         let (tokens, dim) = (
@@ -154,7 +156,7 @@ fn quantised_weights() {
         problem::{Coefficient, Encoding},
     };
 
-    survey("narrow", |random, machine, threads| {
+    check([80, 50, 20], |random, machine, threads| {
         let size = [1, side(random, 1, 1000), side(random, 256, 30_000), 32 * side(random, 8, 400)];
         let (problem, bits) = (problem(size, false), 4 << random.usize(..2));
         let encoding = Encoding { bits, zero: 0, group: 32, scale: Coefficient::F16, offset: None };

@@ -54,12 +54,11 @@ macro_rules! compile_for {
 #[cfg(any(x86_simd, wasm_simd, all(neon_simd, feature = "mixed")))]
 pub(crate) use compile_for;
 
-/// Whether a processor with AVX-512 has its instructions for narrower vectors too, as all do but
-/// the Xeon Phi.
+/// Whether this is the one processor whose AVX-512 lacks the instructions for narrower vectors.
 #[cfg(x86_simd)]
 #[inline(always)]
-pub(crate) fn has_avx512vl() -> bool {
-    has_x86!("avx512vl") || cfg!(batchgemm_emulate_avx512)
+pub(crate) fn is_xeon_phi() -> bool {
+    !has_x86!("avx512vl") && has_x86!("avx512f") && !cfg!(batchgemm_emulate_avx512)
 }
 
 #[cfg(all(x86_simd, feature = "mixed"))]

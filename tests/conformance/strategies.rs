@@ -122,7 +122,7 @@ fn each_shape_with_each_epilogue() {
 #[test]
 fn long_batches_of_tiny_items() {
     let mut dice = Dice::new(0);
-    let mut permuted = 0;
+    let mut permuted = Isa::Avx512.is_available().then_some(0);
     for k in 1..=12 {
         for n in 1..=17 {
             for _ in 0..if n <= 5 { 10 } else { 3 } {
@@ -139,12 +139,15 @@ fn long_batches_of_tiny_items() {
                 };
                 let case = case.scaled(alpha, beta).exact().fenced();
                 check_calls(&case, &[&F32, &F64], &calls(&[Entry::WriteTo]));
-                let has_permutes = Isa::Avx512.is_available();
-                permuted += usize::from(!has_permutes || kernel(&case, Isa::Avx512) == "permutes");
+                if let Some(count) = &mut permuted {
+                    *count += usize::from(kernel(&case, Isa::Avx512) == "permutes");
+                }
             }
         }
     }
-    assert!(permuted >= 50, "only {permuted} cases took permutes");
+    if let Some(count) = permuted {
+        assert!(count >= 50, "only {count} cases took permutes");
+    }
 }
 
 #[test]

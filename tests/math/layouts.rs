@@ -3,6 +3,7 @@
 use batchgemm::math::{self, InPlace};
 use batchgemm::{Error, TensorMut, TensorRef};
 
+use crate::helpers::with_helpers;
 use crate::support::{
     Real, along, assert_within, engines, for_both_types, statistics, unary, uniform, with_threads,
 };
@@ -163,9 +164,13 @@ fn threads_change_no_bit<T: Real>() -> Result<(), Error> {
             let x = TensorRef::new(&buffer, &shape)?;
             for (name, _, call, _) in unary::<T>() {
                 let serial = call(x.into()).options(options.threads(1)).eval()?;
-                let shared = call(x.into()).options(options.threads(5)).eval()?;
+                let shared = || call(x.into()).options(options.threads(5)).eval();
+                // Negation and the like round nothing, and leave no sign of who did them.
+                let shared = if name == "exp" { with_helpers(shared) } else { shared() }?;
                 assert_within(0, shared.as_slice(), serial.as_slice(), (name, shape));
             }
+            let sum = |threads| math::sum(x).options(options.threads(threads)).item();
+            assert!(with_helpers(|| sum(5))? == sum(1)?, "{shape:?}");
             let near_one = math::add_scaled(T::one(), T::of(1e-3), x).eval()?;
             let product = math::prod(&near_one);
             for axis in [None, Some(1), Some(2)] {

@@ -2,6 +2,8 @@
 
 mod accuracy;
 mod activations;
+#[path = "../conformance/harness/helpers.rs"]
+mod helpers;
 mod layouts;
 mod lines;
 #[cfg(feature = "mkl")]

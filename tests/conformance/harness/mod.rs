@@ -7,6 +7,7 @@ mod case;
 mod dice;
 mod einsum;
 mod entry;
+mod helpers;
 mod kind;
 mod memory;
 mod random;
@@ -20,6 +21,7 @@ pub use case::{Alias, Case, Size, Values};
 pub use dice::{Dice, for_all};
 pub use einsum::Einsum;
 pub use entry::{Call, Entry, elements, values, view, view_mut};
+pub use helpers::with_helpers;
 pub use kind::{F32, F64, KINDS, Kind, Sample, kinds_in_turn};
 #[cfg(all(unix, target_pointer_width = "64"))]
 pub use memory::pages::Pages;

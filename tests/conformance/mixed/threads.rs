@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::{ByteTrial, FloatTrial, PAIRS, QuantizedTrial, Trial};
 use crate::harness::{
-    Call, Case, Dice, Entry, Form, Size, Values, for_all, native_engines, on_threads,
+    Call, Case, Dice, Entry, Form, Size, Values, for_all, native_engines, on_threads, with_helpers,
 };
 
 /// Each is worth several threads, and is cut in another direction.
@@ -55,7 +55,8 @@ fn of_mixed_floats() {
     at_each_size(|size, dice| {
         let case = layer(size, dice).scaled(0.5, 3.0).filled(Values::Rounding, dice.roll());
         let trial = FloatTrial::new(dice.pick(&PAIRS), &case).approximate(dice.one_in(2));
-        same_bits(&trial, dice.pick(&trial.entries()));
+        let entry = dice.pick(&trial.entries());
+        with_helpers(|| same_bits(&trial, entry));
     });
 }
 
@@ -63,7 +64,8 @@ fn of_mixed_floats() {
 fn of_quantized_weights() {
     at_each_size(|size, dice| {
         let trial = QuantizedTrial::layer(size, dice).approximate(dice.one_in(2));
-        same_bits(&trial, dice.pick(&trial.entries()));
+        let entry = dice.pick(&trial.entries());
+        with_helpers(|| same_bits(&trial, entry));
     });
 }
 

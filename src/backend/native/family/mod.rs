@@ -146,7 +146,7 @@ macro_rules! factors {
                 match isa {
                     $(
                         #[cfg(x86_simd)]
-                        Isa::Avx512 if crate::simd::target::has_avx512vl() => &x86::$avx512,
+                        Isa::Avx512 if !crate::simd::target::is_xeon_phi() => &x86::$avx512,
                         #[cfg(x86_simd)]
                         Isa::Avx2 | Isa::Avx512 => &x86::$avx2,
                     )?

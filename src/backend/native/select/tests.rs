@@ -46,13 +46,7 @@ fn the_decision_table() {
     let processors = [(Isa::Avx2, Machine::ZEN_3), (Isa::Avx512, Machine::ZEN_5)];
     for (size, transposed, names) in table {
         for ((isa, machine), name) in processors.iter().zip(names) {
-            if *isa == Isa::Avx2 || crate::simd::target::has_avx512vl() {
-                assert_eq!(
-                    strategy(size, transposed, *isa, machine).name(),
-                    name,
-                    "{size:?}, {isa}"
-                );
-            }
+            assert_eq!(strategy(size, transposed, *isa, machine).name(), name, "{size:?}, {isa}");
         }
     }
 }
@@ -60,14 +54,12 @@ fn the_decision_table() {
 #[cfg(x86_simd)]
 #[test]
 fn a_slow_l3_gets_shallow_blocks_that_need_no_prefetch() {
-    if crate::simd::target::has_avx512vl() {
-        let found = [8, 64, 512].map(|m| {
-            let strategy = strategy([1, m, 2048, 2048], false, Isa::Avx512, &Machine::INTEL);
-            (strategy.b, strategy.summation.kc, strategy.prefetch.period)
-        });
-        let [streamed, packed] = [AccessToB::Streamed, AccessToB::Packed];
-        assert_eq!(found, [(streamed, 32, 0), (packed, 128, 0), (packed, 256, 0)]);
-    }
+    let found = [8, 64, 512].map(|m| {
+        let strategy = strategy([1, m, 2048, 2048], false, Isa::Avx512, &Machine::INTEL);
+        (strategy.b, strategy.summation.kc, strategy.prefetch.period)
+    });
+    let [streamed, packed] = [AccessToB::Streamed, AccessToB::Packed];
+    assert_eq!(found, [(streamed, 32, 0), (packed, 128, 0), (packed, 256, 0)]);
 }
 
 #[test]
