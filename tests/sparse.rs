@@ -448,7 +448,7 @@ fn any_number_of_threads_gives_the_same_bits() {
         [9000, 50, 1, 20],
         [20_000, 900, 100, 0],
     ];
-    for (case, size) in sizes.into_iter().flat_map(|size| [size; 8]).enumerate() {
+    let mut compare = |size, case| {
         let product = Structure::random(&mut random, size, case % 2 == 0);
         let [values, dense, before] = [product.columns.len(), product.dense.len, product.out.len]
             .map(|len| (0..len).map(|_| random.f32() - 0.5).collect::<Vec<_>>());
@@ -459,12 +459,16 @@ fn any_number_of_threads_gives_the_same_bits() {
                 out.into_iter().map(f32::to_bits).collect::<Vec<_>>()
             };
             let alone = bits(1);
-            let compare = || {
-                for threads in [2, 3, 7] {
-                    assert!(bits(threads) == alone, "case {case}, {options:?}, {threads} threads");
-                }
-            };
-            pool.install(|| helpers::with_helpers(compare));
+            for threads in [2, 3, 7] {
+                assert!(
+                    bits(threads) == alone,
+                    "{size:?}, case {case}, {options:?}, {threads} threads"
+                );
+            }
         }
+    };
+    for size in sizes {
+        // Not every case: a narrow scatter stays on one thread.
+        pool.install(|| helpers::with_helpers(|| (0..8).for_each(|case| compare(size, case))));
     }
 }

@@ -20,13 +20,15 @@ use crate::machine::Machine;
 /// Where each slice of a share starts, in thousandths. Each has three fifths of what is left, which
 /// a core of half the speed ends before all the others have run out of work.
 const SLICE_STARTS: [usize; 4] = [0, 600, 840, 936];
-/// To claim a slice and to start a task.
-const TASK_CYCLES: f32 = 250.0;
+/// To claim a slice and to start a task, whose data may lie in another core's cache.
+const TASK_CYCLES: f32 = 1000.0;
+/// A layout that is this near to an even share ends the search, which would cost more than it found.
+const SEARCH_CYCLES: f32 = 4000.0;
 /// To hand the threads another job and to wait for its end, while they are awake.
 const ROUND_CYCLES: f32 = 3000.0;
 /// For how much of a share's last slice threads stand idle: with cores of one kind, where only the
 /// system delays some, and of two.
-const IDLE: [f32; 2] = [0.2, 0.5];
+const IDLE: [f32; 2] = [0.1, 0.5];
 /// With this many items for each thread, nothing else is worth cutting.
 const PLENTY: usize = 32;
 
@@ -58,9 +60,12 @@ pub(crate) fn cut(work: Work, machine: &Machine, threads: usize) -> Cut {
     let estimate = |counts, fine| Layout::new(&work, counts, fine, machine, threads);
     let mut best = estimate([grains[ITEMS], 1, 1, 1], ITEMS);
     if grains[ITEMS] / PLENTY < threads {
-        for [fine, first, second] in [[2, 1, 3], [1, 2, 3], [3, 1, 2]] {
+        'search: for [fine, first, second] in [[2, 1, 3], [1, 2, 3], [3, 1, 2]] {
             for across in part_counts(grains[first], threads).filter(|_| grains[fine] > 1) {
                 for down in part_counts(grains[second], threads / across) {
+                    if best.cycles < work.cycles / threads as f32 + SEARCH_CYCLES {
+                        break 'search;
+                    }
                     let mut counts = grains;
                     (counts[first], counts[second]) = (across, down);
                     let layout = estimate(counts, fine);

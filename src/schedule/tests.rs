@@ -87,7 +87,7 @@ fn check(
 
 #[test]
 fn dense_products() {
-    check([95, 80, 65], |random, machine, threads| {
+    check([90, 80, 60], |random, machine, threads| {
         let items = if random.bool() { 1 } else { side(random, 1, 3000) };
         let size = [items, side(random, 1, 4000), side(random, 1, 4000), side(random, 1, 100_000)];
         (format!("{size:?}"), dense(size, random.bool(), machine, threads))

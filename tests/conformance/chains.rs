@@ -88,7 +88,7 @@ fn blocked() -> [Case; 8] {
             .scaled(1.0, 1.0),
         in_place(chain([701; 3], [9; 4], Form::Transposed)).scaled(2.0, -1.0),
         in_place(chain([1, 4001, 4001], [3, 3, 4, 4], Form::Interleaved)),
-        chain([1, 1, 301], [5, 20, 7, 30], Form::Padded),
+        chain([1, 1, 1201], [5, 20, 7, 30], Form::Padded),
         chain([1, 1, 5], [1103, 9, 301, 11], Form::Dense),
         chain([1; 3], [1103, 2, 301, 1], Form::Dense).with_bias(&[1103, 1], Form::Dense),
         chain([1, 2, 1], [20_011, 3, 17, 19], Form::Dense).scaled(1.0, 2.0),
@@ -114,7 +114,11 @@ fn any_number_of_threads_gives_the_same_bits() {
         for case in [mostly_shared, two_axes] {
             same_bits(&case.filled(Values::Rounding, 1), &F64, Entry::WriteTo);
         }
-        for (turn, case) in blocked().into_iter().take(7).enumerate() {
+        let mut cases = blocked();
+        // The one that is too small for threads.
+        cases[5] =
+            chain([1; 3], [110_003, 2, 11, 1], Form::Dense).with_bias(&[110_003, 1], Form::Dense);
+        for (turn, case) in cases.into_iter().take(7).enumerate() {
             same_bits(&case.filled(Values::Rounding, 1), [&F32, &F64][turn % 2], Entry::WriteTo);
         }
     });

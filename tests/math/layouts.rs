@@ -169,8 +169,8 @@ fn threads_change_no_bit<T: Real>() -> Result<(), Error> {
                 let shared = if name == "exp" { with_helpers(shared) } else { shared() }?;
                 assert_within(0, shared.as_slice(), serial.as_slice(), (name, shape));
             }
-            let sum = |threads| math::sum(x).options(options.threads(threads)).item();
-            assert!(with_helpers(|| sum(5))? == sum(1)?, "{shape:?}");
+            let norm = |threads| math::norm(x, T::of(3.0)).options(options.threads(threads)).item();
+            assert!(with_helpers(|| norm(5))? == norm(1)?, "{shape:?}");
             let near_one = math::add_scaled(T::one(), T::of(1e-3), x).eval()?;
             let product = math::prod(&near_one);
             for axis in [None, Some(1), Some(2)] {

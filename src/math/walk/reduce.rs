@@ -1,8 +1,7 @@
 //! Reduces each line of a tensor to one value in `f64`: products in order, the rest pairwise.
 
-use alloc::{vec, vec::Vec};
+use alloc::vec::Vec;
 use core::{ops::Range, slice};
-use std::sync::OnceLock;
 
 use super::{
     GRAIN, Origin, Statistic,
@@ -12,7 +11,10 @@ use super::{
 use crate::{
     error::{Error, Operand},
     math::kernel::{Fold, Kernels, LANES, Runs},
-    parallel::{self, Extent, scratch::Purpose},
+    parallel::{
+        self, Extent,
+        scratch::{Purpose, Shared},
+    },
     schedule::Settings,
     simd::float::Real,
     view::{MAX_RANK, TensorMut, TensorRef, validate},
@@ -22,6 +24,8 @@ use crate::{
 const ABREAST: usize = 256;
 /// The most partial results that threads make of one line, which bounds the scratch memory.
 const PIECES: usize = 256;
+/// Enough for threads to end together.
+const PIECES_PER_THREAD: usize = 16;
 /// How much of a line is searched for an extreme at a time.
 const EXACT_LEAF: usize = 1 << 14;
 const CYCLES_PER_ELEMENT: f32 = 0.5;
@@ -220,20 +224,26 @@ impl<T: Real> Job<T> {
             return self.fold_part::<WIDTH>(fold, tile, scales, 0..self.len, sums);
         }
         // A piece is a power of two of leaves, and so a whole branch of the line's one tree.
-        let piece = self.len.div_ceil(PIECES).next_power_of_two().max(self.leaf_len(fold, WIDTH));
-        let pieces: Vec<OnceLock<Vec<f64>>> = vec![OnceLock::new(); self.len.div_ceil(piece)];
-        let sums_of = |index: usize| {
-            pieces[index].get_or_init(|| {
-                let part = index * piece..self.len.min((index + 1) * piece);
-                let mut sums = vec![0.0; tile.width];
-                self.fold_part::<WIDTH>(fold, tile, scales, part, &mut sums);
-                sums
-            })
+        let piece = self.len.div_ceil(PIECES.min(PIECES_PER_THREAD * threads)).next_power_of_two();
+        let piece = piece.max(self.leaf_len(fold, WIDTH));
+        let (pieces, width) = (self.len.div_ceil(piece), tile.width);
+        let Ok((_scratch, partial)) = Shared::<f64>::new(pieces * width) else {
+            return self.fold_part::<WIDTH>(fold, tile, scales, 0..self.len, sums);
         };
-        parallel::for_each(Extent::new(pieces.len()), cycles, threads, &|some| {
-            some.for_each(|index| _ = sums_of(index))
+        parallel::for_each(Extent::new(pieces), cycles, threads, &|some| {
+            let mut sums = [0.0; WIDTH];
+            for index in some {
+                let part = index * piece..self.len.min((index + 1) * piece);
+                self.fold_part::<WIDTH>(fold, tile, scales, part, &mut sums[..width]);
+                // SAFETY: each piece has room for its sums, and is in one task.
+                unsafe { partial.at(index * width).copy_from(sums.as_ptr(), width) };
+            }
         });
-        pairwise(fold, pieces.len(), sums, |index, sums| sums.copy_from_slice(sums_of(index)));
+        // SAFETY: the tasks have written the sums of every piece.
+        let partial = unsafe { slice::from_raw_parts(partial.at(0), pieces * width) };
+        pairwise(fold, pieces, sums, |index, sums| {
+            sums.copy_from_slice(&partial[index * width..][..width])
+        });
     }
 
     /// Folds the lines of a tile, which [are short rows](Self::has_short_rows).

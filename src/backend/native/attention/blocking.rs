@@ -108,7 +108,10 @@ impl Blocking {
         };
         ranges.into_iter().filter(|strips| !strips.is_empty()).flat_map(move |strips| {
             let rows = strips.start * STRIP..all.min(strips.end * STRIP);
-            let size = rows.len().div_ceil(rows.len().div_ceil(most)).next_multiple_of(STRIP);
+            let size = match rows.len() {
+                len if len <= most => len,
+                len => len.div_ceil(len.div_ceil(most)).next_multiple_of(STRIP),
+            };
             blocks(rows, size, 0)
         })
     }

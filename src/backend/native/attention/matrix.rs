@@ -1,7 +1,7 @@
 //! A block of keys or of values, as the right operand of a product.
 
 use crate::{
-    backend::native::{Factor, Family, Strategy, family::PanelLayout, plain},
+    backend::native::{Factor, Family, SourceOf, Strategy, family::PanelLayout, plain},
     heap::NoMemory,
     number::Number,
     options::Isa,
@@ -155,32 +155,33 @@ impl<W: Number + Factor<Wide = W>> Step<W> {
     #[inline(never)]
     unsafe fn run<B: Factor<Wide = W>>(&self, b: &Matrix<B>) -> Result<(), NoMemory> {
         let mut problem = self.problem(b.chosen_for, b.is_packed);
-        let (strategy, bytes) = match problem.transposed {
-            true => self.select::<(B, W, W)>(&problem),
-            false => self.select::<(W, B, W)>(&problem),
-        };
-        if b.strides != b.chosen_for {
-            problem = self.problem(b.strides, b.is_packed);
-        }
         let source = Source::Strided(Pointers::in_place(self.a.0, b.first, self.c.0));
-        let (whole, mut scratch) = (Part::whole(&problem), Scratch::take(Purpose::Task, bytes)?);
-        // SAFETY: the strategy is that of the types as they lie, and of the problem or of one from
-        // which it differs only in having no gaps.
+        // SAFETY: the types and the source are in the problem's order.
         unsafe {
             match problem.transposed {
-                true => {
-                    strategy.run::<(B, W, W)>(&problem, &source.swapped(), whole, scratch.room())
-                }
-                false => strategy.run::<(W, B, W)>(&problem, &source, whole, scratch.room()),
+                true => self.run_as::<(B, W, W), B>(b, &mut problem, &source.swapped()),
+                false => self.run_as::<(W, B, W), B>(b, &mut problem, &source),
             }
         }
-        Ok(())
     }
 
+    /// `problem` is the one that the kernels are chosen for.
     #[inline(always)]
-    fn select<F: Family<Sum = W>>(&self, problem: &Problem<W>) -> (Strategy, usize) {
+    unsafe fn run_as<F: Family<Sum = W>, B>(
+        &self,
+        b: &Matrix<B>,
+        problem: &mut Problem<W>,
+        source: &SourceOf<F>,
+    ) -> Result<(), NoMemory> {
         let strategy = Strategy::select::<F>(problem, self.isa);
-        (strategy, strategy.scratch_bytes::<F>(problem))
+        let mut scratch = Scratch::take(Purpose::Task, strategy.scratch_bytes::<F>(problem))?;
+        if b.strides != b.chosen_for {
+            *problem = self.problem(b.strides, b.is_packed);
+        }
+        // SAFETY: the strategy is that of the problem, or of one from which it differs only in
+        // having no gaps.
+        unsafe { strategy.run::<F>(problem, source, Part::whole(problem), scratch.room()) };
+        Ok(())
     }
 
     #[cold]

@@ -87,7 +87,8 @@ where
     /// The call must be valid, and no other task may have those results.
     unsafe fn whole(&self, task: Task, mut room: Room<'_>) {
         let &Self { attention, ref blocking, scale, isa } = self;
-        for group in task.part.items.map(|group| attention.group(group)) {
+        for number in task.part.items {
+            let group = attention.group(number);
             for rows in blocking.rows_of(attention, task.part.rows.clone()) {
                 let mut room = room.reborrow();
                 let [total, next] = room
@@ -119,7 +120,8 @@ where
             Sums::new(shared.at((group * count + sum) * sums::len(all, width)), all, width)
         };
         cut.run((Purpose::Operands, bytes), &|Task { part, sums }, mut room| {
-            for (number, group) in part.items.map(|number| (number, attention.group(number))) {
+            for number in part.items {
+                let group = attention.group(number);
                 for rows in blocking.rows_of(attention, part.rows.clone()) {
                     // SAFETY: these are whole strips, and no other task has these sums of them.
                     unsafe {

@@ -225,15 +225,20 @@ impl<T: Vectorised> Strategy<T> {
         let copies = if self.packs { sparse.shape()[1] as f32 } else { 0.0 };
         let row_extent = match Self::counts_entries(problem) {
             true => Extent { len: sparse.entries(), grain: sparse.entries() / rows, setup: copies },
-            // Each part of a scatter's output takes a pass over all entries.
+            // Each part of a scatter's output takes a pass over all entries, and cannot predict which are its own.
+            false if scatters && cols < 2 * Self::GRAIN => {
+                Extent { grain: rows, ..Extent::new(rows) }
+            }
             false if scatters => {
                 Extent { setup: rows as f32 * 2.0 * entry / cols as f32, ..Extent::new(rows) }
             }
             false => Extent { setup: copies, ..Extent::new(rows) },
         };
+        // Each block of columns reads the entries anyway, so a cut between two costs nothing.
+        let within_blocks = (1.0 - Self::GRAIN as f32 / self.block[1] as f32).max(0.0);
         Work {
             rows: row_extent,
-            cols: Extent { len: cols, grain: Self::GRAIN, setup: entry },
+            cols: Extent { len: cols, grain: Self::GRAIN, setup: entry * within_blocks },
             ..Work::of_items(Extent::WHOLE, (sparse.entries() as f32 + rows as f32) * row_cycles)
         }
     }

@@ -97,25 +97,41 @@ crate::simd::target::compile_for!(simd128:
 /// must have contiguous rows, and be valid in those that the tile names, over its width.
 #[inline(always)]
 unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
+    // SAFETY: the conditions are the same. In one loop, the two would run out of registers.
+    unsafe {
+        match tile.scatters {
+            true => each_row::<S, T, true>(tile, dense),
+            false => each_row::<S, T, false>(tile, dense),
+        }
+    }
+}
+
+/// # Safety
+/// As [`run`].
+#[inline(always)]
+unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
+    tile: &Tile<'_, T>,
+    dense: Grid<S::Lane>,
+) {
     let tile = &tile.clone();
     for row in tile.lines.clone() {
         let mut col = 0;
         // SAFETY: the caller's promise; no stretch passes the width.
         unsafe {
             while tile.width - col >= 8 * S::LANES {
-                col += stretch::<S, T, 8>(tile, dense, row, col, S::LANES);
+                col += stretch::<S, T, 8, SCATTERS>(tile, dense, row, col, S::LANES);
             }
             if tile.width - col >= 4 * S::LANES {
-                col += stretch::<S, T, 4>(tile, dense, row, col, S::LANES);
+                col += stretch::<S, T, 4, SCATTERS>(tile, dense, row, col, S::LANES);
             }
             if tile.width - col >= 2 * S::LANES {
-                col += stretch::<S, T, 2>(tile, dense, row, col, S::LANES);
+                col += stretch::<S, T, 2, SCATTERS>(tile, dense, row, col, S::LANES);
             }
             if tile.width - col >= S::LANES {
-                col += stretch::<S, T, 1>(tile, dense, row, col, S::LANES);
+                col += stretch::<S, T, 1, SCATTERS>(tile, dense, row, col, S::LANES);
             }
             if tile.width > col {
-                stretch::<S, T, 1>(tile, dense, row, col, (tile.width - col) % S::LANES);
+                stretch::<S, T, 1, SCATTERS>(tile, dense, row, col, (tile.width - col) % S::LANES);
             }
         }
     }
@@ -127,7 +143,12 @@ unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Gri
 /// # Safety
 /// As [`run`], for a row and columns of the tile.
 #[inline(always)]
-unsafe fn stretch<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
+unsafe fn stretch<
+    S: Simd,
+    T: Stored<Wide = S::Lane>,
+    const VECTORS: usize,
+    const SCATTERS: bool,
+>(
     tile: &Tile<'_, T>,
     dense: Grid<S::Lane>,
     row: usize,
@@ -138,7 +159,7 @@ unsafe fn stretch<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
     // SAFETY: the caller's promise covers this row, its entries and the rows that they name.
     unsafe {
         let mut held = [S::zero(); VECTORS];
-        if tile.scatters {
+        if const { SCATTERS } {
             for vector in 0..VECTORS {
                 held[vector] = load(dense.at(row, vector * S::LANES), lanes);
             }
