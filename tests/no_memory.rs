@@ -94,6 +94,8 @@ fn a_call_is_refused_before_it_writes_or_not_at_all() {
     {
         use batchgemm::math;
         is_refused_or_right(&shape, &|out| math::add(x, turned).options(SERIAL).write_to(out));
+        let tall = integers(&[4096, 256]);
+        is_refused_or_right(&[256], &|out| math::sum(&tall).along(0).options(SERIAL).write_to(out));
         // Equal weights keep the sums exact.
         let q = x.sliced(0, ..20).unwrap();
         let attention = math::Attention::new(q, turned, turned).scale(0.0).options(SERIAL);
@@ -144,4 +146,14 @@ fn helpers_without_memory_leave_the_work_to_the_caller() {
         product.options(NATIVE).eval()
     });
     assert!(found.unwrap() == product.options(SERIAL).eval().unwrap());
+}
+
+#[test]
+fn packing_is_refused_whichever_of_its_buffers_is_missing() {
+    let b = integers(&[150, 150]);
+    let pack: Call<'_> = &|_| batchgemm::Packed::new(&b).map(drop);
+    assert_eq!(
+        [0, 1, 2].map(|granted| outcome(&[], granted, pack).0.is_ok()),
+        [false, false, true]
+    );
 }

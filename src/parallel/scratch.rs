@@ -5,7 +5,7 @@
 use alloc::vec::Vec;
 #[cfg(feature = "std")]
 use core::{cell::Cell, mem::ManuallyDrop};
-use core::{marker::PhantomData, mem::MaybeUninit};
+use core::{marker::PhantomData, mem::MaybeUninit, slice};
 
 #[cfg(feature = "std")]
 use super::thread_exit::{self, Keeper};
@@ -65,7 +65,7 @@ pub(crate) struct Room<'a> {
     scratch: PhantomData<&'a mut Scratch>,
 }
 
-impl Room<'_> {
+impl<'a> Room<'a> {
     /// All of it, for a step whose buffers are not used afterwards.
     #[inline]
     pub fn reborrow(&mut self) -> Room<'_> {
@@ -81,6 +81,17 @@ impl Room<'_> {
             self.next = start.wrapping_add(lines);
             start.cast()
         })
+    }
+
+    /// One buffer, with `value` throughout.
+    #[inline]
+    pub fn filled<T: Copy>(mut self, len: usize, value: T) -> &'a mut [T] {
+        let [start] = self.carve::<T, 1>([len]);
+        // SAFETY: the buffer is aligned, ours for as long as the room was, and written before it is viewed.
+        unsafe {
+            (0..len).for_each(|index| start.add(index).write(value));
+            slice::from_raw_parts_mut(start, len)
+        }
     }
 }
 

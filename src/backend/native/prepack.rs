@@ -1,6 +1,5 @@
 //! Packs B once: a constant one for many products, or that of one product for all of its threads.
 
-use alloc::vec;
 use core::ops::Range;
 
 use super::{
@@ -12,6 +11,7 @@ use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
     options::Isa,
+    parallel::scratch::{Purpose, Scratch, bytes_for},
     problem::{Panels, Problem, advance, blocks},
     simd::convert::narrow_run,
     view::{TensorRef, validate},
@@ -33,7 +33,9 @@ pub(crate) unsafe fn prepack<T: Native>(b: TensorRef<'_, T>, isa: Isa) -> Result
     let mut panels = Panels::zeroed(layout.len(), shape, layout.strides(), isa)?;
 
     let width = layout.width;
-    let mut wide = vec![T::Wide::ZERO; k.min(BLOCK[0]) * (BLOCK[1] + 1) * width];
+    let len = k.min(BLOCK[0]) * (BLOCK[1] + 1) * width;
+    let mut scratch = Scratch::take(Purpose::Task, bytes_for::<T::Wide, 1>([len]))?;
+    let wide = scratch.room().filled(len, T::Wide::ZERO);
     // A last block of less than a panel joins the one before it, which its ragged vector overlaps.
     for cols in blocks(0..if k > 0 { n } else { 0 }, BLOCK[1] * width, width) {
         for rows in blocks(0..k, BLOCK[0], 0) {

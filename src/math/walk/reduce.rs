@@ -1,6 +1,5 @@
 //! Reduces each line of a tensor to one value in `f64`: products in order, the rest pairwise.
 
-use alloc::vec::Vec;
 use core::{ops::Range, slice};
 
 use super::{
@@ -10,10 +9,11 @@ use super::{
 };
 use crate::{
     error::{Error, Operand},
+    heap::NoMemory,
     math::kernel::{Fold, Kernels, LANES, Runs},
     parallel::{
-        self, Extent,
-        scratch::{Purpose, Shared},
+        self, Extent, Work,
+        scratch::{Purpose, Room, Shared, bytes_for},
     },
     schedule::Settings,
     simd::float::Real,
@@ -146,23 +146,37 @@ impl<T: Real> Job<T> {
             ..Extent::new(lines.div_ceil(WIDTH))
         };
         let cycles = lines as f32 * len as f32 * CYCLES_PER_ELEMENT;
-        // SAFETY: the ranges of the tasks are disjoint, and not empty.
-        let reduce = |tiles: Range<usize>, threads| unsafe {
-            self.reduce::<WIDTH>(tiles.start * WIDTH..lines.min(tiles.end * WIDTH), threads)
+        let branches = self.branches_len(WIDTH);
+        let needs = (Purpose::Operands, bytes_for::<f64, 1>([branches]));
+        let reduce = |tiles: Range<usize>, threads, room: Room<'_>| {
+            let lines = tiles.start * WIDTH..lines.min(tiles.end * WIDTH);
+            // SAFETY: the ranges of the tasks are disjoint, and not empty.
+            unsafe { self.reduce::<WIDTH>(lines, threads, room.filled(branches, 0.0)) }
         };
         if self.statistic == Statistic::Product || len <= BLOCK {
-            parallel::for_each(tiles, cycles, cap, &|tiles| reduce(tiles, 1));
-        } else {
-            parallel::run_nested(tiles, cycles, cap, (Purpose::Task, 0), &|tiles, threads, _| {
-                reduce(tiles, threads)
+            parallel::run(Work::of_items(tiles, cycles), cap, needs, &|task, room| {
+                reduce(task.part.items, 1, room)
             })?;
+        } else {
+            parallel::run_nested(tiles, cycles, cap, needs, &reduce)?;
         }
         Ok(())
     }
 
+    /// What [`pairwise`] needs for any tile of this `width`.
+    fn branches_len(&self, width: usize) -> usize {
+        let leaves = self.len.div_ceil(if width == 1 { BLOCK } else { BLOCK / LANES });
+        leaves.max(1).ilog2() as usize * width.min(self.starts.count())
+    }
+
     /// # Safety
     /// `lines` must be some of the lines, and nothing else may use their results meanwhile.
-    unsafe fn reduce<const WIDTH: usize>(&self, lines: Range<usize>, threads: usize) {
+    unsafe fn reduce<const WIDTH: usize>(
+        &self,
+        lines: Range<usize>,
+        threads: usize,
+        branches: &mut [f64],
+    ) {
         let mut tile = Tile { starts: self.starts.cursor(lines.start), width: 0 };
         let (mut results, mut values) = (self.results.cursor(lines.start), [0.0; WIDTH]);
         for first in lines.clone().step_by(WIDTH) {
@@ -170,7 +184,9 @@ impl<T: Real> Job<T> {
             self.statistic.evaluate::<WIDTH>(
                 self.len,
                 &mut values[..tile.width],
-                |fold, scales, sums| self.fold::<WIDTH>(fold, &tile, scales, threads, sums),
+                |fold, scales, sums| {
+                    self.fold::<WIDTH>(fold, &tile, scales, threads, [sums, branches])
+                },
                 |products| self.multiply::<WIDTH>(&tile, products),
             );
             // SAFETY: the caller's promise.
@@ -211,7 +227,7 @@ impl<T: Real> Job<T> {
         tile: &Tile<'_>,
         scales: &[f64],
         threads: usize,
-        sums: &mut [f64],
+        [sums, branches]: [&mut [f64]; 2],
     ) {
         if self.len == 0 {
             return sums.fill(fold.identity());
@@ -220,30 +236,56 @@ impl<T: Real> Job<T> {
             return self.fold_rows(fold, tile, scales, sums);
         }
         let cycles = self.len as f32 * tile.width as f32 * CYCLES_PER_ELEMENT;
-        if !parallel::may_pay(cycles, threads) {
-            return self.fold_part::<WIDTH>(fold, tile, scales, 0..self.len, sums);
+        // Threads need more memory, and one gives the same result without it.
+        if !parallel::may_pay(cycles, threads)
+            || self
+                .fold_in_pieces::<WIDTH>(fold, tile, scales, (cycles, threads), [sums, branches])
+                .is_err()
+        {
+            self.fold_part::<WIDTH>(fold, tile, scales, 0..self.len, [sums, branches]);
         }
+    }
+
+    /// As [`Self::fold`], for work of these `cycles` that is shared among threads.
+    fn fold_in_pieces<const WIDTH: usize>(
+        &self,
+        fold: Fold,
+        tile: &Tile<'_>,
+        scales: &[f64],
+        (cycles, threads): (f32, usize),
+        [sums, branches]: [&mut [f64]; 2],
+    ) -> Result<(), NoMemory> {
         // A piece is a power of two of leaves, and so a whole branch of the line's one tree.
         let piece = self.len.div_ceil(PIECES.min(PIECES_PER_THREAD * threads)).next_power_of_two();
         let piece = piece.max(self.leaf_len(fold, WIDTH));
         let (pieces, width) = (self.len.div_ceil(piece), tile.width);
-        let Ok((_scratch, partial)) = Shared::<f64>::new(pieces * width) else {
-            return self.fold_part::<WIDTH>(fold, tile, scales, 0..self.len, sums);
-        };
-        parallel::for_each(Extent::new(pieces), cycles, threads, &|some| {
-            let mut sums = [0.0; WIDTH];
-            for index in some {
-                let part = index * piece..self.len.min((index + 1) * piece);
-                self.fold_part::<WIDTH>(fold, tile, scales, part, &mut sums[..width]);
-                // SAFETY: each piece has room for its sums, and is in one task.
-                unsafe { partial.at(index * width).copy_from(sums.as_ptr(), width) };
-            }
-        });
-        // SAFETY: the tasks have written the sums of every piece.
+        let (_scratch, partial) = Shared::<f64>::new(pieces * width)?;
+        let (work, len) = (Work::of_items(Extent::new(pieces), cycles), branches.len());
+        parallel::run(
+            work,
+            threads,
+            (Purpose::Task, bytes_for::<f64, 1>([len])),
+            &|task, room| {
+                let (mut sums, branches) = ([0.0; WIDTH], room.filled(len, 0.0));
+                for index in task.part.items {
+                    let part = index * piece..self.len.min((index + 1) * piece);
+                    self.fold_part::<WIDTH>(
+                        fold,
+                        tile,
+                        scales,
+                        part,
+                        [&mut sums[..width], branches],
+                    );
+                    // SAFETY: each piece has room for its sums, and is in one task.
+                    unsafe { partial.at(index * width).copy_from(sums.as_ptr(), width) };
+                }
+            },
+        )?; // SAFETY: the tasks have written the sums of every piece.
         let partial = unsafe { slice::from_raw_parts(partial.at(0), pieces * width) };
-        pairwise(fold, pieces, sums, |index, sums| {
+        pairwise(fold, pieces, [sums, branches], |index, sums| {
             sums.copy_from_slice(&partial[index * width..][..width])
         });
+        Ok(())
     }
 
     /// Folds the lines of a tile, which [are short rows](Self::has_short_rows).
@@ -267,11 +309,11 @@ impl<T: Real> Job<T> {
         tile: &Tile<'_>,
         scales: &[f64],
         part: Range<usize>,
-        sums: &mut [f64],
+        buffers: [&mut [f64]; 2],
     ) {
         let (x, leaf_len) = (self.x.0, self.leaf_len(fold, WIDTH));
         let (mut line, mut stage) = (self.line.cursor(part.start), Stage::new());
-        pairwise(fold, part.len().div_ceil(leaf_len), sums, |leaf, sums| {
+        pairwise(fold, part.len().div_ceil(leaf_len), buffers, |leaf, sums| {
             let len = leaf_len.min(part.len() - leaf * leaf_len);
             sums.fill(fold.identity());
             if WIDTH == 1 {
@@ -316,18 +358,26 @@ impl<T: Real> Job<T> {
 
 /// Merges some leaves into `sums`, as a binary tree whose left branches are complete. It asks for
 /// them in order, and does not recurse, which would keep a wide tile's branches on the stack.
-fn pairwise(fold: Fold, leaves: usize, sums: &mut [f64], mut leaf: impl FnMut(usize, &mut [f64])) {
-    // The complete branches so far: one for each bit that is set in `index`.
-    let mut branches = Vec::with_capacity(leaves.ilog2() as usize * sums.len());
+fn pairwise(
+    fold: Fold,
+    leaves: usize,
+    [sums, branches]: [&mut [f64]; 2],
+    mut leaf: impl FnMut(usize, &mut [f64]),
+) {
+    // The complete branches so far end here: one for each bit that is set in `index`.
+    let mut end = 0;
     for index in 0..leaves {
         leaf(index, sums);
         let is_last = index + 1 == leaves;
         for _ in 0..if is_last { index.count_ones() } else { index.trailing_ones() } {
-            let left = branches.drain(branches.len() - sums.len()..);
-            sums.iter_mut().zip(left).for_each(|(sum, left)| *sum = fold.merge(left, *sum));
+            end -= sums.len();
+            sums.iter_mut()
+                .zip(&branches[end..])
+                .for_each(|(sum, &left)| *sum = fold.merge(left, *sum));
         }
         if !is_last {
-            branches.extend_from_slice(sums);
+            branches[end..][..sums.len()].copy_from_slice(sums);
+            end += sums.len();
         }
     }
 }

@@ -39,7 +39,7 @@ impl Statistic {
         self,
         len: usize,
         values: &mut [f64],
-        fold: impl Fn(Fold, &[f64], &mut [f64]),
+        mut fold: impl FnMut(Fold, &[f64], &mut [f64]),
         multiply: impl FnOnce(&mut [f64]),
     ) {
         let scales = &mut [1.0; WIDTH][..values.len()];
