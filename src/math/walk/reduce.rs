@@ -12,7 +12,7 @@ use crate::{
     heap::NoMemory,
     math::kernel::{Fold, Kernels, LANES, Runs},
     parallel::{
-        self, Extent, Work,
+        self, Extent, Task, Work,
         scratch::{Purpose, Room, Shared, bytes_for},
     },
     schedule::Settings,
@@ -260,27 +260,20 @@ impl<T: Real> Job<T> {
         let piece = piece.max(self.leaf_len(fold, WIDTH));
         let (pieces, width) = (self.len.div_ceil(piece), tile.width);
         let (_scratch, partial) = Shared::<f64>::new(pieces * width)?;
-        let (work, len) = (Work::of_items(Extent::new(pieces), cycles), branches.len());
-        parallel::run(
-            work,
-            threads,
-            (Purpose::Task, bytes_for::<f64, 1>([len])),
-            &|task, room| {
-                let (mut sums, branches) = ([0.0; WIDTH], room.filled(len, 0.0));
-                for index in task.part.items {
-                    let part = index * piece..self.len.min((index + 1) * piece);
-                    self.fold_part::<WIDTH>(
-                        fold,
-                        tile,
-                        scales,
-                        part,
-                        [&mut sums[..width], branches],
-                    );
-                    // SAFETY: each piece has room for its sums, and is in one task.
-                    unsafe { partial.at(index * width).copy_from(sums.as_ptr(), width) };
-                }
-            },
-        )?; // SAFETY: the tasks have written the sums of every piece.
+        let len = branches.len();
+        let task = |task: Task, room: Room<'_>| {
+            let (mut sums, branches) = ([0.0; WIDTH], room.filled(len, 0.0));
+            for index in task.part.items {
+                let part = index * piece..self.len.min((index + 1) * piece);
+                self.fold_part::<WIDTH>(fold, tile, scales, part, [&mut sums[..width], branches]);
+                // SAFETY: each piece has room for its sums, and is in one task.
+                unsafe { partial.at(index * width).copy_from(sums.as_ptr(), width) };
+            }
+        };
+        let needs = (Purpose::Task, bytes_for::<f64, 1>([len]));
+        parallel::run(Work::of_items(Extent::new(pieces), cycles), threads, needs, &task)?;
+
+        // SAFETY: the tasks have written the sums of every piece.
         let partial = unsafe { slice::from_raw_parts(partial.at(0), pieces * width) };
         pairwise(fold, pieces, [sums, branches], |index, sums| {
             sums.copy_from_slice(&partial[index * width..][..width])
