@@ -9,11 +9,11 @@ use crate::harness::{
 
 /// Each is worth several threads, and is cut in another direction.
 const SIZES: [Size; 7] = [
-    [1, 1, 2101, 512],
-    [1, 3, 1101, 301],
+    [1, 1, 4201, 512],
+    [1, 3, 2201, 601],
     [1, 131, 77, 403],
     [1, 2003, 19, 64],
-    [1, 37, 701, 97],
+    [1, 37, 1401, 97],
     [151, 9, 33, 65],
     LONG_SUM,
 ];
