@@ -7,8 +7,8 @@ use proptest::{collection::vec, prelude::*, sample::select};
 
 use crate::harness::{
     Array, Case, DENSE, Dice, Einsum, Entry, F32, F64, Form, KINDS, Trimmings, Values, calls,
-    check_calls, check_in_turn, for_all, hold, input_form, on_threads, output_form, same_bits,
-    trimmings,
+    check_calls, check_in_turn, compare_threads, for_all, hold, input_form, on_threads,
+    output_form, trimmings, with_helpers,
 };
 
 fn shaped(equation: &str, shapes: [&[usize]; 2], forms: [Form; 3]) -> Option<Case> {
@@ -138,14 +138,16 @@ fn gathered_blocks_are_right_at_their_edges() {
 
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
-    on_threads(8, || {
+    let compare = || {
         for (turn, (equation, lens)) in GATHERED.into_iter().enumerate() {
             let case = contraction(equation, lens, DENSE).scaled(3.0, 0.5);
             let kind = [&F32, &F64, KINDS[KINDS.len() - 1]][turn % 3];
             let values = if kind.is_integer() { Values::Exact } else { Values::Rounding };
-            same_bits(&case.filled(values, 1), kind, [Entry::WriteTo, Entry::Plan][turn % 2]);
+            compare_threads(&case.filled(values, 1), kind, [Entry::WriteTo, Entry::Plan][turn % 2]);
         }
-    });
+    };
+    // The smallest are worth threads only while the helpers are awake.
+    on_threads(8, || with_helpers(compare));
 }
 
 #[test]

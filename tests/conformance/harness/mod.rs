@@ -30,7 +30,7 @@ pub use random::{Trimmings, hold, input_form, output_form, trimmings};
 pub use reference::Expected;
 #[cfg(not(target_family = "wasm"))]
 pub use threads::pool;
-pub use threads::{on_threads, same_bits};
+pub use threads::{compare_threads, on_threads, same_bits};
 #[cfg(feature = "mixed")]
 pub use {array::step, entry::Report};
 
