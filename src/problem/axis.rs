@@ -18,7 +18,7 @@ impl Strides {
     pub const ZERO: Self = Self::in_place(0, 0, 0);
 
     /// The strides of a product that has no bias or scale, and takes C as its input.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub const fn in_place(a: isize, b: isize, c: isize) -> Self {
         Self { a, b, c, input: c, bias: 0, scale: 0 }
     }
@@ -30,12 +30,12 @@ impl Strides {
         Self { a, b, c, input, bias, scale }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn swap_factors(&mut self) {
         mem::swap(&mut self.a, &mut self.b);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn all(self) -> [isize; 6] {
         [self.a, self.b, self.c, self.input, self.bias, self.scale]
     }
@@ -48,7 +48,7 @@ pub(crate) trait Steps: Copy {
 }
 
 impl Steps for Strides {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn are_continued_by(self, len: usize, outer: Self) -> bool {
         self.all().map(|stride| stride.checked_mul(len as isize)) == outer.all().map(Some)
     }
@@ -85,7 +85,7 @@ impl<A, B, C> Clone for Pointers<A, B, C> {
 
 impl<A, B, C> Pointers<A, B, C> {
     /// The pointers of a product that has no bias or scale, and takes C as its input.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn in_place(a: *const A, b: *const B, c: *mut C) -> Self {
         Self { a, b, c, input: c, bias: core::ptr::null(), scale: core::ptr::null() }
     }
@@ -104,12 +104,12 @@ impl<A, B, C> Pointers<A, B, C> {
     }
 
     /// The same output and addends, with other factors.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn with_factors<X, Y>(self, a: *const X, b: *const Y) -> Pointers<X, Y, C> {
         Pointers { a, b, c: self.c, input: self.input, bias: self.bias, scale: self.scale }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn cast<X, Y, Z>(self) -> Pointers<X, Y, Z> {
         let Self { a, b, c, input, bias, scale } = self;
         Pointers {
@@ -122,7 +122,7 @@ impl<A, B, C> Pointers<A, B, C> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn swapped(self) -> Pointers<B, A, C> {
         self.with_factors(self.b, self.a)
     }
@@ -135,7 +135,7 @@ pub(crate) fn advance<T>(pointer: *const T, stride: isize, index: usize) -> *con
 }
 
 /// The pointers at step `index` of nested `axes`, which are given from the inside out.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn position<A, B, C>(
     mut at: Pointers<A, B, C>,
     axes: impl IntoIterator<Item = Axis>,
@@ -162,14 +162,14 @@ impl Axis {
 
 impl<S: Steps> Axis<S> {
     /// The one loop that visits what `outer` around `self` does, in the same order, if any.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn joined(self, outer: Self) -> Option<Self> {
         let len = self.len.checked_mul(outer.len)?;
         self.strides.are_continued_by(self.len, outer.strides).then_some(Self { len, ..self })
     }
 
     /// Takes over the loop of `other`, if the two make one evenly strided loop in either order.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn absorb(&mut self, other: Self) -> bool {
         let merged = match self.len {
             1 => Some(other),

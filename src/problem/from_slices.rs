@@ -21,14 +21,14 @@ pub(crate) struct Storage {
 
 impl Storage {
     /// A stride past `isize` saturates: the validator refuses it unless it is never used.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn strides(self) -> [isize; 2] {
         let leading = saturated(self.leading);
         if self.row_major { [leading, 1] } else { [1, leading] }
     }
 
     /// The length of the slice that `count` such matrices need, `step` apart.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn needed(
         self,
         operand: Operand,
@@ -44,7 +44,7 @@ impl Storage {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn saturated(stride: usize) -> isize {
     isize::try_from(stride).unwrap_or(isize::MAX)
 }
@@ -61,7 +61,7 @@ pub(crate) struct SliceProduct<W> {
 }
 
 impl<W: Number> SliceProduct<W> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn single(&self) -> Single<W> {
         let (Self { sizes, alpha, beta, .. }, [a, b, c]) = (*self, self.storage);
         let strides = [a.strides(), b.strides(), c.strides()];
@@ -69,7 +69,7 @@ impl<W: Number> SliceProduct<W> {
     }
 
     /// The lengths that A, B and C need for `count` items, `steps` apart.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn needed(&self, count: usize, steps: Strides) -> Result<[usize; 3], Error> {
         let ([m, n, k], [a, b, c]) = (self.sizes, self.storage);
         Ok([
@@ -81,7 +81,7 @@ impl<W: Number> SliceProduct<W> {
 
     /// Checks one product, and hands it to `run`. The leading dimension alone keeps C from
     /// overlapping itself.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn check_single<T: Stored<Wide = W>>(
         &self,
         (a, b, c): (&[T], &[T], &mut [T]),
@@ -94,7 +94,7 @@ impl<W: Number> SliceProduct<W> {
 
     /// Checks a batch of `count` items, each operand's `steps` apart in one slice, and hands it
     /// to `run`. Returning it would cost a small batch a copy.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn check_strided<T: Stored<Wide = W>>(
         &self,
         count: usize,
@@ -115,7 +115,7 @@ impl<W: Number> SliceProduct<W> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn all_hold(needed: [usize; 3], lens: [usize; 3]) -> Result<(), Error> {
     validate::holds(Operand::A, needed[0], lens[0])?;
     validate::holds(Operand::B, needed[1], lens[1])?;

@@ -55,17 +55,17 @@ impl<W: Number> Epilogue<W> {
     /// Leaves a sum as it is.
     pub const IDENTITY: Self = Self::linear(W::ONE, W::ZERO);
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub const fn linear(alpha: W, beta: W) -> Self {
         Self { alpha, beta, bias: false, scale: false, activation: Activation::Identity }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn reads_input(&self) -> bool {
         self.beta != W::ZERO
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn activates(&self) -> bool {
         self.activation != Activation::Identity
     }
@@ -82,7 +82,7 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn along(inner: Axis) -> Self {
         Self { items: inner.len, inner, outer: Vec::new() }
     }
@@ -116,7 +116,7 @@ pub(crate) struct Problem<W> {
 
 impl<W: Number> Problem<W> {
     /// A single product, not yet oriented.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(rows: Axis, cols: Axis, depth: Axis, epilogue: Epilogue<W>) -> Self {
         Self {
             rows,
@@ -156,7 +156,7 @@ impl<W: Number> Problem<W> {
 
     /// [`Self::repeat_along`] for the one axis of a single product, in code that stays in
     /// registers.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn repeat_once(&mut self, axis: Axis) {
         if axis.len == 0 || (axis.len > 1 && !self.fold(axis)) {
             (self.batch.items, self.batch.inner) = (axis.len, axis);
@@ -164,13 +164,13 @@ impl<W: Number> Problem<W> {
     }
 
     /// B stays the right operand of the native kernels, with the columns and the depth that it has.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn keeps_b(&self) -> bool {
         self.packed_for.is_some() || self.is_batch_invariant
     }
 
     /// Makes `axis` more rows or more columns, if it shares an operand and the strides allow it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn fold(&mut self, axis: Axis) -> bool {
         (axis.strides.b == 0 && self.rows.absorb(axis))
             || (axis.strides.a == 0 && !self.keeps_b() && self.cols.absorb(axis))
@@ -187,7 +187,7 @@ impl<W: Number> Problem<W> {
 
     /// The last step of construction: turns the product so that C's shortest stride runs along
     /// the columns, as vectors do, and a matrix times a vector has one row.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn orient(&mut self) {
         let column_major = self.rows.strides.c.unsigned_abs() < self.cols.strides.c.unsigned_abs();
         if self.rows.len > 1 && (self.cols.len == 1 || column_major) && !self.keeps_b() {
@@ -211,7 +211,7 @@ impl<W: Number> Problem<W> {
         swapped
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn transpose(&mut self) {
         (self.rows, self.cols) = (self.cols, self.rows);
         (self.conjugate_a, self.conjugate_b) = (self.conjugate_b, self.conjugate_a);
@@ -227,25 +227,25 @@ impl<W: Number> Problem<W> {
     }
 
     /// The rows and columns of an item's output.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn shape(&self) -> [usize; 2] {
         [self.rows.len, self.cols.len]
     }
 
     /// There is no element to write.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn is_empty(&self) -> bool {
         self.batch.items == 0 || self.rows.len == 0 || self.cols.len == 0
     }
 
     /// A and B play no part, and must not be read.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn lacks_product(&self) -> bool {
         self.depth.len == 0 || self.epilogue.alpha == W::ZERO
     }
 
     /// The multiply-adds of one item, saturating.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn item_work(&self) -> usize {
         let depth = self.depth.len.saturating_mul(self.summed.len);
         self.rows.len.saturating_mul(self.cols.len).saturating_mul(depth)

@@ -20,13 +20,13 @@ pub(crate) struct Single<W> {
 
 impl<W: Number> Single<W> {
     /// `C = A B`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(sizes: [usize; 3], strides: [[isize; 2]; 3]) -> Self {
         Self { sizes, strides, alpha: W::ONE, beta: W::ZERO, conjugate: [false; 2] }
     }
 
     /// The same as a problem, not yet oriented.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn problem(&self) -> Problem<W> {
         let ([m, n, k], [a, b, c]) = (self.sizes, self.strides);
         let mut problem = Problem::new(
@@ -51,32 +51,32 @@ pub(crate) struct CheckedSingle<'a, T: Stored> {
 
 impl<'a, T: Stored> CheckedSingle<'a, T> {
     /// For this layer's constructors, which establish validity from safe arguments.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn new(single: &'a Single<T::Wide>, a: *const T, b: *const T, c: *mut T) -> Self {
         Self { single, a, b, c, borrow: PhantomData }
     }
 
     /// # Safety
     /// The matrices must be valid for `single`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn assume(single: &'a Single<T::Wide>, a: *const T, b: *const T, c: *mut T) -> Self {
         Self::new(single, a, b, c)
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     #[cfg_attr(not(feature = "std"), expect(dead_code))]
     pub fn single(&self) -> &Single<T::Wide> {
         self.single
     }
 
     /// In the caller's order.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn pointers(&self) -> Pointers<T> {
         Pointers::in_place(self.a, self.b, self.c)
     }
 
     /// The general form. Inlined, it stays in registers for as long as nothing takes its address.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn expand(&self) -> Checked<'_, T> {
         let mut problem = self.single.problem();
         problem.orient();

@@ -27,7 +27,7 @@ unsafe impl<A: Sync, B: Sync, C: Sync + Send> Sync for Source<A, B, C> {}
 
 impl<T> Source<T> {
     /// Puts the caller's A and B in the order that `problem` has them in.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn oriented_for<W>(self, problem: &Problem<W>) -> Self {
         if problem.transposed { self.swapped() } else { self }
     }
@@ -37,12 +37,12 @@ impl<A, B, C> Source<A, B, C> {
     /// # Safety
     /// All three types must be `W`.
     #[cfg(vendor)]
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn as_uniform<W>(&self) -> &Source<W> {
         // SAFETY: it is the same type.
         unsafe { &*core::ptr::from_ref(self).cast() }
     }
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn swapped(self) -> Source<B, A, C> {
         match self {
             Self::Strided(pointers) => Source::Strided(pointers.swapped()),
@@ -65,32 +65,32 @@ pub(crate) struct Checked<'a, T: Stored> {
 
 impl<T: Stored> Checked<'_, T> {
     /// For this layer's constructors, each of which establishes validity from safe arguments.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn new(problem: Problem<T::Wide>, source: Source<T>) -> Self {
         Self { source: source.oriented_for(&problem), problem, borrow: PhantomData }
     }
 
     /// # Safety
     /// `problem` must be oriented, and `source`, in the caller's order, valid for it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn assume(problem: Problem<T::Wide>, source: Source<T>) -> Self {
         Self::new(problem, source)
     }
 
     /// Completes a single product, not yet oriented, where it lies.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn repeat_and_orient(&mut self, axis: Axis) {
         self.problem.repeat_once(axis);
         self.problem.orient();
         self.source = self.source.oriented_for(&self.problem);
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn problem(&self) -> &Problem<T::Wide> {
         &self.problem
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn source(&self) -> &Source<T> {
         &self.source
     }

@@ -14,12 +14,12 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn whole<W>(problem: &Problem<W>) -> Self {
         Self { items: 0..problem.batch.items, rows: 0..problem.rows.len, cols: 0..problem.cols.len }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn shape(&self) -> [usize; 2] {
         [self.rows.len(), self.cols.len()]
     }
@@ -28,7 +28,7 @@ impl Part {
 impl<T> List<T> {
     /// # Safety
     /// The list must have an entry at `index`.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn get(self, index: usize) -> *const T {
         // SAFETY: the entry exists.
         unsafe {
@@ -51,7 +51,7 @@ pub(crate) struct Runs<'a, A, B, T: Stored> {
 impl<'a, A, B, T: Stored> Runs<'a, A, B, T> {
     /// # Safety
     /// `source` must be valid for `problem`, and the part's items among the problem's.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn new(
         problem: &'a Problem<T::Wide>,
         source: &'a Source<A, B, T>,
@@ -74,7 +74,7 @@ impl<A: Copy, B: Copy, T: Stored> Runs<'_, A, B, T> {
 impl<A: Copy, B: Copy, T: Stored> Iterator for Runs<'_, A, B, T> {
     type Item = (Pointers<A, B, T>, usize);
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn next(&mut self) -> Option<Self::Item> {
         let (Problem { batch, rows, cols, .. }, part) = (self.problem, &mut self.part);
         let (item, left) = (part.items.start, part.items.len());

@@ -66,7 +66,7 @@ impl<W: Sum, A: Factor<Wide = W>, B: Factor<Wide = W>, Out: Stored<Wide = W>> Ge
 
     /// # Safety
     /// This table must have made `decision` for `problem`, and `at` must be valid for that.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn run(
         &self,
         decision: &Decision<W>,
@@ -88,7 +88,7 @@ impl<W: Sum, A: Factor<Wide = W>, B: Factor<Wide = W>, Out: Stored<Wide = W>> Ge
     ///
     /// # Safety
     /// As [`Self::run`], for a B that is not packed.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn run_step(
         &self,
         decision: &Decision<W>,

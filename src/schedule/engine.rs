@@ -22,7 +22,7 @@ use crate::{
 const SMALL_ITEM_WORK: usize = 63 * 63 * 63;
 
 /// The vendor library gets `problem`, if it can take it.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn wants_vendor<W: Number>(problem: &Problem<W>, settings: Settings) -> bool {
     cfg!(vendor)
         && match settings.backend() {
@@ -52,7 +52,7 @@ pub(super) enum Engine<W: Sum> {
 }
 
 impl<W: Sum> Engine<W> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn choose<F: Family<Sum = W>>(problem: &Problem<W>, settings: Settings) -> Self {
         #[cfg(vendor)]
         if is_uniform::<F>()
@@ -76,7 +76,7 @@ impl<W: Sum> Engine<W> {
     }
 
     /// How many threads may work on the problem at once.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn max_callers(&self) -> usize {
         match self {
             Self::Native(..) => usize::MAX,
@@ -94,7 +94,7 @@ impl<W: Sum> Engine<W> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn native(&self) -> Option<&Strategy> {
         match self {
             Self::Native(strategy, _) => Some(strategy),
@@ -107,7 +107,7 @@ impl<W: Sum> Engine<W> {
     ///
     /// # Safety
     /// As [`Strategy::run`].
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn run<F: Family<Sum = W>>(
         &self,
         problem: &Problem<W>,

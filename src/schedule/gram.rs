@@ -22,7 +22,7 @@ const STRIP_BYTES: usize = 256;
 const LEAST_DEPTH_BYTES: usize = 256;
 
 /// Whether the output is symmetric, and large enough for that to pay.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn is_gram<F: Family>(
     strategy: &Strategy,
     problem: &Problem<F::Sum>,

@@ -55,13 +55,13 @@ pub(crate) struct Schedule<W: Sum> {
 }
 
 impl<W: Sum> Schedule<W> {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn new<F: Family<Sum = W>>(problem: &Problem<W>, settings: Settings) -> Self {
         Self { engine: Engine::choose::<F>(problem, settings), max_threads: settings.max_threads() }
     }
 
     /// How many threads `problem` is worth now.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn threads(&self, problem: &Problem<W>) -> usize {
         match self.max_threads.min(self.engine.max_callers()) {
             1 => 1,
@@ -71,7 +71,7 @@ impl<W: Sum> Schedule<W> {
 
     /// # Safety
     /// This must be the schedule of `problem` and `F`, and `source` must be valid for them.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run<F: Family<Sum = W>>(
         &self,
         problem: &Problem<W>,

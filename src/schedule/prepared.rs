@@ -30,7 +30,7 @@ impl Footprint {
     }
 
     /// The address of the element at index zero, if the whole view fits in the slice.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn origin<T>(self, operand: Operand, start: *const T, len: usize) -> Result<*const T, Error> {
         validate::holds(operand, self.len, len)?;
         Ok(start.wrapping_add(self.offset))
@@ -96,7 +96,7 @@ impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
     }
 
     /// Checks the lengths of the slices, and runs.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn run(&self, buffers: Buffers<'_, T, A, B>, output: &mut [T]) -> Result<(), Error> {
         let c = self.c.origin(Operand::Output, output.as_mut_ptr().cast_const(), output.len())?;
         let packed = || self.panels.as_ref().map_or(core::ptr::null(), |panels| panels.as_ptr());
@@ -123,7 +123,7 @@ impl<T: Computed<A, B>, A, B> Prepared<T, A, B> {
 
 /// The origin of an operand that a product may lack. A slice for it is needed if it has one, and
 /// refused if it has none, since ignoring it would give a wrong answer.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn optional<T>(
     operand: Operand,
     footprint: Option<Footprint>,

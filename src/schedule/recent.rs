@@ -20,7 +20,7 @@ struct Key {
 }
 
 impl Key {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn new<W: Number>(single: &Single<W>, settings: Settings) -> Self {
         let Single { sizes, strides, alpha, beta, conjugate: [a, b] } = *single;
         let flags = [alpha == W::ZERO, alpha == W::ONE, beta == W::ZERO, a, b]
@@ -32,7 +32,7 @@ impl Key {
     }
 
     /// Word by word, since the words have only just been stored one at a time.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn matches(&self, other: &Self) -> bool {
         (0..3).all(|axis| {
             self.sizes[axis] == other.sizes[axis]
@@ -60,7 +60,7 @@ impl<T: Compiled> Recent<T> {
     }
 
     /// Computes `checked` if it is small and a single call. Returns whether it did.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub(super) fn run(&mut self, checked: &CheckedSingle<'_, T>, settings: &Settings) -> bool {
         let (single, mut at) = (checked.single(), checked.pointers());
         let (key, [m, n, k]) = (Key::new(single, *settings), single.sizes);

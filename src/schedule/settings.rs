@@ -25,7 +25,7 @@ impl Settings {
         Self { backend: Backend::Auto, isa, max_threads: usize::MAX }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(options: Options) -> Result<Self, Error> {
         let defaults = defaults()?;
         match &defaults.error {
@@ -52,7 +52,7 @@ impl Settings {
         if is_usable { settings } else { native(options) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn with(self, options: Options) -> Result<Self, Error> {
         if let Some(isa) = options.isa.filter(|isa| !isa.is_available()) {
             return Err(Error::IsaUnavailable { isa });
@@ -63,7 +63,7 @@ impl Settings {
     }
 
     /// With all that `options` asks for, which is yet to be checked.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn overridden(self, options: Options) -> Self {
         Self {
             backend: options.backend.unwrap_or(self.backend),

@@ -22,7 +22,7 @@ const FEWEST_SHARING: usize = 3;
 const MERGING_CYCLES: f32 = 0.25;
 
 /// Roughly the cycles that a problem takes on one core: its arithmetic and its memory traffic.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn cycles<W>(problem: &Problem<W>) -> f32 {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len].map(|len| len as f32);
     let k = k * problem.summed.len as f32;

@@ -12,14 +12,14 @@ pub(crate) struct Reach {
     pub forward: usize,
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn is_empty(shape: &[usize]) -> bool {
     shape.iter().fold(false, |is_empty, &len| is_empty | (len == 0))
 }
 
 /// The number of elements. The lengths that are not zero must multiply to an `isize` even in an
 /// empty array, so that the product of any of them is safe to form.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn count(operand: Operand, shape: &[usize]) -> Result<usize, Error> {
     let product = shape.iter().try_fold(1_usize, |product, &len| product.checked_mul(len.max(1)));
     match product {
@@ -31,7 +31,7 @@ pub(crate) fn count(operand: Operand, shape: &[usize]) -> Result<usize, Error> {
 }
 
 /// The span that `shape` and `strides` cover. It fits `isize`, and so does the element count.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn reach(operand: Operand, shape: &[usize], strides: &[isize]) -> Result<Reach, Error> {
     if count(operand, shape)? == 0 {
         return Ok(Reach { back: 0, forward: 0 });
@@ -57,7 +57,7 @@ pub(crate) fn holds(operand: Operand, needed: usize, len: usize) -> Result<(), E
 /// axes with smaller ones. That admits every permuted, sliced or reversed dense array.
 ///
 /// [`reach`] must have accepted the same shape and strides.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn disjoint(shape: &[usize], strides: &[isize]) -> Result<(), Error> {
     if is_empty(shape) {
         return Ok(());

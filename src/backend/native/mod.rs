@@ -46,7 +46,7 @@ type Swapped<F> = (<F as Family>::B, <F as Family>::A, <F as Family>::Out);
 
 impl Strategy {
     /// For this processor. `isa` is the one that B is packed for, if it is.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn select<F: Family>(problem: &Problem<F::Sum>, isa: Isa) -> Self {
         select::select::<F>(problem, isa, Machine::host())
     }
@@ -72,7 +72,7 @@ impl Strategy {
     /// This must have been selected for `problem` and `F`, with an instruction set that the
     /// processor has. `source` must be valid for `problem`. `part` must lie in the output, respect
     /// [`Self::grain`], not be empty, and be touched by no other thread.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn run<F: Family>(
         &self,
         problem: &Problem<F::Sum>,
@@ -111,7 +111,7 @@ impl Strategy {
 
     /// # Safety
     /// As [`Self::run`], for operands that are swapped if they have to be.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn run_as_it_lies<F: Family>(
         &self,
         problem: &Problem<F::Sum>,
@@ -167,7 +167,7 @@ impl Strategy {
 
 /// The call that is all of `problem`, which has one item, if that is small and needs no more.
 #[cfg(feature = "std")]
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) fn small_call<T: Native>(problem: &Problem<T::Wide>, isa: Isa) -> Option<SingleCall<T>> {
     let problem = Some(problem).filter(|problem| select::is_small(problem))?;
     SingleCall::new(&select::select_lone::<(T, T, T)>(problem, isa, Machine::host()), problem)
@@ -178,7 +178,7 @@ pub(crate) fn small_call<T: Native>(problem: &Problem<T::Wide>, isa: Isa) -> Opt
 ///
 /// # Safety
 /// The processor must have `isa`. `problem` must have one item, and `at` must be valid for it.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(crate) unsafe fn run_small<T: Native>(
     problem: &Problem<T::Wide>,
     at: Pointers<T>,

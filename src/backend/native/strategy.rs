@@ -58,13 +58,13 @@ pub(super) enum MicroKernel {
 }
 
 impl MicroKernel {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn runs_along_k(self) -> bool {
         matches!(self, Self::Dot | Self::Dots | Self::QuadDots)
     }
 
     /// It needs the rows of the output to be contiguous.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn stores_rows(self) -> bool {
         !self.runs_along_k() && self != Self::Interleaved
     }
@@ -82,7 +82,7 @@ pub(super) enum AccessToB {
 }
 
 impl AccessToB {
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn is_in_panels(self) -> bool {
         matches!(self, Self::Prepacked | Self::Packed)
     }

@@ -35,14 +35,14 @@ struct Buffer<T: Stored> {
 
 impl<T: Stored> Buffer<T> {
     /// Notes that the buffer is to hold this block. Returns false if it already does.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn claim(&mut self, from: *const T, sizes: [usize; 3]) -> bool {
         core::mem::replace(&mut self.held, (from, sizes)) != (from, sizes)
     }
 }
 
 /// The elements in the copies of A and of B, for rectangles of up to `rows` by `cols`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) fn copy_lens<F: Family>(strategy: &Strategy, [rows, cols]: [usize; 2]) -> [usize; 2] {
     let (sizes, depth) = (&strategy.blocks, strategy.summation.kc);
     let cols = cols.min(sizes.nc.saturating_add(strategy.col_grain));
@@ -53,12 +53,12 @@ pub(super) fn copy_lens<F: Family>(strategy: &Strategy, [rows, cols]: [usize; 2]
         .map(|len| sizes.items * len.unwrap_or(0))
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn layout<F: Family>(strategy: &Strategy, depth: usize, cols: usize) -> PanelLayout {
     PanelLayout::new(F::B::kernels(strategy.isa).fitting(strategy.lanes), depth, cols)
 }
 
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn a_pitch<F: Family>(strategy: &Strategy, depth: usize) -> usize {
     let whole_quads = strategy.kernel == MicroKernel::QuadDots;
     pitch::<F::Sum>(if whole_quads { depth.next_multiple_of(4) } else { depth })
@@ -97,7 +97,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
     }
 
     /// For rectangles of up to `rows` by `cols` of the output that `args` describe.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(
         strategy: &'a Strategy,
         problem: &'a Problem<F::Sum>,
@@ -194,7 +194,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
     ///
     /// # Safety
     /// As [`Self::run`], for this block of items that share B or fit the buffers.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn multiply(
         &mut self,
         mut args: KernelArgs<F::Sum>,
@@ -235,7 +235,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn plan(&mut self, shape @ [rows, cols]: [usize; 2], depth: usize) -> &TilePlan<Read> {
         let key = [rows, cols, depth];
         self.plan.take_if(|held| held.1 != key);
@@ -246,7 +246,7 @@ impl<'a, F: Family, Read: Factor<Wide = F::Sum>> Blocked<'a, F, Read> {
     ///
     /// # Safety
     /// The block must be readable, and fit the buffer.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn pack_b(
         &mut self,
         args: &mut KernelArgs<F::Sum>,

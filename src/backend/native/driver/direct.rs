@@ -19,7 +19,7 @@ struct StackPanels(MaybeUninit<[u8; STACK_PANEL_BYTES]>);
 
 /// # Safety
 /// As [`super::run`], with the direct driver and the problem's `args`. `A` and `Out` must be lanes.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) unsafe fn run<A, B: Factor<Wide: Factor<Wide = B::Wide>>, Out>(
     strategy: &Strategy,
     args: &KernelArgs<B::Wide>,
@@ -62,7 +62,7 @@ pub(super) unsafe fn run<A, B: Factor<Wide: Factor<Wide = B::Wide>>, Out>(
 ///
 /// # Safety
 /// As [`run`].
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) unsafe fn run_one<B: Factor<Wide: Factor<Wide = B::Wide>>>(
     strategy: &Strategy,
     args: KernelArgs<B::Wide>,
@@ -127,7 +127,7 @@ pub(crate) struct SingleCall<B: Stored> {
 
 impl<B: Factor> SingleCall<B> {
     /// The call that is all that `strategy` would do, if there is one.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(strategy: &Strategy, problem: &Problem<B::Wide>) -> Option<Self> {
         let is_bare = strategy.driver == Driver::Direct { spills: false }
             && strategy.b != AccessToB::Packed
@@ -140,7 +140,7 @@ impl<B: Factor> SingleCall<B> {
 
     /// Takes other scalars, which are zero and one where the problem's were.
     #[cfg(feature = "std")]
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub fn rescale(&mut self, alpha: B::Wide, beta: B::Wide) {
         self.args.linear.rescale(alpha, beta);
     }
@@ -148,7 +148,7 @@ impl<B: Factor> SingleCall<B> {
     /// # Safety
     /// The processor must have the strategy's instruction set, and `at` be valid for the problem and
     /// of the types that the strategy was selected for.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     pub unsafe fn run<A, Out>(&self, at: Pointers<A, B, Out>) {
         // SAFETY: the selector names the direct driver only where A and the output hold lanes.
         unsafe { self.plan.run(&self.args, &at.cast(), self.items) }

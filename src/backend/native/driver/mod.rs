@@ -47,7 +47,7 @@ pub(super) fn scratch_bytes<F: Family>(
 /// `strategy` must have been selected for `problem` and `F`, on an instruction set that the
 /// processor has. Each run must be valid for `problem` over that rectangle, which is not empty,
 /// respects [`Strategy::grain`], and is touched by no other thread.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) unsafe fn run<F: Family>(
     strategy: &Strategy,
     problem: &Problem<F::Sum>,
@@ -119,7 +119,7 @@ pub(super) unsafe fn run_round<F: Family>(
 ///
 /// # Safety
 /// As [`run`], for all of the item.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) unsafe fn run_if_direct<F: Family>(
     strategy: &Strategy,
     problem: &Problem<F::Sum>,
@@ -167,7 +167,7 @@ unsafe fn run_in_blocks<F: Family, Read: Factor<Wide = F::Sum>>(
 }
 
 /// The kernels of `strategy` for a block of `rows` by `cols` by `depth`, whose B they read as `B`.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 fn plan<B: Factor>(strategy: &Strategy, [rows, cols]: [usize; 2], depth: usize) -> TilePlan<B> {
     let widest = B::kernels(strategy.isa);
     let kernels = widest.fitting(strategy.lanes);
