@@ -206,7 +206,7 @@ unsafe fn first_words(words: usize) -> __m256i {
 impl Reduce for F32x8 {
     type Quad = F32x4;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums(vectors: [Self; 4]) -> F32x4 {
         Self::sums_in_quads(vectors).fold()
     }
@@ -216,7 +216,7 @@ impl Reduce for F32x8 {
         Self(_mm256_set_m128(quad.0, quad.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums_in_quads([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> Self {
         let ab = _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
         let cd = _mm256_add_ps(_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
@@ -227,7 +227,7 @@ impl Reduce for F32x8 {
 impl Reduce for F64x4 {
     type Quad = Self;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> Self {
         let ab = _mm256_add_pd(_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b));
         let cd = _mm256_add_pd(_mm256_unpacklo_pd(c, d), _mm256_unpackhi_pd(c, d));
@@ -266,7 +266,7 @@ register! {
 impl Reduce for I32x8 {
     type Quad = Array<i32, 4>;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums([a, b, c, d]: [Self; 4]) -> Self::Quad {
         let halves = _mm256_hadd_epi32(_mm256_hadd_epi32(a.0, b.0), _mm256_hadd_epi32(c.0, d.0));
         let high = _mm256_extracti128_si256::<1>(halves);

@@ -160,7 +160,7 @@ register! {
 impl Reduce for F32x16 {
     type Quad = F32x4;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums(vectors: [Self; 4]) -> F32x4 {
         let (low, high) = Self::sums_in_quads(vectors).split();
         low.add(high).fold()
@@ -171,7 +171,7 @@ impl Reduce for F32x16 {
         Self(_mm512_broadcast_f32x4(quad.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums_in_quads([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> Self {
         let ab = _mm512_add_ps(_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
         let cd = _mm512_add_ps(_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
@@ -182,7 +182,7 @@ impl Reduce for F32x16 {
 impl Reduce for F64x8 {
     type Quad = F64x4;
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums(vectors: [Self; 4]) -> F64x4 {
         let (low, high) = Self::sums_in_quads(vectors).split();
         low.add(high)
@@ -193,7 +193,7 @@ impl Reduce for F64x8 {
         Self(_mm512_broadcast_f64x4(quad.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums_in_quads([Self(a), Self(b), Self(c), Self(d)]: [Self; 4]) -> Self {
         let ab = _mm512_add_pd(_mm512_unpacklo_pd(a, b), _mm512_unpackhi_pd(a, b));
         let cd = _mm512_add_pd(_mm512_unpacklo_pd(c, d), _mm512_unpackhi_pd(c, d));

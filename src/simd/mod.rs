@@ -101,7 +101,7 @@ pub(crate) trait Simd: Copy {
 
     /// Sorts the lanes of up to three vectors, taken as one sequence: vector `i` gets every `N`th
     /// from lane `i` on.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn deinterleave<const N: usize>(mut vectors: [Self; N]) -> [Self; N] {
         let all = vectors;
         for index in 0..N {
@@ -116,24 +116,24 @@ pub(crate) trait Simd: Copy {
 
     /// Loads a row of `HALF` to `LANES` elements, into whichever lanes [`Self::store_partial`]
     /// takes them from. Without fast masks, two halves that overlap cover it.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn load_partial(from: *const Self::Lane, width: usize) -> Self {
         Self::load_halves(from, from.add(width - Self::HALF))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn store_partial(self, to: *mut Self::Lane, width: usize) {
         self.store_halves(to, to.add(width - Self::HALF));
     }
 
     /// The column that [`Self::load_partial`] gives `lane`, or any of the row if it gives it none.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn partial_column(lane: usize, width: usize) -> usize {
         if lane < Self::HALF { lane } else { width + lane - Self::LANES }
     }
 
     /// Loads the first `count` lanes, fewer than all, and zeroes the others.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn load_first(from: *const Self::Lane, count: usize) -> Self {
         let mut lanes = [Self::Lane::ZERO; MOST_LANES];
         for lane in 0..Self::LANES {
@@ -174,7 +174,7 @@ pub(crate) trait Reduce: Simd {
 
     /// Lane `i` of each quad is the sum of that quad of vector `i`. Only for a register of at
     /// least four lanes.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn sums_in_quads(vectors: [Self; 4]) -> Self {
         let (mut lanes, mut sums) = ([Self::Lane::ZERO; MOST_LANES], [Number::ZERO; MOST_LANES]);
         for index in 0..4 {

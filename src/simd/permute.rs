@@ -49,56 +49,56 @@ mod hardware {
     pick_in_place!(pick_f64, __m512d, "vpermi2pd");
 
     impl Permute for F32x16 {
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn load_masked(from: *const f32, mask: u16) -> Self {
             Self(_mm512_maskz_loadu_ps(mask, from))
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn store_masked(self, to: *mut f32, mask: u16) {
             _mm512_mask_storeu_ps(to, mask, self.0);
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn indices(indices: &[u8; MOST_LANES], offset: usize) -> Self {
             let indices = _mm512_cvtepu8_epi32(_mm_loadu_si128(indices.as_ptr().cast()));
             Self(_mm512_castsi512_ps(_mm512_add_epi32(indices, _mm512_set1_epi32(offset as i32))))
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn pick([low, high]: [Self; 2], indices: Self) -> Self {
             Self(_mm512_permutex2var_ps(low.0, _mm512_castps_si512(indices.0), high.0))
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn pick_in_place([low, high]: [Self; 2], indices: Self, mask: u16) -> Self {
             Self(pick_f32([low.0, high.0], indices.0, mask))
         }
     }
 
     impl Permute for F64x8 {
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn load_masked(from: *const f64, mask: u16) -> Self {
             Self(_mm512_maskz_loadu_pd(mask as u8, from))
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn store_masked(self, to: *mut f64, mask: u16) {
             _mm512_mask_storeu_pd(to, mask as u8, self.0);
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn indices(indices: &[u8; MOST_LANES], offset: usize) -> Self {
             let indices = _mm512_cvtepu8_epi64(_mm_loadu_si128(indices.as_ptr().cast()));
             Self(_mm512_castsi512_pd(_mm512_add_epi64(indices, _mm512_set1_epi64(offset as i64))))
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn pick([low, high]: [Self; 2], indices: Self) -> Self {
             Self(_mm512_permutex2var_pd(low.0, _mm512_castpd_si512(indices.0), high.0))
         }
 
-        #[inline(always)]
+        #[cfg_attr(optimised, inline(always))]
         unsafe fn pick_in_place([low, high]: [Self; 2], indices: Self, mask: u16) -> Self {
             Self(pick_f64([low.0, high.0], indices.0, mask))
         }
