@@ -60,9 +60,9 @@ impl Job {
     /// Does the slices of share `home`, then whatever is left of the others. Returns whether there
     /// were any.
     fn work(&self, home: usize, scratch: &mut Scratch) -> bool {
-        let (abort, mut done) = (AbortOnUnwind, 0);
+        let (abort, mut has_worked) = (AbortOnUnwind, false);
         for (share, last) in visits(home, self.threads(), self.slices) {
-            let Claimed(claimed) = &self.shares[share];
+            let (Claimed(claimed), mut done) = (&self.shares[share], 0);
             // Every thread passes every share, and one that only reads does not hold up the others.
             while claimed.load(Ordering::Relaxed) <= last {
                 let slice = claimed.fetch_add(1, Ordering::Relaxed);
@@ -72,15 +72,17 @@ impl Job {
                     done += 1;
                 }
             }
-        }
-        if done > 0
-            && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done
-            && *self.sleeps.lock().unwrap_or_else(PoisonError::into_inner)
-        {
-            self.ended.notify_one();
+            has_worked |= done > 0;
+            // At once, so that the caller does not wait while this thread looks for more.
+            if done > 0 && self.unfinished.fetch_sub(done, Ordering::AcqRel) == done {
+                if *self.sleeps.lock().unwrap_or_else(PoisonError::into_inner) {
+                    self.ended.notify_one();
+                }
+                break;
+            }
         }
         mem::forget(abort);
-        done > 0
+        has_worked
     }
 
     pub fn is_running(&self) -> bool {
