@@ -63,33 +63,33 @@ mod simd;
 
 mod parallel;
 
-mod backend;
+mod gemm;
 
-mod schedule;
+mod algorithms;
 
-mod element;
+mod api;
 
-mod blas;
 #[cfg(feature = "mixed")]
-pub mod int8;
-mod ops;
-pub mod raw;
-pub mod sparse;
-
+pub use api::int8;
 #[cfg(feature = "math")]
-pub mod math;
-
+pub use api::math;
+pub use api::{
+    blas::*,
+    element::{Element, ProductOf},
+    ops::*,
+    raw, sparse,
+};
 #[cfg(feature = "mixed")]
-pub use backend::native::narrow::weights::{Gguf, Quantization};
-pub use blas::*;
+pub use gemm::narrow::weights::{Gguf, Quantization};
+
 #[cfg(feature = "mixed")]
 pub use byte::Quantized;
-pub use element::{Element, ProductOf};
+
 pub use error::{Error, Operand};
-pub use ops::*;
+
+pub use gemm::Route;
 pub use options::{Activation, Backend, Isa, Options};
 pub use problem::BatchRule;
-pub use schedule::Route;
 pub use view::{InPlace, Tensor, TensorMut, TensorRef};
 
 /// The manual's examples run as doctests.

@@ -3,7 +3,9 @@
 use alloc::vec::Vec;
 use core::{cmp::Reverse, ptr};
 
-use super::{Addends, Axis, Epilogue, Pointers, Problem, Recipe, Strides, recipe::ResultAxes};
+use super::{
+    Addends, Axis, Epilogue, Pointers, Problem, ProductOptions, Strides, options::ResultAxes,
+};
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
@@ -27,7 +29,7 @@ pub(crate) struct ViewChain<'a, T: Stored> {
     pub b: Option<TensorRef<'a, T>>,
     pub c: TensorRef<'a, T>,
     pub addends: Addends<'a, T>,
-    pub recipe: Recipe<T::Wide>,
+    pub options: ProductOptions<T::Wide>,
     pub conjugate_c: bool,
 }
 
@@ -84,7 +86,8 @@ impl<'a, T: Stored> ViewChain<'a, T> {
 
         let (mut factors, mut sides) =
             ([*self.a.geometry(), b, *self.c.geometry()], [rank - 2, rank - 1]);
-        let mut conjugate = [self.recipe.conjugate[0], self.recipe.conjugate[1], self.conjugate_c];
+        let mut conjugate =
+            [self.options.conjugate[0], self.options.conjugate[1], self.conjugate_c];
         let mut ends = [self.a.as_ptr(), self.c.as_ptr()];
         if is_cheaper_from_the_right(&factors, output.geometry()) {
             factors = factors.map(Geometry::transposed);
@@ -120,7 +123,7 @@ impl<'a, T: Stored> ViewChain<'a, T> {
             middle: pair(axis(1, 0).0, [first(0, axis(1, 0).1), first(0, axis(2, 1).1)]),
             cols: result.axis(sides[1], 0, axis(2, 0).1),
             batch,
-            epilogue: self.recipe.epilogue(&self.addends)?,
+            epilogue: self.options.epilogue(&self.addends)?,
             conjugate,
             is_in_place: self.b.is_none(),
         };

@@ -5,7 +5,7 @@ use core::cmp::Reverse;
 
 use super::{
     Axis, BatchRule, Epilogue, Problem, Strides, ViewProduct, equation::Equation,
-    recipe::ResultAxes,
+    options::ResultAxes,
 };
 use crate::{
     error::{Error, Operand},
@@ -99,7 +99,7 @@ impl<T: Stored> ViewProduct<'_, T> {
         let equation = self.equation(equation)?;
         let shape = equation.shape();
         validate::rank(Operand::Output, &shape, 0, MAX_RANK)?;
-        if self.recipe.rule != BatchRule::Broadcast || self.recipe.is_batch_invariant {
+        if self.options.rule != BatchRule::Broadcast || self.options.is_batch_invariant {
             let reason = "a contraction has no batch rule, and cannot be batch-invariant";
             return Err(Error::Unsupported { reason });
         }
@@ -119,8 +119,8 @@ impl<T: Stored> ViewProduct<'_, T> {
             loops.map(|(axis, is_kept)| Loop { role: Role::of(axis.strides, is_kept), axis });
         let mut contraction = Contraction {
             loops: loops.collect(),
-            epilogue: self.recipe.epilogue(&self.addends)?,
-            conjugate: self.recipe.conjugate,
+            epilogue: self.options.epilogue(&self.addends)?,
+            conjugate: self.options.conjugate,
             transposed: false,
         };
         contraction.orient();

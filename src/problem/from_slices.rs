@@ -100,7 +100,7 @@ impl<W: Number> SliceProduct<W> {
         count: usize,
         steps: [usize; 3],
         (a, b, c): (&[T], &[T], &mut [T]),
-        run: impl FnOnce(&Checked<'_, T>) -> Result<(), NoMemory>,
+        run: impl FnOnce(&mut Checked<'_, T>) -> Result<(), NoMemory>,
     ) -> Result<(), Error> {
         let steps =
             Strides::in_place(saturated(steps[0]), saturated(steps[1]), saturated(steps[2]));
@@ -110,7 +110,7 @@ impl<W: Number> SliceProduct<W> {
         let pointers = Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
         let mut checked = Checked::new(self.single().problem(), Source::Strided(pointers));
         checked.repeat_and_orient(Axis { len: count, strides: steps });
-        run(&checked)?;
+        run(&mut checked)?;
         Ok(())
     }
 }

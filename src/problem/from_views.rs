@@ -4,8 +4,8 @@ use alloc::vec;
 use core::fmt;
 
 use super::{
-    Addends, Axis, Batch, BatchRule, Checked, Panels, Pointers, Problem, Recipe, Shared, Source,
-    Strides, pairing::Pairing, recipe::ResultAxes,
+    Addends, Axis, Batch, BatchRule, Checked, Panels, Pointers, Problem, ProductOptions, Shared,
+    Source, Strides, options::ResultAxes, pairing::Pairing,
 };
 use crate::{
     error::Error,
@@ -58,18 +58,18 @@ pub(crate) struct ViewProduct<'a, T: Stored, A = T, B = T> {
     pub a: TensorRef<'a, A>,
     pub b: Right<'a, B>,
     pub addends: Addends<'a, T>,
-    pub recipe: Recipe<T::Wide>,
+    pub options: ProductOptions<T::Wide>,
 }
 
 impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
     /// `A B`, and no more.
     pub fn new(a: TensorRef<'a, A>, b: Right<'a, B>) -> Self {
-        Self { a, b, addends: Addends::NONE, recipe: Recipe::PLAIN }
+        Self { a, b, addends: Addends::NONE, options: ProductOptions::PLAIN }
     }
 
     fn pair(&self) -> Result<Pairing<'_>, Error> {
         let (a, b) = (&self.a, &self.b);
-        Pairing::new((a.shape(), a.strides()), (b.shape(), b.strides()), self.recipe.rule)
+        Pairing::new((a.shape(), a.strides()), (b.shape(), b.strides()), self.options.rule)
     }
 
     /// The shape of the result, and its rank.
@@ -84,9 +84,9 @@ impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
         let rows = a.free.map_or(Axis::UNIT, |(_, stride)| result.axis(batch_rank, stride, 0));
         let cols = b.free.map_or(Axis::UNIT, |(_, stride)| result.axis(rank - 1, 0, stride));
         let depth = Axis { len: a.depth.0, strides: Strides::in_place(a.depth.1, b.depth.1, 0) };
-        let mut problem = Problem::new(rows, cols, depth, self.recipe.epilogue(&self.addends)?);
-        [problem.conjugate_a, problem.conjugate_b] = self.recipe.conjugate;
-        problem.is_batch_invariant = self.recipe.is_batch_invariant;
+        let mut problem = Problem::new(rows, cols, depth, self.options.epilogue(&self.addends)?);
+        [problem.conjugate_a, problem.conjugate_b] = self.options.conjugate;
+        problem.is_batch_invariant = self.options.is_batch_invariant;
         if let Right::Packed(panels) = self.b {
             problem.packed_for = Some(panels.isa);
         }
@@ -97,7 +97,8 @@ impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
             *axis = result.axis(batch_rank - 1 - inside, a_stride, b_stride);
         }
         let ((a_items, a_stride), (b_items, b_stride)) = (a.batch_axis(0), b.batch_axis(0));
-        if self.recipe.rule == BatchRule::Cyclic && a_items != b_items && a_items.min(b_items) > 1 {
+        if self.options.rule == BatchRule::Cyclic && a_items != b_items && a_items.min(b_items) > 1
+        {
             problem.batch = cycle(axes[0], a_items, b_items);
         } else {
             problem.repeat_along(&mut axes[..batch_rank]);

@@ -12,9 +12,9 @@ mod encoding;
 mod equation;
 mod from_slices;
 mod from_views;
+mod options;
 mod pairing;
 mod panels;
-mod recipe;
 mod single;
 mod source;
 pub(crate) mod sparse;
@@ -27,9 +27,9 @@ pub(crate) use axis::{Axis, Pointers, Strides, advance, position};
 pub(crate) use encoding::{Coefficient, Encoding};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
 pub(crate) use from_views::{Right, ViewProduct};
+pub(crate) use options::{Addends, ProductOptions};
 pub use pairing::BatchRule;
 pub(crate) use panels::{Panels, Shared};
-pub(crate) use recipe::{Addends, Recipe};
 pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 pub(crate) use walk::{Part, Runs, blocks};
@@ -204,15 +204,9 @@ impl<W: Number> Problem<W> {
         }
     }
 
-    /// The same product as `C' = B' A'`, for a [swapped](Source::swapped) source.
-    pub fn swapped(&self) -> Self {
-        let mut swapped = self.clone();
-        swapped.transpose();
-        swapped
-    }
-
+    /// Makes it the same product as `C' = B' A'`, for a [swapped](Source::swapped) source.
     #[cfg_attr(optimised, inline(always))]
-    fn transpose(&mut self) {
+    pub fn transpose(&mut self) {
         (self.rows, self.cols) = (self.cols, self.rows);
         (self.conjugate_a, self.conjugate_b) = (self.conjugate_b, self.conjugate_a);
         self.rows.strides.swap_factors();

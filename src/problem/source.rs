@@ -85,6 +85,13 @@ impl<T: Stored> Checked<'_, T> {
         self.source = self.source.oriented_for(&self.problem);
     }
 
+    /// Makes it the same product as `C' = B' A'`. Its B must not be [kept](Problem::keeps_b).
+    pub fn transpose(&mut self) {
+        assert!(!self.problem.keeps_b());
+        self.problem.transpose();
+        self.source = self.source.swapped();
+    }
+
     #[cfg_attr(optimised, inline(always))]
     pub fn problem(&self) -> &Problem<T::Wide> {
         &self.problem

@@ -73,8 +73,6 @@ fn the_shapes_reach_every_strategy() {
         "one dot product",
         "staged: one dot product",
         "dot products",
-        "swapped: dot products",
-        "swapped, staged: dot products",
         "interleaved items",
     ];
     let on_x86 = ["small k", "small squares", "dot products in quads"];

@@ -1,0 +1,200 @@
+//! A block of keys or of values, as the right operand of a product.
+
+use crate::{
+    gemm::{Factor, Family, SourceOf, family::PanelLayout, plain, select::select},
+    heap::NoMemory,
+    machine::Machine,
+    number::Number,
+    options::Isa,
+    parallel::scratch::{Purpose, Scratch},
+    problem::{
+        Axis, Epilogue, Part, Pointers, Problem, Source, Strides, advance, attention::Heads,
+    },
+    simd::float::Real,
+};
+
+/// Rows of a matrix, and the distance between them.
+type Rows<W> = (*mut W, usize);
+
+/// A matrix, and its packed copy if it has one.
+pub(super) struct Block<B: Factor> {
+    matrix: Matrix<B>,
+    packed: Option<Matrix<B::Wide>>,
+}
+
+impl<B: Factor<Wide: Real + Factor<Wide = B::Wide>>> Block<B> {
+    /// # Safety
+    /// The processor must have `isa`. The matrix must have this shape. With `panels`, that must not
+    /// be empty, and they must have room for it.
+    #[inline]
+    pub unsafe fn new(
+        matrix: Matrix<B>,
+        shape: [usize; 2],
+        panels: Option<*mut B::Wide>,
+        isa: Isa,
+    ) -> Self {
+        // SAFETY: the conditions are the same.
+        Self { matrix, packed: panels.map(|to| unsafe { matrix.pack(shape, to, isa) }) }
+    }
+
+    /// `C = A self + beta C`.
+    ///
+    /// # Safety
+    /// The processor must have `isa`, and the matrices be valid and apart. `m` must be from one to
+    /// a strip, and `n` not zero. Of panels, `n` must be all columns or whole vectors.
+    #[inline]
+    pub unsafe fn multiply(
+        &self,
+        isa: Isa,
+        sizes: [usize; 3],
+        a: Rows<B::Wide>,
+        beta: B::Wide,
+        c: Rows<B::Wide>,
+    ) {
+        let step = Step { isa, sizes, a, beta, c };
+        // SAFETY: the conditions are the same, and a product that was refused has written nothing.
+        unsafe {
+            let outcome = match &self.packed {
+                Some(packed) => step.run(packed),
+                None => step.run(&self.matrix),
+            };
+            outcome.unwrap_or_else(|NoMemory| step.run_plainly(&self.matrix));
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Matrix<B> {
+    first: *const B,
+    /// Along k and along n.
+    strides: [isize; 2],
+    /// The strides that its kernels are chosen for. A copy keeps its original's, and so its bits.
+    chosen_for: [isize; 2],
+    is_packed: bool,
+}
+
+impl<B: Factor<Wide: Real + Factor<Wide = B::Wide>>> Matrix<B> {
+    fn new(first: *const B, strides: [isize; 2], is_packed: bool) -> Self {
+        Self { first, strides, chosen_for: strides, is_packed }
+    }
+
+    /// A row for each token from `first` on.
+    pub fn of(heads: &Heads<B>, first: usize) -> Self {
+        Self::new(heads.row(0, first), [heads.token, heads.element], false)
+    }
+
+    /// A column for each.
+    pub fn transposed(heads: &Heads<B>, first: usize) -> Self {
+        Self::new(heads.row(0, first), [heads.element, heads.token], false)
+    }
+
+    fn at(&self, row: usize, col: usize) -> *const B {
+        advance(advance(self.first, self.strides[0], row), self.strides[1], col)
+    }
+
+    /// A copy with zeros for the elements that are not finite.
+    ///
+    /// # Safety
+    /// The matrix must have this shape and not be packed, and `to` must have room for it.
+    pub unsafe fn finite_part(self, [depth, cols]: [usize; 2], to: *mut B) -> Self {
+        // A stride of one is all that a kernel asks of a layout, so those stay where they are.
+        let strides = match self.strides {
+            [1, 1] => [1, 1],
+            [1, _] => [1, depth as isize],
+            _ => [cols as isize, 1],
+        };
+        let copy = Self { first: to, strides, ..self };
+        for row in 0..depth {
+            for col in 0..cols {
+                // SAFETY: the element lies in both matrices.
+                unsafe {
+                    let value = *self.at(row, col);
+                    let kept = if value.widen().is_finite() { value } else { B::default() };
+                    copy.at(row, col).cast_mut().write(kept);
+                }
+            }
+        }
+        copy
+    }
+
+    /// # Safety
+    /// The processor must have `isa`. The matrix must have this shape, which is not empty, and `to`
+    /// room for its panels.
+    unsafe fn pack(self, [depth, cols]: [usize; 2], to: *mut B::Wide, isa: Isa) -> Matrix<B::Wide> {
+        let kernels = B::kernels(isa).fitting(cols);
+        let layout = PanelLayout::new(kernels, depth, cols);
+        let copy = layout.pack_args([self.strides[0], self.strides[1], 0], 1, true);
+        // SAFETY: the kernels fit the columns.
+        unsafe { kernels.copy(&copy, self.first, to) };
+        Matrix::new(to, layout.strides(), true)
+    }
+}
+
+/// A product, but for its B.
+struct Step<W> {
+    isa: Isa,
+    sizes: [usize; 3],
+    a: Rows<W>,
+    beta: W,
+    c: Rows<W>,
+}
+
+/// Each method needs the conditions of [`Block::multiply`].
+impl<W: Number + Factor<Wide = W>> Step<W> {
+    #[inline(always)]
+    fn problem(&self, [step, col]: [isize; 2], is_packed: bool) -> Problem<W> {
+        let [m, n, k] = self.sizes;
+        let axis = |len, a, b, c| Axis { len, strides: Strides::in_place(a, b, c) };
+        let rows = axis(m, self.a.1 as isize, 0, self.c.1 as isize);
+        let (cols, depth) = (axis(n, 0, col, 1), axis(k, 1, step, 0));
+        let mut problem = Problem::new(rows, cols, depth, Epilogue::linear(W::ONE, self.beta));
+        problem.packed_for = is_packed.then_some(self.isa);
+        problem.orient();
+        problem
+    }
+
+    #[inline(never)]
+    unsafe fn run<B: Factor<Wide = W>>(&self, b: &Matrix<B>) -> Result<(), NoMemory> {
+        let mut problem = self.problem(b.chosen_for, b.is_packed);
+        let source = Source::Strided(Pointers::in_place(self.a.0, b.first, self.c.0));
+        // SAFETY: the types and the source are in the problem's order.
+        unsafe {
+            match problem.transposed {
+                true => self.run_as::<(B, W, W), B>(b, &mut problem, &source.swapped()),
+                false => self.run_as::<(W, B, W), B>(b, &mut problem, &source),
+            }
+        }
+    }
+
+    /// `problem` is the one that the kernels are chosen for.
+    #[inline(always)]
+    unsafe fn run_as<F: Family<Sum = W>, B>(
+        &self,
+        b: &Matrix<B>,
+        problem: &mut Problem<W>,
+        source: &SourceOf<F>,
+    ) -> Result<(), NoMemory> {
+        let strategy = select::<F>(problem, self.isa, Machine::host());
+        let mut scratch = Scratch::take(Purpose::Task, strategy.scratch_bytes::<F>(problem))?;
+        if b.strides != b.chosen_for {
+            *problem = self.problem(b.strides, b.is_packed);
+        }
+        // SAFETY: the strategy is that of the problem, or of one from which it differs only in
+        // having no gaps.
+        unsafe { strategy.run::<F>(problem, source, Part::whole(problem), scratch.room()) };
+        Ok(())
+    }
+
+    #[cold]
+    unsafe fn run_plainly<B: Factor<Wide = W>>(&self, b: &Matrix<B>) {
+        let problem = self.problem(b.strides, false);
+        let source = Source::Strided(Pointers::in_place(self.a.0, b.first, self.c.0));
+        // SAFETY: the source is in the problem's order.
+        unsafe {
+            match problem.transposed {
+                true => plain::run(&problem, &source.swapped()),
+                false => plain::run(&problem, &source),
+            }
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! The loops over the blocks of a contraction.
+
+use core::{ops::Range, ptr};
+
+use super::{
+    Blocking, PerLoop,
+    nest::{Nest, copy},
+};
+use crate::{
+    gemm::{
+        Factor,
+        epilogue::{Pass, Sums},
+    },
+    number::{Number, Stored},
+    options::Isa,
+    parallel::scratch::{Room, bytes_for, pitch},
+    problem::{
+        Axis, Batch, Epilogue, Pointers, Problem, Strides,
+        contraction::{MOST_LOOPS, Role},
+    },
+};
+
+/// What computes the blocks, once they are gathered.
+pub(crate) trait Engine<T: Stored> {
+    /// Computes `problem` at each of `origins`, whose factors are in the caller's order.
+    ///
+    /// # Safety
+    /// Each must be valid for the problem.
+    unsafe fn multiply(
+        &self,
+        problem: Problem<T::Wide>,
+        origins: impl Iterator<Item = Pointers<T::Wide>>,
+    );
+
+    /// # Safety
+    /// As [`Pass::run`].
+    unsafe fn finish(&self, pass: Pass<T::Wide>, sums: Sums<T::Wide>, at: Pointers<T>);
+}
+
+/// For the copies of A and of B, and for the sums: the loops along a row, and across rows.
+const MATRICES: [[Role; 2]; 3] =
+    [[Role::Depth, Role::Row], [Role::Col, Role::Depth], [Role::Col, Role::Row]];
+const LONE: [Role; 2] = [Role::LoneA, Role::LoneB];
+const SUMS: usize = 2;
+
+/// A piece of each loop, by its number.
+#[derive(Clone, Copy)]
+struct Block {
+    pieces: PerLoop,
+    lens: PerLoop,
+}
+
+/// Where a block's matrices lie in scratch memory.
+struct Layout {
+    strides: [isize; MOST_LOOPS],
+    len: usize,
+}
+
+pub(crate) struct Driver<'a, T: Stored, E> {
+    blocking: &'a Blocking<T::Wide>,
+    engine: E,
+    isa: Isa,
+
+    /// Those of [`MATRICES`].
+    matrices: [*mut T::Wide; 3],
+    /// The terms of a factor's own sums: one copy of its block for each.
+    terms: *mut T::Wide,
+    /// The pieces that the copies of A and of B hold.
+    held: [Option<PerLoop>; 2],
+}
+
+impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
+    pub fn new(blocking: &'a Blocking<T::Wide>, engine: E, isa: Isa, mut room: Room<'a>) -> Self {
+        let [a, b, sums, terms] = room.carve(blocking.buffer_lens());
+        Self { blocking, engine, isa, matrices: [a, b, sums], terms, held: [None; 2] }
+    }
+
+    /// Computes some of the output's [blocks](Blocking::blocks).
+    ///
+    /// # Safety
+    /// The processor must have the instruction set. `origin` must be valid for the contraction, and
+    /// no other thread may touch those blocks.
+    pub unsafe fn run(&mut self, origin: Pointers<T>, blocks: Range<usize>) {
+        let blocking = self.blocking;
+        for mut number in blocks {
+            let mut block = Block { pieces: [0; MOST_LOOPS], lens: blocking.lens };
+            for &index in &blocking.order {
+                blocking.go_to(&mut block, index, number % blocking.pieces(index));
+                number /= blocking.pieces(index);
+            }
+            let mut is_first = true;
+            // SAFETY: the block lies in the contraction. Both factors are gathered before they are
+            // multiplied, and the sums are read only after the first product wrote them.
+            unsafe {
+                while is_first || blocking.step(&mut block, Role::Depth) {
+                    self.gather(0, origin, block);
+                    self.gather(1, origin, block);
+                    self.multiply(blocking.corner(origin, &block), &block.lens, is_first);
+                    is_first = false;
+                }
+                if blocking.is_staged {
+                    self.scatter(blocking.corner(origin, &block), &block.lens);
+                }
+            }
+        }
+    }
+
+    /// Brings the block's elements of A or of B into their matrix, unless it holds them.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for a block that is at the start of the lone loops.
+    unsafe fn gather(&mut self, side: usize, origin: Pointers<T>, mut block: Block) {
+        let (blocking, to) = (self.blocking, self.matrices[side]);
+        let mut pieces = block.pieces;
+        blocking.loops_of([Role::Col, Role::Row][side]).for_each(|index| pieces[index] = 0);
+        if self.held[side].replace(pieces) == Some(pieces) {
+            return;
+        }
+        let mut layout = blocking.layout(side, &block.lens);
+        let copy_to = |to, block: &Block, layout: &Layout| {
+            let axes = blocking.axes(&block.lens).zip(layout.strides).filter(|&(_, to)| to != 0);
+            let axes = axes.map(|(Axis { len, strides }, to)| Axis {
+                len,
+                strides: Strides::in_place([strides.a, strides.b][side], 0, to),
+            });
+            let corner = blocking.corner(origin, block);
+            // SAFETY: the factor moves along just these loops, and the room is a whole block's.
+            unsafe { copy(self.isa, axes, [corner.a, corner.b][side], to) }
+        };
+        if !blocking.is_reduced(side) {
+            return copy_to(to, &block, &layout);
+        }
+
+        // The copies are the rows of a matrix, which a row of ones adds up.
+        let (one, mut beta) = (T::Wide::ONE, T::Wide::ZERO);
+        while beta == T::Wide::ZERO || blocking.step(&mut block, LONE[side]) {
+            let len = layout.len;
+            let copies = blocking.stack(&mut layout.strides, LONE[side], &block.lens, len) / len;
+            copy_to(self.terms, &block, &layout);
+            let cols = Axis { len, strides: Strides::in_place(0, 1, 1) };
+            let depth = Axis { len: copies, strides: Strides::in_place(0, len as isize, 0) };
+            let mut problem = Problem::new(Axis::UNIT, cols, depth, Epilogue::linear(one, beta));
+            problem.orient();
+            let at = Pointers::in_place(&one, self.terms, to);
+            // SAFETY: a reduced factor's layout has no gaps, so each of the terms was just written.
+            unsafe { self.engine.multiply(problem, [at].into_iter()) };
+            beta = one;
+        }
+    }
+
+    /// Multiplies the copies: into the sums, or into the output at `corner`.
+    ///
+    /// # Safety
+    /// The copies must hold a block of these lengths, and so must the sums unless it `is_first`.
+    unsafe fn multiply(&self, corner: Pointers<T>, lens: &PerLoop, is_first: bool) {
+        let (blocking, [a, b, sums]) = (self.blocking, self.matrices);
+        let layouts = [0, 1, SUMS].map(|matrix| blocking.layout(matrix, lens).strides);
+        let axes = blocking.axes(lens).enumerate().map(|(index, Axis { len, strides })| {
+            let [a, b, c] = [0, 1, SUMS].map(|matrix| layouts[matrix][index]);
+            let strides = if blocking.is_staged {
+                Strides::in_place(a, b, c)
+            } else {
+                Strides { a, b, ..strides }
+            };
+            Axis { len, strides }
+        });
+        // The lone loops are summed by now.
+        let axes = axes.filter(|axis| axis.strides.a != 0 || axis.strides.b != 0);
+        let mut nest = Nest::new(axes, |axis| axis.strides.c);
+        let depth = nest.take(|axis| axis.strides.c == 0);
+        let cols = nest.take(|axis| axis.strides.a == 0);
+        let rows = nest.take(|axis| axis.strides.b == 0);
+
+        let (epilogue, at) = if blocking.is_staged {
+            let beta = if is_first { Number::ZERO } else { Number::ONE };
+            (Epilogue::linear(Number::ONE, beta), Pointers::in_place(a, b, sums))
+        } else {
+            debug_assert!(T::IS_LANE);
+            (blocking.contraction.epilogue, corner.with_factors(a, b).cast())
+        };
+        let mut problem = Problem::new(rows, cols, depth, epilogue);
+        [problem.conjugate_a, problem.conjugate_b] = blocking.contraction.conjugate;
+        problem.batch = Batch::along(nest.take(|_| true));
+        problem.orient();
+        // SAFETY: the depth lies evenly in both copies, so it was one loop, and those that are left
+        // name each element of the output once. An output that is not staged holds lanes.
+        unsafe { self.engine.multiply(problem, nest.walk(at)) }
+    }
+
+    /// Gives the sums their epilogue, on their way to the output at `corner`.
+    ///
+    /// # Safety
+    /// The sums must hold a block of these lengths, which must be ours in the output.
+    unsafe fn scatter(&self, corner: Pointers<T>, lens: &PerLoop) {
+        let blocking = self.blocking;
+        let axes = blocking.axes(lens).zip(blocking.layout(SUMS, lens).strides);
+        let axes = axes.filter(|&(_, a)| a != 0).map(|(Axis { len, strides }, a)| Axis {
+            len,
+            strides: Strides { a, b: 0, ..strides },
+        });
+        let mut nest = Nest::new(axes, |axis| axis.strides.c);
+        let cols = nest.take(|axis| axis.strides.a == 1);
+        let [rows, items] = [(); 2].map(|()| nest.take(|_| true));
+        let strides = [items, rows].map(|axis| axis.strides.a as usize);
+        for at in nest.walk(corner.with_factors(self.matrices[SUMS], ptr::null::<T>())) {
+            let pass = Pass::along(blocking.contraction.epilogue, [items, rows, cols]);
+            // SAFETY: these three loops lie in the block, and in its sums.
+            unsafe { self.engine.finish(pass, Sums::Apart(at.a.cast_mut(), strides), at.cast()) };
+        }
+    }
+}
+
+impl<W> Blocking<W> {
+    /// What a [`Driver`] needs.
+    pub fn scratch_bytes(&self) -> usize {
+        bytes_for::<W, 4>(self.buffer_lens())
+    }
+
+    /// Of the [`MATRICES`], and of the terms of a factor's own sums.
+    fn buffer_lens(&self) -> [usize; 4] {
+        let [a, b, sums] = [0, 1, SUMS].map(|matrix| self.layout(matrix, &self.lens).len);
+        let terms = [(0, a), (1, b)].into_iter().filter(|&(side, _)| self.is_reduced(side));
+        let terms = terms.map(|(side, len)| len * self.side(LONE[side], &self.lens)).max();
+        [a, b, if self.is_staged { sums } else { 0 }, terms.unwrap_or(0)]
+    }
+    /// A or B has loops of its own, and is summed along them as it is gathered.
+    fn is_reduced(&self, side: usize) -> bool {
+        self.loops_of(LONE[side]).next().is_some()
+    }
+
+    fn axes(&self, lens: &PerLoop) -> impl Iterator<Item = Axis> {
+        self.contraction.loops.iter().zip(lens).map(|(each, &len)| Axis { len, ..each.axis })
+    }
+
+    fn corner<T>(&self, origin: Pointers<T>, block: &Block) -> Pointers<T> {
+        let axes = self.axes(&self.lens).zip(block.pieces);
+        axes.fold(origin, |at, (axis, piece)| at.advanced(&axis.strides, piece * axis.len))
+    }
+
+    fn go_to(&self, block: &mut Block, index: usize, piece: usize) {
+        let left = self.contraction.loops[index].axis.len - piece * self.lens[index];
+        (block.pieces[index], block.lens[index]) = (piece, left.min(self.lens[index]));
+    }
+
+    /// Moves on along the loops of `role`. At their end it starts over, and returns false.
+    fn step(&self, block: &mut Block, role: Role) -> bool {
+        self.loops_of(role).any(|index| {
+            let next = (block.pieces[index] + 1) % self.pieces(index);
+            self.go_to(block, index, next);
+            next != 0
+        })
+    }
+
+    /// One of [`MATRICES`] for each item. Its length does not fall as `lens` grow.
+    fn layout(&self, matrix: usize, lens: &PerLoop) -> Layout {
+        let ([along, across], mut strides) = (MATRICES[matrix], [0; MOST_LOOPS]);
+        let row = self.stack(&mut strides, along, lens, 1);
+        let row = if matrix != SUMS && self.is_reduced(matrix) { row } else { pitch::<W>(row) };
+        let item = self.stack(&mut strides, across, lens, row);
+        let len = self.stack(&mut strides, Role::Batch, lens, item);
+        Layout { strides, len }
+    }
+
+    /// Lays the loops of `role` around `len` elements, and returns how many that makes.
+    fn stack(&self, strides: &mut [isize], role: Role, lens: &PerLoop, len: usize) -> usize {
+        self.loops_of(role).fold(len, |len, index| {
+            strides[index] = len as isize;
+            len * lens[index]
+        })
+    }
+}

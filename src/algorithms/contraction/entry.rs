@@ -1,0 +1,163 @@
+//! A contraction's hand-over to the engine: as one product, or in gathered blocks.
+//!
+//! These loops are thin, and are compiled in the programs that contract. All that they call goes
+//! through the engine's tables.
+
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+
+use super::{Blocking, Driver, Engine};
+use crate::{
+    error::Error,
+    gemm::{
+        Compiled, CompiledFor, Route, Schedule, Settings,
+        epilogue::{Pass, Sums},
+    },
+    heap::NoMemory,
+    number::{Number, Stored},
+    parallel::{self, Extent, scratch::Purpose},
+    problem::{Pointers, Problem, Single, ViewProduct},
+    view::TensorMut,
+};
+
+/// A type whose blocks can be gathered as its wide type, and multiplied as that.
+trait Gatherable: Compiled<Wide: Compiled<Wide = Self::Wide>> {}
+
+impl<T: Compiled<Wide: Compiled<Wide = T::Wide>>> Gatherable for T {}
+
+/// An equation, with the functions that follow it. A product carries them, so that only programs
+/// that contract link them.
+#[derive(Clone, Copy)]
+pub(crate) struct Contracting<'a, T: Compiled, A, B> {
+    pub equation: &'a str,
+    pub shape: Shape<T, A, B>,
+    pub choose: Choose<T, A, B>,
+}
+
+type Shape<T, A, B> = fn(&ViewProduct<'_, T, A, B>, &str) -> Result<Vec<usize>, Error>;
+type Choose<T, A, B> = fn(
+    &ViewProduct<'_, T, A, B>,
+    &str,
+    &TensorMut<'_, T>,
+    Settings,
+) -> Result<Method<T, A, B>, Error>;
+type Run<T, A, B> =
+    unsafe fn(&Blocking<<T as Stored>::Wide>, Settings, Pointers<A, B, T>) -> Result<(), NoMemory>;
+
+/// An element type of contractions.
+pub(crate) trait Contractible: Compiled {
+    fn contracting(equation: &str) -> Contracting<'_, Self, Self, Self>;
+}
+
+impl<T: Gatherable> Contractible for T {
+    fn contracting(equation: &str) -> Contracting<'_, T, T, T> {
+        Contracting { equation, shape: |views, equation| views.contracted_shape(equation), choose }
+    }
+}
+
+/// How a contraction is computed. A product without an equation is always of the first kind.
+#[derive(Clone)]
+pub(crate) enum Method<T: Compiled, A, B> {
+    Product(Schedule<T::Wide>),
+    Gathered(Gathered<T, A, B>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Gathered<T: Stored, A, B> {
+    blocking: Blocking<T::Wide>,
+    settings: Settings,
+    run: Run<T, A, B>,
+    route: fn(&Blocking<T::Wide>, Settings) -> Route,
+}
+
+fn choose<T: Gatherable>(
+    views: &ViewProduct<'_, T>,
+    equation: &str,
+    output: &TensorMut<'_, T>,
+    settings: Settings,
+) -> Result<Method<T, T, T>, Error> {
+    Ok(match Blocking::select::<T>(views.contraction(equation, output)?, settings.isa()) {
+        Ok(blocking) => Method::Gathered(Gathered { blocking, settings, run, route }),
+        Err(contraction) => {
+            Method::Product((T::planning().gemm.schedule)(contraction.as_product(), settings))
+        }
+    })
+}
+
+impl<T: CompiledFor<A, B>, A, B> Method<T, A, B> {
+    pub fn route(&self) -> Route {
+        match self {
+            Self::Product(schedule) => schedule.route,
+            Self::Gathered(Gathered { blocking, settings, route, .. }) => {
+                route(blocking, *settings)
+            }
+        }
+    }
+
+    /// # Safety
+    /// `at`, in the caller's order, must be valid for the product that this was chosen for.
+    #[cfg_attr(optimised, inline(always))]
+    pub unsafe fn run(&self, at: Pointers<A, B, T>) -> Result<(), NoMemory> {
+        // SAFETY: the conditions are the same.
+        unsafe {
+            match self {
+                Self::Product(schedule) => T::run(schedule, at),
+                Self::Gathered(Gathered { blocking, settings, run, .. }) => {
+                    run(blocking, *settings, at)
+                }
+            }
+        }
+    }
+}
+
+/// That of a whole block's product.
+fn route<W: Compiled<Wide = W> + Number>(blocking: &Blocking<W>, settings: Settings) -> Route {
+    let [m, n, k] = blocking.shape();
+    let problem = Single::new([m, n, k], [k, n, n].map(|row| [row as isize, 1])).problem();
+    Route { kernel: blocking.name(), ..(W::planning().gemm.schedule)(problem, settings).route }
+}
+
+/// # Safety
+/// `at`, in the caller's order, must be valid for the contraction.
+unsafe fn run<T: Gatherable>(
+    blocking: &Blocking<T::Wide>,
+    settings: Settings,
+    at: Pointers<T>,
+) -> Result<(), NoMemory> {
+    let origin = if blocking.contraction().transposed { &at.swapped() } else { &at };
+    let (blocks, needs) =
+        (Extent::new(blocking.blocks()), (Purpose::Operands, blocking.scratch_bytes()));
+    parallel::run_nested(
+        blocks,
+        blocking.cycles(),
+        settings.max_threads(),
+        needs,
+        &|blocks, threads, room| {
+            let settings = settings.with_threads(threads);
+            let mut driver =
+                Driver::new(blocking, Tables(settings, PhantomData), settings.isa(), room);
+            // SAFETY: settings name only an instruction set that the processor has, and the ranges of
+            // blocks do not overlap.
+            unsafe { driver.run(*origin, blocks) }
+        },
+    )
+}
+
+struct Tables<T>(Settings, PhantomData<T>);
+
+impl<T: Gatherable> Engine<T> for Tables<T> {
+    unsafe fn multiply(
+        &self,
+        problem: Problem<T::Wide>,
+        origins: impl Iterator<Item = Pointers<T::Wide>>,
+    ) {
+        let schedule = (T::Wide::planning().gemm.schedule)(problem, self.0);
+        // SAFETY: the schedule is the problem's, and each origin is valid for it.
+        origins.for_each(|at| unsafe { T::Wide::planning().gemm.run_step(&schedule, at) });
+    }
+
+    unsafe fn finish(&self, pass: Pass<T::Wide>, sums: Sums<T::Wide>, at: Pointers<T>) {
+        // SAFETY: the conditions are the same, and the processor has the settings' instruction set.
+        unsafe { (T::planning().pass)(pass, self.0.isa(), sums, at) }
+    }
+}

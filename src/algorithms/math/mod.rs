@@ -1,0 +1,4 @@
+//! Element-wise functions, reductions and normalisations.
+
+pub(crate) mod kernel;
+pub(crate) mod walk;

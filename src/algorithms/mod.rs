@@ -1,0 +1,14 @@
+//! The operations that are not one dense product. They are written over [`crate::gemm`] wherever
+//! they multiply, and describe their work to [`crate::parallel`] as it does.
+
+#[cfg(feature = "math")]
+pub(crate) mod attention;
+pub(crate) mod chain;
+pub(crate) mod contraction;
+pub(crate) mod layouts;
+#[cfg(feature = "math")]
+pub(crate) mod math;
+pub(crate) mod prepared;
+pub(crate) mod sparse;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,11 @@
+//! The public entry points. Each checks and translates, and has no loop over elements.
+
+pub(crate) mod blas;
+pub(crate) mod element;
+#[cfg(feature = "mixed")]
+pub mod int8;
+#[cfg(feature = "math")]
+pub mod math;
+pub(crate) mod ops;
+pub mod raw;
+pub mod sparse;

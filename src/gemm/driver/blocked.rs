@@ -1,0 +1,338 @@
+//! The loops for a product that needs blocks or copies.
+//!
+//! From the outside in: items, spans of columns, `kc` along k, `nc` columns (B is packed here),
+//! `mc` rows (A is packed here), and the micro-kernels. Unlike in BLIS, it is the block of B that
+//! stays in L2, while each strip of A crosses it. So C is written along its rows, a row-major A
+//! needs no copy, and threads share no buffer.
+
+use core::{ops::Range, ptr};
+
+use super::plan;
+use crate::{
+    gemm::{
+        epilogue::{Pass, Sums},
+        family::{Factor, Family, PanelLayout, TilePlan},
+        kernel::{KernelArgs, PackArgs},
+        strategy::{AccessToB, Blocks, MicroKernel, Strategy},
+    },
+    number::{Number, Stored},
+    parallel::scratch::{Room, pitch},
+    problem::{Epilogue, Pointers, Problem, advance, blocks},
+    simd::convert::widen_run,
+};
+
+/// The factors as they are stored, and an output that holds sums.
+type Operands<F> = Pointers<<F as Family>::A, <F as Family>::B, <F as Family>::Sum>;
+
+/// Room for packed blocks, and which one it holds.
+struct Buffer<T: Stored> {
+    start: *mut T::Wide,
+    /// Where the block came from, its sides, and the number of items.
+    held: (*const T, [usize; 3]),
+}
+
+impl<T: Stored> Buffer<T> {
+    /// Notes that the buffer is to hold this block. Returns false if it already does.
+    #[cfg_attr(optimised, inline(always))]
+    fn claim(&mut self, from: *const T, sizes: [usize; 3]) -> bool {
+        core::mem::replace(&mut self.held, (from, sizes)) != (from, sizes)
+    }
+}
+
+/// The elements in the copies of A and of B, for rectangles of up to `rows` by `cols`.
+#[cfg_attr(optimised, inline(always))]
+pub(super) fn copy_lens<F: Family>(strategy: &Strategy, [rows, cols]: [usize; 2]) -> [usize; 2] {
+    let (sizes, depth) = (&strategy.blocks, strategy.summation.kc);
+    let cols = cols.min(sizes.nc.saturating_add(strategy.col_grain));
+    // The blocks of an operand that is not copied may be too large to count.
+    let a_len = || rows.min(sizes.mc).next_multiple_of(4) * a_pitch::<F>(strategy, depth);
+    let b_len = || layout::<F>(strategy, depth, cols).len();
+    [strategy.pack_a.then(a_len), (strategy.b == AccessToB::Packed).then(b_len)]
+        .map(|len| sizes.items * len.unwrap_or(0))
+}
+
+#[cfg_attr(optimised, inline(always))]
+fn layout<F: Family>(strategy: &Strategy, depth: usize, cols: usize) -> PanelLayout {
+    PanelLayout::new(F::B::kernels(strategy.isa).fitting(strategy.lanes), depth, cols)
+}
+
+#[cfg_attr(optimised, inline(always))]
+fn a_pitch<F: Family>(strategy: &Strategy, depth: usize) -> usize {
+    let whole_quads = strategy.kernel == MicroKernel::QuadDots;
+    pitch::<F::Sum>(if whole_quads { depth.next_multiple_of(4) } else { depth })
+}
+
+/// The last plan for a B of this type, and the rows, columns and depth that it is for.
+struct LastPlan<B: Stored>(Option<(TilePlan<B>, [usize; 3])>);
+
+impl<B: Factor> LastPlan<B> {
+    #[cfg_attr(optimised, inline(always))]
+    fn get(&mut self, strategy: &Strategy, key @ [rows, cols, depth]: [usize; 3]) -> &TilePlan<B> {
+        self.0.take_if(|held| held.1 != key);
+        &self.0.get_or_insert_with(|| (plan(strategy, [rows, cols], depth), key)).0
+    }
+}
+
+pub(super) struct Blocked<'a, F: Family> {
+    strategy: &'a Strategy,
+    problem: &'a Problem<F::Sum>,
+    /// For all of the depth, on the factors as they lie.
+    args: KernelArgs<F::Sum>,
+    /// What a pass applies to each finished block.
+    rest: Option<Epilogue<F::Sum>>,
+
+    a: Buffer<F::A>,
+    b: Buffer<F::B>,
+    /// For B where it lies, and for its copy.
+    plans: (LastPlan<F::B>, LastPlan<F::Sum>),
+}
+
+impl<'a, F: Family> Blocked<'a, F> {
+    /// For rectangles of up to `shape` of the problem's own output.
+    pub fn in_place(
+        strategy: &'a Strategy,
+        problem: &'a Problem<F::Sum>,
+        shape: [usize; 2],
+        room: &mut Room<'_>,
+    ) -> Self {
+        let mut args = KernelArgs::new(problem, strategy.prefetch);
+        let mut rest = Epilogue { activation: problem.epilogue.activation, ..Epilogue::IDENTITY };
+        if strategy.defers_epilogue {
+            (args.linear, rest) = (args.linear.bare(), problem.epilogue);
+        }
+        let rest = Some(rest).filter(|rest| *rest != Epilogue::IDENTITY);
+        Self { rest, ..Self::new(strategy, problem, args, shape, room) }
+    }
+
+    /// For rectangles of up to `rows` by `cols` of the output that `args` describe.
+    #[cfg_attr(optimised, inline(always))]
+    pub fn new(
+        strategy: &'a Strategy,
+        problem: &'a Problem<F::Sum>,
+        args: KernelArgs<F::Sum>,
+        shape: [usize; 2],
+        room: &mut Room<'_>,
+    ) -> Self {
+        let [a, b] = room.carve(copy_lens::<F>(strategy, shape));
+        Self {
+            strategy,
+            problem,
+            args,
+            rest: None,
+
+            a: Buffer { start: a, held: (ptr::null(), [0; 3]) },
+            b: Buffer { start: b, held: (ptr::null(), [0; 3]) },
+            plans: (LastPlan(None), LastPlan(None)),
+        }
+    }
+
+    /// Computes `rows` by `cols` of `items` items, from those of the blocks along k that lie in
+    /// `terms`. The first of them starts the sums anew.
+    ///
+    /// # Safety
+    /// As [`Strategy::run`], for one run, and for a rectangle that this was made for.
+    pub unsafe fn run(
+        &mut self,
+        at: Operands<F>,
+        items: usize,
+        [rows, cols]: [usize; 2],
+        terms: Range<usize>,
+    ) {
+        let (strategy, whole) = (self.strategy, self.args);
+        let (kc, terms) = (
+            strategy.summation.kc,
+            terms.start..terms.end.min(strategy.summation.blocks(self.problem)),
+        );
+        let per_step = whole.depth.div_ceil(kc);
+        // With one B for all, the items go inside the loops over its blocks.
+        let together = if whole.item.b == 0 { items } else { strategy.blocks.items };
+        for items in blocks(0..items, together, 0) {
+            for span in blocks(0..cols, strategy.blocks.span, strategy.col_grain) {
+                let at = at.advanced(&whole.item, items.start).advanced(&whole.col, span.start);
+                let mut args = whole;
+                let (mut step, mut start) = (terms.start / per_step, terms.start % per_step * kc);
+                for term in terms.clone() {
+                    let (first, last) = (term == terms.start, term + 1 == terms.end);
+                    let mut at = at
+                        .advanced(&self.problem.summed.strides, step)
+                        .advanced(&whole.step, start);
+                    args.depth = kc.min(whole.depth - start);
+                    args.linear = whole.linear.of_block(first, last);
+                    if !first {
+                        at.input = at.c;
+                        (args.row.input, args.col.input) = (whole.row.c, whole.col.c);
+                        args.item.input = whole.item.c;
+                    }
+                    let (Blocks { nc, band, .. }, grain) = (strategy.blocks, strategy.col_grain);
+                    let rest = self.rest.filter(|_| last);
+                    let (each, together) = if band > 1 { (None, rest) } else { (rest, None) };
+                    for band in blocks(0..span.len(), band * nc, grain) {
+                        // SAFETY: each block is a piece of the caller's run, and no larger than the
+                        // buffers were made for. C is read only after the first block wrote it.
+                        unsafe {
+                            for cols in blocks(band.clone(), nc, grain) {
+                                let at = at.advanced(&args.col, cols.start);
+                                self.multiply(args, at, items.len(), [rows, cols.len()], each);
+                            }
+                            if let Some(epilogue) = together {
+                                let pass = Pass::new(
+                                    self.problem,
+                                    epilogue,
+                                    items.len(),
+                                    [rows, band.len()],
+                                );
+                                pass.run(
+                                    strategy.isa,
+                                    Sums::InOutput,
+                                    at.advanced(&args.col, band.start),
+                                );
+                            }
+                        }
+                    }
+                    start += args.depth;
+                    if start == whole.depth {
+                        (step, start) = (step + 1, 0);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Multiplies all rows of A by one block of B, and applies `rest` to the sums.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for this block of items that share B or fit the buffers.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn multiply(
+        &mut self,
+        mut args: KernelArgs<F::Sum>,
+        at: Operands<F>,
+        items: usize,
+        [rows, cols]: [usize; 2],
+        rest: Option<Epilogue<F::Sum>>,
+    ) {
+        let strategy = self.strategy;
+        // SAFETY: each step lies in the block. A is cast only if it holds lanes, since any other is
+        // packed.
+        unsafe {
+            let unpacked = [args.item, args.row];
+            let copy = (strategy.b == AccessToB::Packed)
+                .then(|| self.pack_b(&mut args, at.b, items, cols));
+            for items in blocks(0..items, strategy.blocks.items, 0) {
+                for rows in blocks(0..rows, strategy.blocks.mc, 0) {
+                    let at =
+                        at.advanced(&unpacked[0], items.start).advanced(&unpacked[1], rows.start);
+                    debug_assert!(strategy.pack_a || F::A::IS_LANE);
+                    let a = match strategy.pack_a {
+                        true => self.pack_a(&mut args, at.a, items.len(), rows.len()),
+                        false => at.a.cast(),
+                    };
+                    let (shape, sizes) = ([rows.len(), cols], [rows.len(), cols, args.depth]);
+                    match copy.map(|copy| advance(copy, args.item.b, items.start)) {
+                        Some(b) => self.plans.1.get(strategy, sizes).run(
+                            &args,
+                            &at.with_factors(a, b),
+                            items.len(),
+                        ),
+                        None => self.plans.0.get(strategy, sizes).run(
+                            &args,
+                            &at.with_factors(a, at.b),
+                            items.len(),
+                        ),
+                    }
+                    if let Some(epilogue) = rest {
+                        Pass::new(self.problem, epilogue, items.len(), shape).run(
+                            strategy.isa,
+                            Sums::InOutput,
+                            at,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    /// Copies a block of B into panels, and gives `args` their strides.
+    ///
+    /// # Safety
+    /// The block must be readable, and fit the buffer.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn pack_b(
+        &mut self,
+        args: &mut KernelArgs<F::Sum>,
+        b: *const F::B,
+        items: usize,
+        cols: usize,
+    ) -> *const F::Sum {
+        let (strategy, to) = (self.strategy, self.b.start);
+        let layout = layout::<F>(strategy, args.depth, cols);
+        let items = if args.item.b == 0 { 1 } else { items };
+        if self.b.claim(b, [args.depth, cols, items]) {
+            // SAFETY: the kernels fit the columns. A B that is in panels already is one for all
+            // items, and has the same panels, whole, in its narrow type.
+            unsafe {
+                if args.packed {
+                    for col in (0..cols).step_by(layout.width) {
+                        let (from, to) = (advance(b, args.col.b, col), to.add(col * args.depth));
+                        widen_run(strategy.isa, from, to, layout.width * args.depth);
+                    }
+                } else {
+                    let from = [args.step.b, args.col.b, args.item.b];
+                    let copy = layout.pack_args(from, items, args.prefetch.rows);
+                    F::B::kernels(strategy.isa).fitting(strategy.lanes).copy(&copy, b, to);
+                }
+            }
+        }
+        layout.read_by(args);
+        to
+    }
+
+    /// Copies rows of A as the kernel needs them, and gives `args` their strides.
+    ///
+    /// # Safety
+    /// The rows must be readable, and fit the buffer.
+    unsafe fn pack_a(
+        &mut self,
+        args: &mut KernelArgs<F::Sum>,
+        a: *const F::A,
+        items: usize,
+        rows: usize,
+    ) -> *const F::Sum {
+        let (strategy, source, to) = (self.strategy, &self.args, self.a.start);
+        let in_quads = strategy.kernel == MicroKernel::QuadDots;
+        let pitch = a_pitch::<F>(strategy, args.depth);
+        let item = pitch * if in_quads { rows.next_multiple_of(4) } else { rows };
+        let copy = PackArgs {
+            rows,
+            cols: args.depth,
+            items: if source.item.a == 0 { 1 } else { items },
+            from: [source.row.a, source.step.a, source.item.a],
+            to: [pitch as isize, 1, item as isize],
+            whole_vectors: false,
+            prefetch: args.prefetch.rows,
+        };
+        if self.a.claim(a, [rows, args.depth, copy.items]) {
+            let kernels = F::A::kernels(strategy.isa);
+            // SAFETY: the kernels fit the columns of the copy, and only what it wrote is read.
+            unsafe {
+                if in_quads {
+                    kernels.quad_dots().1(&copy, a, to);
+                } else {
+                    let copy = copy.merged();
+                    kernels.fitting(copy.cols).copy(&copy, a, to);
+                }
+                if F::Sum::IS_COMPLEX && self.problem.conjugate_a != self.problem.conjugate_b {
+                    for row in 0..copy.items * rows {
+                        core::slice::from_raw_parts_mut(to.add(row * pitch), args.depth)
+                            .iter_mut()
+                            .for_each(|value| *value = value.conjugate());
+                    }
+                }
+            }
+        }
+        (args.row.a, args.step.a) = (pitch as isize, 1);
+        args.item.a = if source.item.a == 0 { 0 } else { item as isize };
+        args.prefetch.a_lines = 0;
+        to
+    }
+}

@@ -1,0 +1,105 @@
+//! The loops, the packing and the scratch memory around the micro-kernels. A driver carries out a
+//! [`Strategy`], and decides nothing.
+
+mod blocked;
+mod direct;
+mod partial_sums;
+pub(crate) mod plain;
+mod staged;
+
+pub(super) use direct::Direct;
+pub(super) use partial_sums::PartialSums;
+
+use super::{
+    epilogue::{Pass, Sums},
+    family::{Factor, Family, SourceOf, TilePlan},
+    strategy::{Driver, MicroKernel, Strategy},
+};
+use crate::{
+    number::Stored,
+    parallel::scratch::{Room, bytes_for},
+    problem::{Part, Problem, Runs},
+};
+
+impl Strategy {
+    /// What any part of `problem` needs.
+    #[inline]
+    pub fn scratch_bytes<F: Family>(&self, problem: &Problem<F::Sum>) -> usize {
+        match self.driver {
+            Driver::EpilogueOnly | Driver::Direct { .. } => 0,
+            Driver::Blocked => {
+                bytes_for::<F::Sum, 2>(blocked::copy_lens::<F>(self, problem.shape()))
+            }
+            Driver::Staged(staging) => staged::scratch_bytes::<F>(self, staging, problem),
+        }
+    }
+
+    /// Computes one part of the output.
+    ///
+    /// # Safety
+    /// This must have been selected for `problem` and `F`, with an instruction set that the
+    /// processor has. `source` must be valid for `problem`. `part` must lie in the output, respect
+    /// [`Self::grain`], not be empty, and be touched by no other thread.
+    #[inline]
+    pub unsafe fn run<F: Family>(
+        &self,
+        problem: &Problem<F::Sum>,
+        source: &SourceOf<F>,
+        part: Part,
+        mut room: Room<'_>,
+    ) {
+        // SAFETY: the runs are those of a valid source, from the corner of a part that is ours. The
+        // selector names the direct driver only where A and the output hold lanes, and the blocked
+        // one only where the output does.
+        unsafe {
+            let (shape, runs) = (part.shape(), Runs::new(problem, source, part));
+            match self.driver {
+                Driver::Direct { .. } if F::A::IS_LANE && F::Out::IS_LANE => {
+                    Direct::<F::B>::new(self, problem, shape).run_all(runs);
+                }
+                Driver::EpilogueOnly => runs.for_each(|(at, items)| {
+                    Pass::new(problem, problem.epilogue, items, shape).run(
+                        self.isa,
+                        Sums::None,
+                        at,
+                    );
+                }),
+                Driver::Staged(staging) => {
+                    let mut driver =
+                        staged::Staged::<F>::new(self, staging, problem, shape, &mut room);
+                    runs.for_each(|(at, items)| driver.run(at, items, shape));
+                }
+                _ => {
+                    debug_assert!(F::Out::IS_LANE);
+                    let mut driver =
+                        blocked::Blocked::<F>::in_place(self, problem, shape, &mut room);
+                    runs.for_each(|(at, items)| driver.run(at.cast(), items, shape, 0..usize::MAX));
+                }
+            }
+        }
+    }
+}
+
+/// The kernels of `strategy` for a block of `rows` by `cols` by `depth`, whose B they read as `B`.
+#[cfg_attr(optimised, inline(always))]
+fn plan<B: Factor>(strategy: &Strategy, [rows, cols]: [usize; 2], depth: usize) -> TilePlan<B> {
+    let widest = B::kernels(strategy.isa);
+    let kernels = widest.fitting(strategy.lanes);
+    let kernel = match strategy.kernel {
+        MicroKernel::Tile => None,
+        // A piece of the columns of a packed B may have a width that it does not take.
+        MicroKernel::SmallK => kernels.small_k([cols, depth], strategy.b.is_in_panels()),
+        MicroKernel::Permuted => Some(widest.permuted[depth - 1]),
+        MicroKernel::Square2 => kernels.squares.map(|squares| squares[0]),
+        MicroKernel::Square4 => kernels.squares.map(|squares| squares[1]),
+        MicroKernel::Interleaved => Some(widest.interleaved.expect("it was selected")),
+        MicroKernel::Gemv => Some(widest.few_rows().gemv),
+        MicroKernel::Dot => Some(widest.few_rows().dot),
+        MicroKernel::Dots => Some(widest.few_rows().dots[usize::from(rows > 1)]),
+        MicroKernel::QuadDots => Some(widest.quad_dots().0),
+    };
+    match kernel {
+        Some(kernel) => TilePlan::uniform(kernel, rows, cols),
+        None => TilePlan::tiled(kernels, [rows, cols], depth),
+    }
+}

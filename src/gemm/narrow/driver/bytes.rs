@@ -1,0 +1,257 @@
+//! The stages of an exact 8-bit product.
+//!
+//! The tiles multiply signed bytes of A by unsigned ones of B, whatever the caller's types are. The
+//! difference, and the zero points, are made up from the sums of A's rows and of B's columns. With
+//! `za` and `zb` as the zero points of the flipped bytes, the sum of `(a - za) (b - zb)` is
+//!
+//! ```text
+//! sum + (centre - zb) * row_sum - za * (col_sum - k * zb)
+//! ```
+//!
+//! The tiles add those terms if an item has one zero point for each factor and its sums have 32 bits.
+//! Otherwise the finish does.
+
+use core::{ops::Range, slice};
+
+use super::{
+    Block, Buffers, Stages, Sums,
+    finish::{Finish, zero_point_shifts},
+    run_tiles,
+};
+use crate::{
+    error::{Error, Operand},
+    gemm::narrow::{
+        Strategy,
+        family::Kernels,
+        kernel::{Corrections, RowArgs, StripArgs},
+        strips::{LINE, STRIP, strip_bytes, sums_offset},
+    },
+    options::Isa,
+    parallel::scratch::Room,
+    problem::{
+        Panels, Part, advance, blocks,
+        bytes::{ByteProblem, Origins, Output, Role},
+    },
+    view::{TensorRef, validate},
+};
+
+/// What turns bytes of one signedness into those of the other, if `differs`.
+fn flip(differs: bool) -> u8 {
+    u8::from(differs) << 7
+}
+
+/// Copies the matrix `b`, whose bytes are signed or not, into strips.
+///
+/// # Safety
+/// The processor must have `isa`.
+pub(crate) unsafe fn prepack_bytes(
+    b: TensorRef<'_, u8>,
+    is_signed: bool,
+    isa: Isa,
+) -> Result<Panels<u8>, Error> {
+    validate::rank(Operand::B, b.shape(), 2, 2)?;
+    let (shape @ [depth, n], strides) =
+        ([b.shape()[0], b.shape()[1]], [b.strides()[0], b.strides()[1]]);
+    let pitch = if depth == 0 { 0 } else { strip_bytes(depth) };
+    let mut panels = Panels::zeroed(n.div_ceil(STRIP).saturating_mul(pitch), shape, [0; 2], isa)?;
+    for cols in blocks(0..if depth == 0 { 0 } else { n }, 4 * STRIP, 0) {
+        let from = advance(b.as_ptr(), strides[1], cols.start);
+        let to = panels.buffer[panels.start + cols.start / STRIP * pitch..].as_mut_ptr();
+        let args = StripArgs { from, strides, depth, cols: cols.len(), flip: flip(is_signed), to };
+        // SAFETY: the columns lie in the view, and the buffer has their strips.
+        unsafe { (Kernels::of(isa).pack_strips)(&args) };
+    }
+    Ok(panels)
+}
+
+impl Strategy {
+    /// Computes one part of the output.
+    ///
+    /// # Safety
+    /// This must have been selected for `problem`, with an instruction set that the processor has,
+    /// and `origins` must be valid for it. `part` must lie in the output, respect the grains of [`Self::work`],
+    /// not be empty, and be ours alone.
+    pub unsafe fn run_bytes(
+        &self,
+        problem: &ByteProblem,
+        origins: &Origins,
+        part: Part,
+        room: Room<'_>,
+    ) {
+        let (kernels, buffers) = (Kernels::of(self.isa), Buffers::carve(self, None, room));
+        let (strips, [row_sums, col_sums]) = (buffers.b, buffers.factor_sums);
+        for item in part.items.clone() {
+            let at = problem.item(origins, item);
+            let mut stages = Item { kernels, problem, at, buffers, strips, row_sums, col_sums };
+            // SAFETY: this is one of the items, and the buffers are the part's.
+            unsafe { buffers.run(self, &mut stages, &part, [1, problem.depth.len]) };
+        }
+    }
+}
+
+struct Item<'a> {
+    kernels: &'static Kernels,
+    problem: &'a ByteProblem,
+    at: Origins,
+    buffers: Buffers,
+    /// Room for a block of B, unless it is packed.
+    strips: *mut u8,
+    /// Of the block's rows and columns, as the tiles see them, over the steps so far.
+    row_sums: *mut i32,
+    col_sums: *mut i32,
+}
+
+impl Item<'_> {
+    fn corrects_in_tiles(&self) -> bool {
+        let ByteProblem { rows, cols, has_long_sums, .. } = self.problem;
+        rows.strides[Role::ZeroA] == 0 && cols.strides[Role::ZeroB] == 0 && !has_long_sums
+    }
+
+    /// # Safety
+    /// The item must be valid.
+    unsafe fn corrections(&self, block: &Block) -> Corrections {
+        let ByteProblem { depth, is_signed, b_is_packed, .. } = self.problem;
+        let mut terms =
+            Corrections { row_sums: self.row_sums, row_factor: 0, col_factor: 0, constant: 0 };
+        if self.corrects_in_tiles() {
+            let shifts = zero_point_shifts(*is_signed);
+            let [za, zb] =
+                [(Role::ZeroA, shifts[0]), (Role::ZeroB, shifts[1])].map(|(role, shift)| {
+                    // SAFETY: each factor has a zero point, if only an absent one.
+                    unsafe { self.at[role].cast::<i32>().read() }.wrapping_add(shift)
+                });
+            let is_last = block.depth.end == depth.len;
+            if is_last {
+                terms.row_factor = self.kernels.centre.wrapping_sub(zb);
+                terms.constant = za.wrapping_mul(zb).wrapping_mul(depth.len as i32);
+            }
+            // The copy of a block of B ends in the sums of its own steps.
+            if is_last || !b_is_packed {
+                terms.col_factor = za.wrapping_neg();
+            }
+        }
+        terms
+    }
+
+    /// Sets the sums of `cols` columns to those in the strips at `b`, or adds those to them.
+    ///
+    /// # Safety
+    /// The strips must have that many columns, and `depth` steps.
+    unsafe fn take_col_sums(&self, b: *const u8, [depth, cols]: [usize; 2], adds: bool) {
+        for strip in 0..cols.div_ceil(STRIP) {
+            // SAFETY: a strip ends in its sums, and ours have room for whole strips.
+            unsafe {
+                let from = b.add(strip * strip_bytes(depth) + sums_offset(depth));
+                let to = self.col_sums.cast::<[i32; STRIP]>().add(strip);
+                let (mut sums, earlier) =
+                    (from.cast::<[i32; STRIP]>().read(), if adds { *to } else { [0; STRIP] });
+                sums.iter_mut().zip(earlier).for_each(|(sum, more)| *sum = sum.wrapping_add(more));
+                to.write(sums);
+            }
+        }
+    }
+}
+
+impl Stages for Item<'_> {
+    fn output(&self) -> Option<Sums> {
+        let ByteProblem { rows, cols, output, .. } = self.problem;
+        let strides = [rows, cols].map(|axis| axis.strides[Role::C] / 4);
+        Sums::in_output(self.at[Role::C], strides)
+            .filter(|_| !matches!(output, Output::Bytes { .. }))
+    }
+
+    unsafe fn pack_a(&mut self, block: &Block) {
+        let ByteProblem { rows, depth, is_signed, .. } = self.problem;
+        let (stride, mut gathered) = (depth.strides[Role::A], [0; 256]);
+        let corner = self.at.advanced(depth, block.depth.start)[Role::A];
+        for (index, row) in block.rows.clone().enumerate() {
+            let (row, sum) =
+                (advance(corner, rows.strides[Role::A], row), self.row_sums.wrapping_add(index));
+            let piece = if stride == 1 { usize::MAX } else { gathered.len() };
+            // SAFETY: the steps lie in the row, and the buffers have room for it.
+            unsafe {
+                if block.is_first {
+                    sum.write(0);
+                }
+                for steps in blocks(0..block.depth.len(), piece, 0) {
+                    let mut from = row;
+                    if stride != 1 {
+                        for (byte, step) in gathered.iter_mut().zip(steps.clone()) {
+                            *byte = *advance(row, stride, step);
+                        }
+                        from = gathered.as_ptr();
+                    }
+                    let offset = steps.start << u32::from(self.kernels.widens);
+                    let to = block.a.add(index * self.buffers.a_pitch + offset);
+                    let extra = (flip(!is_signed[0]), sum);
+                    (self.kernels.pack_bytes)(&RowArgs { from, len: steps.len(), to, extra });
+                }
+            }
+        }
+    }
+
+    unsafe fn multiply(&mut self, block: &Block) {
+        let ByteProblem { cols, depth, is_signed, b_is_packed, .. } = self.problem;
+        // SAFETY: the block lies in B, and its copy fits the strips. Blocks start at whole words.
+        unsafe {
+            let (b, pitch) = if *b_is_packed {
+                let pitch = strip_bytes(depth.len);
+                let strips = self.at[Role::B].add(block.cols.start / STRIP * pitch);
+                (strips.add(block.depth.start / 4 * LINE), pitch)
+            } else {
+                let at =
+                    self.at.advanced(depth, block.depth.start).advanced(cols, block.cols.start);
+                let copy = StripArgs {
+                    from: at[Role::B],
+                    strides: [depth.strides[Role::B], cols.strides[Role::B]],
+                    depth: block.depth.len(),
+                    cols: block.cols.len(),
+                    flip: flip(is_signed[1]),
+                    to: self.strips,
+                };
+                (self.kernels.pack_strips)(&copy);
+                if !self.corrects_in_tiles() {
+                    self.take_col_sums(self.strips, [copy.depth, copy.cols], !block.is_first);
+                }
+                (self.strips.cast_const(), strip_bytes(copy.depth))
+            };
+            run_tiles(
+                self.kernels.bytes,
+                &self.buffers.tile_args(block, b, pitch, self.corrections(block)),
+                block.rows.len(),
+            );
+        }
+    }
+
+    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>, sums: Sums) {
+        let problem = self.problem;
+        let corrects = problem.depth.len > 0 && !self.corrects_in_tiles();
+        if sums.in_output && !corrects && problem.output == Output::Sums && !problem.has_bias[0] {
+            return;
+        }
+        // SAFETY: the stages before wrote all sums, unless there are no steps. Then they are in
+        // scratch memory, and are zeroed here.
+        unsafe {
+            if problem.depth.len == 0 {
+                sums.first.write_bytes(0, rows.len() * sums.pitch);
+            } else if corrects && problem.b_is_packed {
+                let strips =
+                    self.at[Role::B].add(cols.start / STRIP * strip_bytes(problem.depth.len));
+                self.take_col_sums(strips, [problem.depth.len, cols.len()], false);
+            }
+            let finish = Finish {
+                problem,
+                at: self.at.advanced(&problem.rows, rows.start).advanced(&problem.cols, cols.start),
+                shape: [rows.len(), cols.len()],
+                sums,
+                totals: self.buffers.totals.filter(|_| corrects).map(<*mut f64>::cast_const),
+                factor_sums: corrects.then(|| {
+                    [(self.row_sums, rows.len()), (self.col_sums, cols.len())]
+                        .map(|(sums, len)| slice::from_raw_parts(sums, len))
+                }),
+                centre: self.kernels.centre,
+            };
+            finish.run(self.kernels.isa);
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The size of each block, from the cache that it has to stay in.
+
+use super::{Facts, PAGE};
+use crate::{
+    gemm::{
+        family::Family,
+        strategy::{AccessToB, MicroKernel, Staging, Strategy, Summation},
+    },
+    simd::CACHE_LINE,
+};
+
+/// Where no cache asks for blocks along k, accuracy does: one running `f32` sum stalls at 2^24.
+pub(super) const LONGEST_BLOCK: usize = 4096;
+/// The blocks of a batch-invariant product, which must suit one row as well as many, on any
+/// processor. Few rows read panels best in long runs, and a plain B in short ones.
+pub(crate) const INVARIANT_PACKED_BLOCK: usize = 1024;
+const INVARIANT_BLOCK: usize = 256;
+/// For accuracy too, this many blocks or more are added in pieces.
+const MOST_BLOCKS: usize = 256;
+const MOST_PIECES: usize = 64;
+/// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
+const SPAN: usize = 4096;
+/// A pass of the epilogue is slow on short rows, so it waits for about this many columns of few rows.
+const BAND: usize = 256;
+/// The rows of A that are packed at once, or that are covered before the next columns are.
+pub(super) const ROW_BLOCK: usize = 96;
+/// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
+const FEW_ROWS: usize = 128;
+/// The rows of B that the hardware can follow side by side.
+const STREAMS: usize = 16;
+/// An output with no more elements is too small for many threads to share.
+const SMALL_OUTPUT: usize = 1 << 15;
+/// The least that a piece of such an output's sums reads, in bytes, and the most that all write.
+const PIECE_BYTES: usize = 128 << 10;
+const ALL_PIECES_BYTES: usize = 1 << 20;
+
+impl<F: Family> Facts<'_, F> {
+    /// Sets the order of summation and then the blocks, and packs what they show to be worth it.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn cut_into_blocks(&self, strategy: &mut Strategy) {
+        match strategy.kernel {
+            MicroKernel::Gemv => strategy.summation.kc = LONGEST_BLOCK,
+            kernel if kernel.runs_along_k() => self.blocks_for_dots(strategy),
+            _ => self.blocks_for_tiles(strategy),
+        }
+        let Strategy { blocks, summation, .. } = strategy;
+        summation.kc = summation.kc.min(self.k);
+        if strategy.pack_a {
+            let most = self.machine.l2 / 2 / Self::SIZE / summation.kc;
+            blocks.mc = blocks.mc.min(most.max(1));
+        }
+        if blocks.nc < self.n {
+            let is_in_panels = strategy.b == AccessToB::Prepacked;
+            let grain = if is_in_panels { self.fitting.width() } else { strategy.col_grain };
+            blocks.nc = blocks.nc.next_multiple_of(grain);
+            blocks.span = blocks.nc.max(SPAN / blocks.nc * blocks.nc);
+            if self.m <= FEW_ROWS && self.problem.batch.items == 1 {
+                blocks.band = (BAND / blocks.nc).max(1);
+            }
+        } else if self.n > SPAN && summation.kc < self.k {
+            blocks.span = SPAN;
+        }
+
+        if self.k > 512 || self.problem.summed.len > 1 {
+            self.cut_into_pieces(summation);
+        }
+    }
+
+    /// Pieces let threads share a small output, and keep a very long sum accurate. Their number
+    /// depends on the item's shape alone.
+    #[cfg_attr(optimised, inline(always))]
+    fn cut_into_pieces(&self, summation: &mut Summation) {
+        let (&Self { m, n, k, .. }, side) = (self, self.m.max(self.n));
+        let room = if m.saturating_mul(n) <= SMALL_OUTPUT {
+            ALL_PIECES_BYTES / (m * n * Self::SIZE)
+        } else {
+            0
+        };
+        let pieces = (k.saturating_mul(m + n).saturating_mul(Self::SIZE) / PIECE_BYTES)
+            .min(k / side.saturating_mul(8).max(512))
+            .min(room.min(MOST_PIECES));
+        if pieces >= 2 && self.problem.summed.len == 1 && !self.problem.is_batch_invariant {
+            // A power of two shares out evenly.
+            let pieces = 1 << pieces.ilog2();
+            let per_piece = k.div_ceil(pieces).div_ceil(summation.kc);
+            summation.kc = k.div_ceil(pieces * per_piece).next_multiple_of(16);
+            (summation.blocks_per_piece, summation.is_shared_out) = (per_piece, true);
+        } else if let blocks @ MOST_BLOCKS.. = summation.blocks(self.problem) {
+            summation.blocks_per_piece = blocks.div_ceil(MOST_PIECES).max(MOST_BLOCKS / 4);
+            summation.is_shared_out = blocks.div_ceil(summation.blocks_per_piece) <= room;
+        }
+    }
+
+    /// A few columns of B stay in L1 while A passes by from L2.
+    #[cfg_attr(optimised, inline(always))]
+    fn blocks_for_dots(&self, strategy: &mut Strategy) {
+        let &Self { m, n, k, machine, .. } = self;
+        let bytes = match m {
+            // One tile of rows reads B only once, so that only A has to stay.
+            ..=3 => machine.l1 / 2 / m,
+            // Each row and column is then a stream from memory, and is slow to start.
+            _ if m + n <= 48 || (m <= 6 && self.b_is_far()) => machine.l2 / 4 / m,
+            _ => machine.l1 / 8,
+        };
+        let kc = even_block(k, (bytes / Self::SIZE).min(LONGEST_BLOCK), self.widest.lanes);
+        strategy.summation.kc = kc;
+        if strategy.kernel == MicroKernel::Dots {
+            strategy.blocks.mc =
+                m.min((machine.l2 / 4 / Self::SIZE / kc).max(1).next_multiple_of(6));
+            // No vector of a copy straddles two cache lines.
+            strategy.pack_a |= m > 1 && n >= 256 && k >= 256;
+        }
+    }
+
+    /// A block of B stays in L2 while strips of A cross it.
+    #[cfg_attr(optimised, inline(always))]
+    fn blocks_for_tiles(&self, strategy: &mut Strategy) {
+        let (&Self { m, n, k, fitting, machine, .. }, step) = (self, self.problem.depth.strides);
+        let Strategy { blocks, summation, b, pack_a, .. } = strategy;
+        let in_place = *b == AccessToB::InPlace;
+        let has_rows = *b != AccessToB::Packed;
+
+        // Rows that straddle cache lines cost more to fetch, for each strip of A anew.
+        let straddles =
+            m > ROW_BLOCK / 2 && !step.b.unsigned_abs().is_multiple_of(CACHE_LINE / Self::SIZE);
+        // A narrow tile uses only a part of the cache lines that it touches.
+        let room = (machine.l2 * 7 / 32).min(1792 * (fitting.width() * Self::SIZE).max(CACHE_LINE));
+        let most = (room / size_of::<F::B>()) >> usize::from(straddles);
+        let is_wide = fitting.width() * Self::SIZE >= 256;
+        // With each row on a page of its own, narrow tiles miss the first TLB at every step.
+        let b_is_spread = (in_place && !is_wide && m >= 48 && k > 64)
+            && step.b.unsigned_abs() >= PAGE / size_of::<F::B>();
+        let b_is_small = k.saturating_mul(n) <= most && !b_is_spread;
+        // Read down its columns, A would use a sliver of each cache line, many times over.
+        let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE && n >= 6 * fitting.width();
+
+        // A narrow tile fetches each line of a B that is not packed twice, if it straddles two. Rows
+        // that lie whole pages apart also crowd into few sets of L2.
+        let b_aliases = in_place && step.b.unsigned_abs().is_multiple_of(PAGE / size_of::<F::B>());
+        let waits_on_l3 = self.waits_on_l3();
+        let few_rows = match (is_wide, b_aliases) {
+            _ if waits_on_l3 => 16,
+            (true, _) => FEW_ROWS,
+            (false, false) => 24,
+            (false, true) => 8,
+        };
+
+        if has_rows && b_is_small && m <= 2 * ROW_BLOCK && !a_is_scattered {
+            summation.kc = self.depth_block(LONGEST_BLOCK);
+        } else if (in_place && m <= 2 && n > 2 * fitting.width() && self.b_is_far())
+            && !self.problem.is_batch_invariant
+        {
+            // Memory sets the pace, so B is read along its rows, which the hardware follows.
+            (*b, blocks.nc, summation.kc) =
+                (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
+        } else if (cfg!(target_family = "wasm") && in_place && m <= few_rows && !a_is_scattered)
+            && !self.problem.is_batch_invariant
+        {
+            // Nothing can be prefetched, so B is read along its rows, a block of L1 at a time.
+            summation.kc = even_block(k, 32, 1);
+            (*b, blocks.nc) = (AccessToB::Streamed, machine.l1 / size_of::<F::B>() / 32);
+        } else if *b == AccessToB::Prepacked
+            && (n > 2 * fitting.width() && m <= FEW_ROWS && !a_is_scattered)
+        {
+            // Whole panels, so that B is read in the order of its addresses.
+            let row = fitting.width() * size_of::<F::B>();
+            let most = if waits_on_l3 { 512 } else { (machine.l2 / row).min(LONGEST_BLOCK) };
+            summation.kc = self.depth_block(most);
+            // The lowest tiles are two panels wide, and two streams come faster from memory.
+            let fewest = if m <= 3 { 2 } else { 1 };
+            let panels = (machine.l2 / 8 / row / summation.kc).next_multiple_of(fewest);
+            blocks.nc = panels.max(fewest) * fitting.width();
+        } else if in_place && n > 2 * fitting.width() && m <= few_rows && !a_is_scattered {
+            // Each step along k may be on a page of its own, and from far away they take long.
+            let leaves_l2 = k.saturating_mul(n) > machine.l2 / 2 / size_of::<F::B>();
+            let most = match self.b_is_far() {
+                // A single strip of rows loses more by the extra passes over C than it gains.
+                _ if waits_on_l3 && leaves_l2 && m > 6 => self.streams(),
+                true => 128,
+                false => machine.l2 / 2048,
+            };
+            summation.kc = self.depth_block(most);
+            // One strip of rows crosses a block while it is in L1 or, with a short k, in L2.
+            let bytes = if k < 128 && (is_wide || m > 8) { machine.l2 / 8 } else { machine.l1 / 2 };
+            blocks.nc = (bytes / size_of::<F::B>() / summation.kc).max(1);
+            *b = AccessToB::Streamed;
+        } else if has_rows && m <= 6 {
+            // One strip of A reads B once: there is nothing to keep in a cache.
+            summation.kc = self.depth_block(LONGEST_BLOCK);
+        } else {
+            // Longer blocks save passes over C. A wide tile is slow enough to take A from L2, and a
+            // B that is packed already has no copy to keep small.
+            let bytes = match *b {
+                // The copy of a shallow block reads long runs of each row.
+                AccessToB::InPlace if waits_on_l3 && m <= FEW_ROWS && !b_is_small => 512,
+                _ if waits_on_l3 => 1024,
+                _ if is_wide => machine.l2.min(1 << 20) / 256,
+                AccessToB::Prepacked => machine.l1 * 3 / 32,
+                _ => machine.l1 / 16,
+            };
+            summation.kc = self.depth_block(bytes / Self::SIZE);
+            let cols = machine.l2 / 2 / Self::SIZE / summation.kc;
+            blocks.nc = even_block(n, cols.max(1), strategy.col_grain);
+            blocks.mc = ROW_BLOCK;
+            *pack_a |= a_is_scattered;
+            if in_place && !b_is_small && n > fitting.lanes && (m > few_rows || a_is_scattered) {
+                *b = AccessToB::Packed;
+            }
+        }
+    }
+
+    /// A block of about `most` steps along k, unless the bits must not depend on the rows.
+    #[cfg_attr(optimised, inline(always))]
+    fn depth_block(&self, most: usize) -> usize {
+        let most = match (self.problem.is_batch_invariant, self.problem.packed_for) {
+            (false, _) => most,
+            (true, Some(_)) => INVARIANT_PACKED_BLOCK,
+            (true, None) => INVARIANT_BLOCK,
+        };
+        even_block(self.k, most, 16)
+    }
+
+    /// Wide tiles outrun a slow L3, unless blocks along a long k are kept shallow.
+    #[cfg_attr(optimised, inline(always))]
+    fn waits_on_l3(&self) -> bool {
+        self.machine.has_slow_l3 && self.fitting.width() * Self::SIZE >= 256 && self.k > 128
+    }
+
+    /// The most rows in a block of B that is left to the hardware to fetch.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn streams(&self) -> usize {
+        if self.waits_on_l3() { 2 * STREAMS } else { STREAMS }
+    }
+
+    /// B is too large for this core's share of L3.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn b_is_far(&self) -> bool {
+        self.k.saturating_mul(self.n) > self.machine.l3 / 6 / size_of::<F::B>()
+    }
+
+    /// How many items to take at a time, so that a second kernel finds them in L1.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn items_in_l1(&self, strategy: &Strategy) -> usize {
+        if strategy.kernel == MicroKernel::Interleaved {
+            // Only an activation comes second, and it needs long runs.
+            return 256;
+        }
+        let (m, n) = (self.m.min(strategy.blocks.mc), self.n.min(strategy.blocks.nc));
+        let elements = (m + n).saturating_mul(strategy.summation.kc).saturating_add(m * n);
+        let room = self.machine.l1 / 4 / Self::SIZE;
+        if elements > room / 2 { 1 } else { room / elements }
+    }
+
+    /// The sums stay in L2. Each block of rows packs B again, and each block of columns A.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn staging(&self, strategy: &Strategy) -> Staging {
+        let room = self.machine.l2 / 2 / Self::SIZE;
+        let rows = self.m.min(3 * ROW_BLOCK);
+        let widest = (room / rows).min(SPAN);
+        // Whole blocks of B, where those are narrower.
+        let grain = if strategy.blocks.nc <= widest { strategy.blocks.nc } else { 1 };
+        let cols = (widest / grain * grain).max(1).next_multiple_of(strategy.col_grain);
+        let items = room / (rows * cols.min(self.n));
+        Staging { items: items.clamp(1, strategy.blocks.items), rows, cols }
+    }
+}
+
+/// The size, a multiple of `grain`, of the fewest equal blocks of about `most` that make `len`.
+#[inline]
+pub(crate) fn even_block(len: usize, most: usize, grain: usize) -> usize {
+    if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(grain) }
+}

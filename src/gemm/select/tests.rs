@@ -1,0 +1,152 @@
+//! Pins the decision table, on processors that are given and not detected.
+
+use super::*;
+use crate::problem::{Axis, Single, Strides};
+
+/// Dense items in row-major order, with B transposed or not.
+fn problem([items, m, n, k]: [usize; 4], transposed: bool) -> Problem<f32> {
+    let [rows, cols, depth] = [m, n, k].map(|len| len as isize);
+    let b = if transposed { [1, depth] } else { [cols, 1] };
+    let mut problem = Single::new([m, n, k], [[depth, 1], b, [cols, 1]]).problem();
+    let strides = Strides::in_place(rows * depth, depth * cols, rows * cols);
+    problem.repeat_once(Axis { len: items, strides });
+    problem.orient();
+    problem
+}
+
+fn strategy(size: [usize; 4], transposed: bool, isa: Isa, machine: &Machine) -> Strategy {
+    let mut problem = problem(size, transposed);
+    if is_better_transposed(&problem, f32::kernels(isa).lanes) {
+        problem.transpose();
+    }
+    select::<(f32, f32, f32)>(&problem, isa, machine)
+}
+
+#[cfg(x86_simd)]
+#[test]
+fn the_decision_table() {
+    // The size, whether B is transposed, and the kernel with AVX2 on Zen 3 and AVX-512 on Zen 5.
+    #[rustfmt::skip]
+    let table = [
+        ([9, 4, 4, 0], false, ["no product"; 2]),
+        ([1000, 2, 2, 2], false, ["small squares"; 2]),
+        ([1000, 3, 8, 12], false, ["small k"; 2]),
+        ([1000, 4, 2, 3], true, ["small k", "permutes"]),
+        ([1, 4, 2, 3], true, ["small k"; 2]),
+        ([100, 32, 32, 32], false, ["tiles"; 2]),
+        ([12, 128, 128, 64], true, ["tiles, packing B"; 2]),
+        ([1, 1000, 1000, 1000], false, ["tiles, packing B"; 2]),
+        ([1, 12, 1000, 1000], false, ["tiles, streaming B"; 2]),
+        ([1, 12, 1024, 1024], false, ["tiles, packing B", "tiles, streaming B"]),
+        ([1, 100, 1000, 1000], false, ["tiles, packing B", "tiles, streaming B"]),
+        ([1, 1, 1024, 1024], false, ["gemv"; 2]),
+        ([1, 1, 1, 1000], false, ["one dot product"; 2]),
+        ([1, 1000, 1, 1000], false, ["dot products"; 2]),
+        ([12, 2, 300, 64], true, ["dot products"; 2]),
+        ([1, 24, 1024, 1024], true, ["dot products in quads"; 2]),
+        ([1, 1000, 3, 1000], false, ["dot products"; 2]),
+        ([1, 16, 16, 1_000_000], false, ["staged: tiles"; 2]),
+    ];
+    let processors = [(Isa::Avx2, Machine::ZEN_3), (Isa::Avx512, Machine::ZEN_5)];
+    for (size, transposed, names) in table {
+        for ((isa, machine), name) in processors.iter().zip(names) {
+            assert_eq!(strategy(size, transposed, *isa, machine).name(), name, "{size:?}, {isa}");
+        }
+    }
+}
+
+#[cfg(x86_simd)]
+#[test]
+fn a_slow_l3_gets_shallow_blocks_that_need_no_prefetch() {
+    let found = [8, 64, 512].map(|m| {
+        let strategy = strategy([1, m, 2048, 2048], false, Isa::Avx512, &Machine::INTEL);
+        (strategy.b, strategy.summation.kc, strategy.prefetch.period)
+    });
+    let [streamed, packed] = [AccessToB::Streamed, AccessToB::Packed];
+    assert_eq!(found, [(streamed, 32, 0), (packed, 128, 0), (packed, 256, 0)]);
+}
+
+#[test]
+fn the_block_of_b_follows_the_cache() {
+    for l2 in [256 << 10, 1 << 20, 4 << 20] {
+        let machine = Machine { l2, ..Machine::UNKNOWN };
+        let Strategy { blocks, summation, .. } =
+            strategy([1, 8192, 8192, 8192], false, Isa::Portable, &machine);
+        assert_eq!(4 * blocks.nc * summation.kc, l2 / 2);
+    }
+}
+
+#[test]
+fn the_order_of_summation_does_not_depend_on_the_batch() {
+    for isa in Isa::ALL {
+        for [m, n, k] in [[3, 3, 3], [2, 9, 40], [20, 30, 700], [16, 16, 100_000], [9, 600, 5000]] {
+            for transposed in [false, true] {
+                let [one, many] = [1, 1000].map(|items| {
+                    let Strategy { kernel, summation, .. } =
+                        strategy([items, m, n, k], transposed, isa, &Machine::ZEN_5);
+                    (kernel.runs_along_k().then_some(kernel), summation)
+                });
+                assert_eq!(one, many, "{m}x{n}x{k}, {isa}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_small_output_has_even_pieces_for_64_threads() {
+    let size = [1, 16, 16, 2_000_000];
+    let summation = strategy(size, false, Isa::Portable, &Machine::UNKNOWN).summation;
+    assert!(summation.is_shared_out);
+    assert_eq!(summation.blocks(&problem(size, false)).div_ceil(summation.blocks_per_piece), 64);
+    let large = strategy([1, 600, 600, 20_000], false, Isa::Portable, &Machine::UNKNOWN);
+    assert!(!large.summation.is_shared_out);
+}
+
+/// Every driver mixes types in more ways than the entry points ask for.
+#[cfg(feature = "half")]
+#[test]
+fn a_family_may_have_a_type_for_each_operand() {
+    use alloc::{vec, vec::Vec};
+
+    use half::{bf16, f16};
+
+    use crate::{
+        parallel::scratch::{Purpose, Scratch},
+        problem::{Part, Pointers, Source},
+    };
+
+    fn check<A: Factor<Wide = f32>, B: Factor<Wide = f32>, Out: Stored<Wide = f32>>() {
+        let value = |index: usize| (index * 7 % 5) as f32 - 2.0;
+        let sizes = [[3, 5, 4], [1, 200, 30], [2, 40, 100], [20, 70, 50], [150, 300, 20]];
+        for (isa, [m, n, k]) in Isa::ALL.into_iter().flat_map(|isa| sizes.map(|size| (isa, size))) {
+            for transposed in [false, true].into_iter().filter(|_| isa.is_available()) {
+                let problem = problem([1, m, n, k], transposed);
+                let a: Vec<A> = (0..m * k).map(|index| A::narrow(value(index))).collect();
+                let b: Vec<B> = (0..k * n).map(|index| B::narrow(value(index / 3))).collect();
+                let mut c = vec![Out::narrow(f32::NAN); m * n];
+                let strategy = select::<(A, B, Out)>(&problem, isa, Machine::host());
+                let source =
+                    Source::Strided(Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr()));
+                let bytes = strategy.scratch_bytes::<(A, B, Out)>(&problem);
+                let mut scratch = Scratch::take(Purpose::Task, bytes).unwrap();
+                // SAFETY: the buffers are those of the problem's one item.
+                unsafe {
+                    strategy.run::<(A, B, Out)>(
+                        &problem,
+                        &source,
+                        Part::whole(&problem),
+                        scratch.room(),
+                    )
+                };
+                for (index, found) in c.into_iter().enumerate() {
+                    let (row, col) = (index / n, index % n);
+                    let at = |step| if transposed { col * k + step } else { step * n + col };
+                    let sum = (0..k).map(|step| a[row * k + step].widen() * b[at(step)].widen());
+                    assert_eq!(found.widen(), Out::narrow(sum.sum()).widen(), "{strategy:?}");
+                }
+            }
+        }
+    }
+    check::<f32, bf16, f32>();
+    check::<f16, f32, bf16>();
+}
