@@ -80,7 +80,7 @@ pub use api::{
     raw, sparse,
 };
 #[cfg(feature = "mixed")]
-pub use gemm::narrow::weights::{Gguf, Quantization};
+pub use gemm::weights::{Gguf, Quantization};
 
 #[cfg(feature = "mixed")]
 pub use byte::Quantized;

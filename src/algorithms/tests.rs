@@ -154,7 +154,7 @@ fn attention() {
 fn quantised_weights() {
     use crate::gemm::schedule::narrow::{cut_narrow, narrow_work};
     use crate::{
-        gemm::narrow,
+        gemm::strategy::narrow,
         problem::{Coefficient, Encoding},
     };
 

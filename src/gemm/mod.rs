@@ -6,19 +6,24 @@
 //! - `family` lists the kernels of each type and instruction set;
 //! - `kernel` has their source, over [`crate::simd`].
 //!
-//! `narrow` adds the families of 8-bit and quantised factors, and `vendor` a BLAS beside all this.
+//! In each of these, `narrow` has what 8-bit integers, quantised weights and pairs of `bf16` add: their
+//! kernels take several steps along k in each lane. `strips` and `weights` are their layouts of B.
+//! `vendor` is a BLAS beside all this.
 
 mod driver;
 pub(crate) mod epilogue;
 pub(crate) mod family;
 pub(crate) mod kernel;
-#[cfg(feature = "mixed")]
-pub(crate) mod narrow;
+
 mod prepack;
 pub(crate) mod schedule;
 pub(crate) mod select;
-mod strategy;
+pub(crate) mod strategy;
+#[cfg(feature = "mixed")]
+mod strips;
 pub(crate) mod vendor;
+#[cfg(feature = "mixed")]
+pub(crate) mod weights;
 
 pub(crate) use driver::plain;
 pub(crate) use family::{Factor, Family, Native, SourceOf};

@@ -58,8 +58,8 @@ pub(crate) unsafe fn prepack<T: Native>(b: TensorRef<'_, T>, isa: Isa) -> Result
 #[derive(Clone, Copy)]
 pub(crate) struct SharedPanels {
     layout: PanelLayout,
-    /// The strategy on the panels. It sums in the same order as the one that they stand in for.
-    pub strategy: Strategy,
+    isa: Isa,
+    lanes: usize,
 }
 
 impl SharedPanels {
@@ -76,7 +76,8 @@ impl SharedPanels {
                 depth.len,
                 cols.len,
             ),
-            strategy: Strategy { b: AccessToB::Prepacked, ..*strategy },
+            isa: strategy.isa,
+            lanes: strategy.lanes,
         })
     }
 
@@ -90,11 +91,15 @@ impl SharedPanels {
         self.layout.width
     }
 
-    /// `problem`, with the panels as its B.
-    pub fn problem<W: Number>(&self, problem: &Problem<W>) -> Problem<W> {
-        let mut on_panels = Problem { packed_for: Some(self.strategy.isa), ..problem.clone() };
+    /// The same with the panels as B. The order of summation stays as it is.
+    pub fn stand_in<W: Number>(
+        &self,
+        strategy: &Strategy,
+        problem: &Problem<W>,
+    ) -> (Strategy, Problem<W>) {
+        let mut on_panels = Problem { packed_for: Some(self.isa), ..problem.clone() };
         [on_panels.depth.strides.b, on_panels.cols.strides.b] = self.layout.strides();
-        on_panels
+        (Strategy { b: AccessToB::Prepacked, ..*strategy }, on_panels)
     }
 
     /// Copies `cols` of the B at `from` into the panels at `to`.
@@ -112,7 +117,7 @@ impl SharedPanels {
         let (strides, depth) =
             ([problem.depth.strides.b, problem.cols.strides.b, 0], self.layout.depth);
         let copy = PanelLayout { cols: cols.len(), ..self.layout }.pack_args(strides, 1, true);
-        let kernels = F::B::kernels(self.strategy.isa).fitting(self.strategy.lanes);
+        let kernels = F::B::kernels(self.isa).fitting(self.lanes);
         // SAFETY: the kernels fit the columns, whose panels follow each other.
         unsafe {
             kernels.copy(&copy, advance(from, strides[1], cols.start), to.add(cols.start * depth))

@@ -23,6 +23,17 @@ impl Part {
     pub fn shape(&self) -> [usize; 2] {
         [self.rows.len(), self.cols.len()]
     }
+
+    /// The rectangle's first element, in the item that starts `at`.
+    #[cfg_attr(optimised, inline(always))]
+    pub fn corner<W, A, B, C>(
+        &self,
+        problem: &Problem<W>,
+        at: Pointers<A, B, C>,
+    ) -> Pointers<A, B, C> {
+        at.advanced(&problem.rows.strides, self.rows.start)
+            .advanced(&problem.cols.strides, self.cols.start)
+    }
 }
 
 impl<T> List<T> {
@@ -76,7 +87,7 @@ impl<A: Copy, B: Copy, T: Stored> Iterator for Runs<'_, A, B, T> {
 
     #[cfg_attr(optimised, inline(always))]
     fn next(&mut self) -> Option<Self::Item> {
-        let (Problem { batch, rows, cols, .. }, part) = (self.problem, &mut self.part);
+        let (batch, part) = (&self.problem.batch, &mut self.part);
         let (item, left) = (part.items.start, part.items.len());
         if left == 0 {
             return None;
@@ -98,8 +109,7 @@ impl<A: Copy, B: Copy, T: Stored> Iterator for Runs<'_, A, B, T> {
             }
         };
         part.items.start += count;
-        let corner = first.advanced(&rows.strides, part.rows.start);
-        Some((corner.advanced(&cols.strides, part.cols.start), count))
+        Some((part.corner(self.problem, first), count))
     }
 }
 

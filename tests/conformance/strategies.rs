@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use batchgemm::{Backend, BatchRule, Isa, Options, Product, TensorMut, TensorRef};
 
 use crate::harness::{
-    Case, Dice, Entry, F32, F64, Form, KINDS, Size, calls, check_calls, check_in_turn,
+    Case, Dice, Entry, F32, F64, Form, ISAS, KINDS, Size, calls, check_calls, check_in_turn,
 };
 
 const N: Form = Form::Dense;
@@ -90,6 +90,16 @@ fn the_shapes_reach_every_strategy() {
                 assert!(reached.contains(name), "{isa} lacks \"{name}\" in {reached:#?}");
             }
         }
+    }
+}
+
+/// Only the transposed product has a B whose columns are contiguous.
+#[test]
+fn a_few_columns_are_computed_as_rows() {
+    for isa in ISAS.into_iter().filter(|isa| isa.is_available()) {
+        let kernel = |size| kernel(&Case::batch(size, [N; 3]), isa);
+        assert_eq!(kernel([2, 41, 2, 300]), "dot products", "{isa}");
+        assert_eq!(kernel([1, 21, 3, 20_001]), "staged: dot products", "{isa}");
     }
 }
 

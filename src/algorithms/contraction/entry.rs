@@ -57,6 +57,7 @@ impl<T: Gatherable> Contractible for T {
 
 /// How a contraction is computed. A product without an equation is always of the first kind.
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
 pub(crate) enum Method<T: Compiled, A, B> {
     Product(Schedule<T::Wide>),
     Gathered(Gathered<T, A, B>),

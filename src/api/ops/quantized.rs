@@ -4,7 +4,7 @@ use super::Packed;
 use crate::{
     byte::{Byte, Quantized},
     error::Error,
-    gemm::narrow::weights::{self, Gguf, Quantization},
+    gemm::weights::{self, Gguf, Quantization},
     problem::Shared,
     view::{Tensor, TensorRef},
 };

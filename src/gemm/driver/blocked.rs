@@ -77,7 +77,7 @@ pub(super) struct Blocked<'a, F: Family> {
     strategy: &'a Strategy,
     problem: &'a Problem<F::Sum>,
     /// For all of the depth, on the factors as they lie.
-    args: KernelArgs<F::Sum>,
+    pub args: KernelArgs<F::Sum>,
     /// What a pass applies to each finished block.
     rest: Option<Epilogue<F::Sum>>,
 

@@ -105,8 +105,8 @@ impl<B: Native> Direct<B> {
     pub unsafe fn run_all<A, Out>(&self, runs: impl Iterator<Item = (Pointers<A, B, Out>, usize)>) {
         let (args, plan, spilling) = match &self.calls {
             Calls::InPlace(plan, spilling) => (&self.args, plan, spilling),
-            // SAFETY: the conditions are the same.
             Calls::OnCopies(plan, kernels, copy) => {
+                // SAFETY: the conditions are the same.
                 return unsafe { self.on_copies(plan, kernels, *copy, runs) };
             }
         };

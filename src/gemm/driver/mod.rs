@@ -3,20 +3,25 @@
 
 mod blocked;
 mod direct;
-mod partial_sums;
+#[cfg(feature = "mixed")]
+pub(super) mod narrow;
 pub(crate) mod plain;
 mod staged;
+mod widened;
 
 pub(super) use direct::Direct;
-pub(super) use partial_sums::PartialSums;
+pub(super) use {
+    staged::{Staged, Stages},
+    widened::Widened,
+};
 
 use super::{
     epilogue::{Pass, Sums},
     family::{Factor, Family, SourceOf, TilePlan},
-    strategy::{Driver, MicroKernel, Strategy},
+    strategy::{Driver, MicroKernel, Staging, Strategy},
 };
 use crate::{
-    number::Stored,
+    number::{Number, Stored},
     parallel::scratch::{Room, bytes_for},
     problem::{Part, Problem, Runs},
 };
@@ -30,8 +35,15 @@ impl Strategy {
             Driver::Blocked => {
                 bytes_for::<F::Sum, 2>(blocked::copy_lens::<F>(self, problem.shape()))
             }
-            Driver::Staged(staging) => staged::scratch_bytes::<F>(self, staging, problem),
+            Driver::Staged(staging) => {
+                let staged = self.staged(staging, problem);
+                Widened::<F>::scratch_bytes(self, &staged) + staged.scratch_bytes::<F::Sum>()
+            }
         }
+    }
+
+    pub(super) fn staged<W: Number>(&self, staging: Staging, problem: &Problem<W>) -> Staged {
+        Staged::new(staging, self.summation, self.summation.blocks(problem), problem.shape())
     }
 
     /// Computes one part of the output.
@@ -52,7 +64,7 @@ impl Strategy {
         // selector names the direct driver only where A and the output hold lanes, and the blocked
         // one only where the output does.
         unsafe {
-            let (shape, runs) = (part.shape(), Runs::new(problem, source, part));
+            let (shape, runs) = (part.shape(), Runs::new(problem, source, part.clone()));
             match self.driver {
                 Driver::Direct { .. } if F::A::IS_LANE && F::Out::IS_LANE => {
                     Direct::<F::B>::new(self, problem, shape).run_all(runs);
@@ -65,9 +77,12 @@ impl Strategy {
                     );
                 }),
                 Driver::Staged(staging) => {
-                    let mut driver =
-                        staged::Staged::<F>::new(self, staging, problem, shape, &mut room);
-                    runs.for_each(|(at, items)| driver.run(at, items, shape));
+                    let staged = self.staged(staging, problem);
+                    staged.run(
+                        &mut Widened::<F>::new(self, &staged, problem, source, &mut room),
+                        part,
+                        room,
+                    );
                 }
                 _ => {
                     debug_assert!(F::Out::IS_LANE);

@@ -1,163 +1,255 @@
-//! The driver for sums that the kernels cannot store where they belong: a narrow output, one
-//! without contiguous rows, or a sum that is formed in pieces.
+//! The driver that sums a block of the output over all of k, and then finishes it. It serves every
+//! family: for sums that the kernels cannot store where they belong, for sums that are formed in
+//! several partial ones, and for all narrow products.
 //!
-//! A block of the output is summed in scratch memory over all of k, and then gets its epilogue and
-//! is rounded once.
+//! Threads may share out the partial sums of a small output, in two rounds. The first forms each in a
+//! matrix of its own. The second adds them in the order that one thread does, so the bits are the same.
 
-use core::slice;
+use core::{ops::Range, slice};
 
-use super::blocked::{self, Blocked};
 use crate::{
     gemm::{
-        epilogue::{Pass, Sums},
-        family::Family,
-        kernel::KernelArgs,
-        strategy::{Staging, Strategy},
+        select::even_block,
+        strategy::{Staging, Summation},
     },
     number::Number,
-    parallel::scratch::{Room, bytes_for, pitch},
-    problem::{Pointers, Problem, blocks},
+    parallel::{
+        Task,
+        scratch::{Room, bytes_for, pitch},
+    },
+    problem::{Part, blocks},
+    simd::CACHE_LINE,
 };
 
-/// The largest block of a rectangle, and its buffers.
-struct Stage {
+/// Blocks of rows are multiples of this, which suits the height of every tile.
+const ROW_GRAIN: usize = 12;
+
+/// Where the sums of a block lie, in contiguous rows.
+#[derive(Clone, Copy)]
+pub(crate) struct Accumulator<W> {
+    pub first: *mut W,
+    /// Between items, and between rows.
+    pub strides: [usize; 2],
+    pub is_output: bool,
+}
+
+impl<W> Accumulator<W> {
+    /// One item of the output, if its `row` and `col` strides allow it.
+    #[cfg(feature = "mixed")]
+    pub fn in_output(first: *const W, [row, col]: [isize; 2]) -> Option<Self> {
+        let row = usize::try_from(row).ok().filter(|_| col == 1)?;
+        Some(Self { first: first.cast_mut(), strides: [0, row], is_output: true })
+    }
+
+    #[cfg_attr(optimised, inline(always))]
+    pub fn at(self, [item, row, col]: [usize; 3]) -> Self {
+        let offset = item * self.strides[0] + row * self.strides[1] + col;
+        Self { first: self.first.wrapping_add(offset), ..self }
+    }
+}
+
+/// What a family brings to the driver. Each method needs a valid problem, and a block that is ours,
+/// is no larger than the [`Staging`] and lies in the items that it last went to.
+pub(crate) trait Stages {
+    type Sum: Number;
+
+    /// Goes to the first of `items`, and returns how many of them it can take together.
+    unsafe fn go_to(&mut self, items: Range<usize>) -> usize;
+
+    /// That item's output, if it can hold its sums until they are finished.
+    fn output(&self) -> Option<Accumulator<Self::Sum>> {
+        None
+    }
+
+    /// Sets `sums` to the terms of `block` that lie in some of the blocks along k.
+    unsafe fn sum(&mut self, block: &Part, terms: Range<usize>, sums: Accumulator<Self::Sum>);
+
+    /// Turns the sums into results. If there are no terms, the sums were never written.
+    unsafe fn finish(&mut self, block: &Part, sums: Accumulator<Self::Sum>);
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Staged {
+    staging: Staging,
+    summation: Summation,
+    /// The blocks along k, and the partial sums that they make.
+    terms: usize,
+    count: usize,
+    /// Of an item's output.
     shape: [usize; 2],
-    strides: [usize; 2],
-    /// Of the sums, and of a piece.
-    lens: [usize; 2],
 }
 
-impl Stage {
-    #[inline]
-    fn new<W>(
-        strategy: &Strategy,
+impl Staged {
+    pub(in crate::gemm) fn new(
         staging: Staging,
-        problem: &Problem<W>,
-        [rows, cols]: [usize; 2],
-    ) -> Self {
-        let shape = [rows.min(staging.rows), cols.min(staging.cols + strategy.col_grain)];
-        let row = pitch::<W>(shape[1]);
-        let len = staging.items * shape[0] * row;
-        let has_pieces = strategy.summation.blocks(problem) > strategy.summation.blocks_per_piece;
-        Self {
-            shape,
-            strides: [shape[0] * row, row],
-            lens: [len, if has_pieces { len } else { 0 }],
-        }
-    }
-}
-
-pub(super) fn scratch_bytes<F: Family>(
-    strategy: &Strategy,
-    staging: Staging,
-    problem: &Problem<F::Sum>,
-) -> usize {
-    let Stage { shape, lens: [sums, piece], .. } =
-        Stage::new(strategy, staging, problem, problem.shape());
-    let [a, b] = blocked::copy_lens::<F>(strategy, shape);
-    bytes_for::<F::Sum, 4>([a, b, sums, piece])
-}
-
-pub(super) struct Staged<'a, F: Family> {
-    strategy: &'a Strategy,
-    staging: Staging,
-    problem: &'a Problem<F::Sum>,
-    blocked: Blocked<'a, F>,
-
-    sums: *mut F::Sum,
-    /// The sums of each piece after the first.
-    piece: *mut F::Sum,
-    /// Of both: between items, and between rows.
-    strides: [usize; 2],
-}
-
-impl<'a, F: Family> Staged<'a, F> {
-    /// For rectangles of `rows` by `cols`.
-    pub fn new(
-        strategy: &'a Strategy,
-        staging: Staging,
-        problem: &'a Problem<F::Sum>,
+        summation: Summation,
+        terms: usize,
         shape: [usize; 2],
-        room: &mut Room<'_>,
     ) -> Self {
-        let Stage { shape, strides, lens } = Stage::new(strategy, staging, problem, shape);
-        let args = KernelArgs::new(problem, strategy.prefetch).into_scratch(strides);
-        let blocked = Blocked::new(strategy, problem, args, shape, room);
-        let [sums, piece] = room.carve(lens);
-        Self { strategy, staging, problem, blocked, sums, piece, strides }
+        Self { staging, summation, terms, count: terms.div_ceil(summation.blocks_per_sum), shape }
     }
 
-    /// # Safety
-    /// As [`Strategy::run`], for one run, and for the rectangle that this was made for.
-    pub unsafe fn run(
-        &mut self,
-        at: Pointers<F::A, F::B, F::Out>,
-        items: usize,
-        [rows, cols]: [usize; 2],
-    ) {
-        let Self { strategy, staging, problem, .. } = *self;
-        for items in blocks(0..items, staging.items, 0) {
-            for rows in blocks(0..rows, staging.rows, 0) {
-                for cols in blocks(0..cols, staging.cols, strategy.col_grain) {
-                    let at = at
-                        .advanced(&problem.batch.inner.strides, items.start)
-                        .advanced(&problem.rows.strides, rows.start)
-                        .advanced(&problem.cols.strides, cols.start);
-                    let shape = [rows.len(), cols.len()];
-                    let sums = Sums::Apart(self.sums, self.strides);
-                    // SAFETY: the block lies in the rectangle, and the buffers were sized for it.
-                    unsafe {
-                        self.sum(at.a, at.b, items.len(), shape);
-                        Pass::new(problem, problem.epilogue, items.len(), shape).run(
-                            strategy.isa,
-                            sums,
-                            at,
-                        );
-                    }
-                }
-            }
-        }
+    /// The rows and columns of the largest block.
+    pub fn block(&self) -> [usize; 2] {
+        let (Staging { rows, cols, fewest_cols, .. }, [m, n]) = (self.staging, self.shape);
+        [m.min(rows), n.min(cols + fewest_cols)]
     }
 
-    /// Leaves the plain products of a block in `sums`.
+    fn row_pitch<W>(&self, cols: usize) -> usize {
+        pitch::<W>(cols.next_multiple_of(self.staging.padding))
+    }
+
+    /// The strides of a block's sums, the elements in them, and those in the next partial sum.
+    fn buffers<W>(&self) -> ([usize; 2], [usize; 2]) {
+        let [rows, cols] = self.block();
+        let row = self.row_pitch::<W>(cols);
+        let len = self.staging.items * rows * row;
+        ([rows * row, row], [len, if self.count > 1 { len } else { 0 }])
+    }
+
+    /// What [`Self::run`] carves.
+    pub fn scratch_bytes<W>(&self) -> usize {
+        bytes_for::<W, 2>(self.buffers::<W>().1)
+    }
+
+    /// The blocks along k of one partial sum.
+    fn terms_of(&self, sum: usize) -> Range<usize> {
+        let start = sum * self.summation.blocks_per_sum;
+        start..self.terms.min(start.saturating_add(self.summation.blocks_per_sum))
+    }
+
+    /// Computes one part of the output.
     ///
     /// # Safety
-    /// The block must be valid, and fit the buffers.
-    unsafe fn sum(&mut self, a: *const F::A, b: *const F::B, items: usize, shape: [usize; 2]) {
-        let pieces = 0..self.strategy.summation.blocks(self.problem);
-        for terms in blocks(pieces, self.strategy.summation.blocks_per_piece, 0) {
-            let to = if terms.start == 0 { self.sums } else { self.piece };
-            // SAFETY: the blocked loops write every row of the block before it is viewed.
-            unsafe {
-                self.blocked.run(Pointers::in_place(a, b, to), items, shape, terms.clone());
-                for item in 0..if terms.start == 0 { 0 } else { items } {
-                    let [sums, piece] =
-                        [self.sums, self.piece].map(|to| to.add(item * self.strides[0]));
-                    add_rows(sums, piece, shape, self.strides[1]);
+    /// `stages` must be those of the problem that this was made for, which is valid. `part` must lie in
+    /// its output, respect the strategy's grains, not be empty, and be touched by no other thread.
+    pub unsafe fn run<S: Stages>(&self, stages: &mut S, part: Part, mut room: Room<'_>) {
+        let (strides, lens) = self.buffers::<S::Sum>();
+        let [total, next] =
+            room.carve(lens).map(|first| Accumulator { first, strides, is_output: false });
+        // SAFETY: the buffers were sized for any block, and each is written before it is read.
+        unsafe {
+            self.for_each_block(stages, part, |stages, block, output| {
+                let total = output.unwrap_or(total);
+                for sum in 0..self.count {
+                    stages.sum(&block, self.terms_of(sum), if sum == 0 { total } else { next });
+                    if sum > 0 {
+                        add(&block, total, next);
+                    }
+                }
+                stages.finish(&block, total);
+            });
+        }
+    }
+
+    /// Gives each block its place in the output too, if it can be summed there.
+    ///
+    /// # Safety
+    /// As [`Self::run`].
+    unsafe fn for_each_block<S: Stages>(
+        &self,
+        stages: &mut S,
+        Part { mut items, rows, cols }: Part,
+        mut visit: impl FnMut(&mut S, Part, Option<Accumulator<S::Sum>>),
+    ) {
+        let Staging { cols: width, fewest_cols, padding, .. } = self.staging;
+        let height = even_block(rows.len(), self.staging.rows, ROW_GRAIN).min(self.staging.rows);
+        while !items.is_empty() {
+            // SAFETY: these are some of the part's items.
+            let taken = unsafe {
+                stages.go_to(items.start..items.end.min(items.start + self.staging.items))
+            };
+            let output = stages.output().filter(|_| self.count == 1);
+            // The output has no room for padding, so the columns that need some go last, on their own.
+            let edge = cols.end - output.map_or(0, |_| cols.len() % padding);
+            for rows in blocks(rows.clone(), height, 0) {
+                for cols in blocks(cols.start..edge, width, fewest_cols).chain(blocks(
+                    edge..cols.end,
+                    width,
+                    0,
+                )) {
+                    let output = output
+                        .filter(|_| cols.start < edge)
+                        .map(|sums| sums.at([0, rows.start, cols.start]));
+                    visit(
+                        stages,
+                        Part { items: items.start..items.start + taken, rows: rows.clone(), cols },
+                        output,
+                    );
                 }
             }
+            items.start += taken;
+        }
+    }
+
+    /// If threads may share out the partial sums: how many each item has, and the elements in the
+    /// matrix of one. No two matrices share a cache line.
+    pub fn partial_sums<W>(&self) -> Option<[usize; 2]> {
+        let len = || self.shape[0] * self.row_pitch::<W>(self.shape[1]);
+        (self.summation.is_shared_out && self.count > 1)
+            .then(|| [self.count, len().next_multiple_of(CACHE_LINE / size_of::<W>())])
+    }
+
+    /// One partial sum of `block`. The matrices lie by item, and then by partial sum.
+    fn shared_sum<W>(&self, matrices: *mut W, block: &Part, sum: usize) -> Accumulator<W> {
+        let [count, len] = self.partial_sums::<W>().expect("they are shared out");
+        let (first, strides) =
+            (matrices.wrapping_add(sum * len), [count * len, self.row_pitch::<W>(self.shape[1])]);
+        Accumulator { first, strides, is_output: false }.at([
+            block.items.start,
+            block.rows.start,
+            block.cols.start,
+        ])
+    }
+
+    /// The first round: forms the partial sums of a task.
+    ///
+    /// # Safety
+    /// As [`Self::run`], but that tasks with different sums may have the same part. `matrices` must
+    /// have room for the [partial sums](Self::partial_sums) of all items.
+    pub unsafe fn form<S: Stages>(
+        &self,
+        stages: &mut S,
+        Task { part, sums }: Task,
+        matrices: *mut S::Sum,
+    ) {
+        // SAFETY: each matrix holds the block, and its padding.
+        unsafe {
+            self.for_each_block(stages, part, |stages, block, _| {
+                for sum in sums.clone() {
+                    stages.sum(&block, self.terms_of(sum), self.shared_sum(matrices, &block, sum));
+                }
+            });
+        }
+    }
+
+    /// The second round: adds up all partial sums of `part`, and finishes them.
+    ///
+    /// # Safety
+    /// As [`Self::run`], once all have been formed in `matrices`.
+    pub unsafe fn merge<S: Stages>(&self, stages: &mut S, part: Part, matrices: *mut S::Sum) {
+        // SAFETY: each matrix has been written in all of the part.
+        unsafe {
+            self.for_each_block(stages, part, |stages, block, _| {
+                let total = self.shared_sum(matrices, &block, 0);
+                (1..self.count)
+                    .for_each(|sum| add(&block, total, self.shared_sum(matrices, &block, sum)));
+                stages.finish(&block, total);
+            });
         }
     }
 }
 
-/// Adds `rows` by `cols` of `piece` to `sums`. The rows of both are `pitch` apart.
-///
 /// # Safety
-/// Both must be initialised, apart and ours alone.
-pub(super) unsafe fn add_rows<W: Number>(
-    sums: *mut W,
-    piece: *const W,
-    [rows, cols]: [usize; 2],
-    pitch: usize,
-) {
-    for start in (0..rows).map(|row| row * pitch) {
-        // SAFETY: this is one of the rows.
-        let (sums, piece) = unsafe {
-            (
-                slice::from_raw_parts_mut(sums.add(start), cols),
-                slice::from_raw_parts(piece.add(start), cols),
-            )
-        };
-        sums.iter_mut().zip(piece).for_each(|(sum, term)| *sum = sum.plus(*term));
+/// Both must hold `block`, and be initialised, apart and ours alone.
+unsafe fn add<W: Number>(block: &Part, total: Accumulator<W>, next: Accumulator<W>) {
+    for item in 0..block.items.len() {
+        for row in 0..block.rows.len() {
+            // SAFETY: this is one of the rows.
+            let [total, next] = [total, next].map(|sums| unsafe {
+                slice::from_raw_parts_mut(sums.at([item, row, 0]).first, block.cols.len())
+            });
+            total.iter_mut().zip(next).for_each(|(sum, term)| *sum = sum.plus(*term));
+        }
     }
 }

@@ -6,6 +6,8 @@
 
 #[macro_use]
 mod shapes;
+#[cfg(feature = "mixed")]
+pub(super) mod narrow;
 #[cfg(neon_simd)]
 mod neon;
 mod panels;

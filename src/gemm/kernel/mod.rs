@@ -19,6 +19,8 @@ mod epilogue;
 mod gemv;
 mod interleaved;
 mod lane_map;
+#[cfg(feature = "mixed")]
+pub(super) mod narrow;
 mod pack;
 #[cfg(x86_simd)]
 mod permuted;

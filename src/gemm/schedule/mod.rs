@@ -74,7 +74,7 @@ enum Runner<W: Sum> {
     Direct(Direct<W>),
     Engine(Engine<W>),
     #[cfg(feature = "mixed")]
-    Narrow(super::narrow::Strategy),
+    Narrow(super::strategy::narrow::Strategy),
 }
 
 /// The engine for an `A` times a `B` into an `Out`, in the caller's order. It is compiled where this

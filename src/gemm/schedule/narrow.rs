@@ -3,20 +3,24 @@
 
 use half::{bf16, f16};
 
-use super::{CompiledFor, Gemm, Route, Runner, Schedule, Settings};
+use super::{CompiledFor, Gemm, Route, Runner, Schedule, Settings, tasks};
 use crate::{
     byte::Quantized,
     error::Error,
     gemm::{
         Factor,
-        narrow::{self, Strategy},
+        driver::{
+            Staged,
+            narrow::{self, Bytes, Floats},
+        },
+        strategy::narrow::{Method, Strategy},
     },
     heap::NoMemory,
     machine::Machine,
     number::{Format, Stored},
     parallel::{
         self, Cut, Extent, Work,
-        scratch::{MOST_SHARED_BYTES, Purpose, Scratch, Shared},
+        scratch::{MOST_SHARED_BYTES, Purpose, Room, Scratch, Shared},
     },
     problem::{Panels, Part, Pointers, Problem, Right, Source, ViewProduct, bytes::CheckedBytes},
     view::{TensorMut, TensorRef},
@@ -91,44 +95,72 @@ unsafe fn run_narrow<A: Stored<Wide = f32>, B: Copy + Sync>(
     if problem.is_empty() {
         return Ok(());
     }
-    let (source, needs) = (Source::Strided(at), (Purpose::Task, strategy.scratch_bytes()));
-    let work = narrow_work(strategy, problem);
+    let (source, staged) = (&Source::Strided(at.cast::<A, u8, f32>()), &staged(strategy, problem));
+    let (work, bytes) = (narrow_work(strategy, problem), Floats::<A>::scratch_bytes(strategy));
+    let needs = (Purpose::Task, bytes + staged.scratch_bytes::<f32>());
+    let stages =
+        |packed_a, room: &mut Room<'_>| Floats::new(strategy, problem, source, packed_a, room);
+    // SAFETY: the tasks of a cut cover its work once, are not empty and respect its grains.
+    let run = |part, packed_a, mut room: Room<'_>| unsafe {
+        staged.run(&mut stages(packed_a, &mut room), part, room)
+    };
     let threads = parallel::worth(work.cycles, max_threads);
     if threads == 1 {
-        // SAFETY: the one part is the whole output.
-        unsafe {
-            strategy.run(
-                problem,
-                &source,
-                Part::whole(problem),
-                None,
-                Scratch::take(needs.0, needs.1)?.room(),
-            )
-        };
+        run(Part::whole(problem), None, Scratch::take(needs.0, needs.1)?.room());
         return Ok(());
     }
-    let (shared_bytes, cut) = cut_narrow(strategy, problem, Machine::host(), threads);
-    let ((_scratch, packed), at) = (Shared::new(shared_bytes.unwrap_or(0))?, &at);
-    if shared_bytes.is_some() {
-        // SAFETY: each task has rows of its own.
-        parallel::for_each(
-            Extent::new(problem.rows.len),
-            cut.work.preparing,
-            threads,
-            &|rows| unsafe {
-                strategy.pack_a(problem, at.a, rows, packed.at(0));
-            },
-        );
+    match cut_narrow(strategy, problem, Machine::host(), threads) {
+        (Some(bytes), cut) => {
+            let ((_scratch, packed), at) = (Shared::new(bytes)?, &at);
+            // SAFETY: each task has rows of its own.
+            let pack = |rows| unsafe { strategy.pack_a(problem, at.a, rows, packed.at(0)) };
+            parallel::for_each(Extent::new(problem.rows.len), cut.work.preparing, threads, &pack);
+            cut.run(needs, &|task, room| run(task.part, Some(packed.at(0)), room))
+        }
+        // SAFETY: the cut is that of this problem.
+        (None, cut) if cut.shares_out_sums() => unsafe {
+            tasks::in_partial_sums(staged, (bytes, |room| stages(None, room)), &cut)
+        },
+        (None, cut) => cut.run(needs, &|task, room| run(task.part, None, room)),
     }
-    // SAFETY: the tasks of a cut cover its work once, are not empty and respect its grains.
-    cut.run(needs, &|task, room| unsafe {
-        strategy.run(problem, &source, task.part, shared_bytes.map(|_| packed.at(0)), room)
-    })
+}
+
+fn staged(strategy: &Strategy, problem: &Problem<f32>) -> Staged {
+    let summands = if problem.lacks_product() { 0 } else { problem.summed.len };
+    strategy.staged([problem.rows.len, problem.cols.len, problem.depth.len], summands)
 }
 
 pub(crate) fn narrow_work(strategy: &Strategy, problem: &Problem<f32>) -> Work {
     let depth = problem.depth.len.saturating_mul(problem.summed.len);
-    strategy.work([problem.batch.items, problem.rows.len, problem.cols.len, depth])
+    let mut work = work(strategy, [problem.batch.items, problem.rows.len, problem.cols.len, depth]);
+    tasks::offer_partial_sums::<f32>(&mut work, &staged(strategy, problem));
+    work
+}
+
+/// That of `items` of `m` by `n` by `k`, none of which but k is zero.
+fn work(strategy: &Strategy, sizes @ [items, m, n, _]: [usize; 4]) -> Work {
+    // The multiply-adds in a cycle, and the cycles to pack an element of A.
+    let (speed, packing) = match strategy.method {
+        Method::Bytes { .. } => (64.0, 0.1),
+        Method::Rounded(..) => (64.0, 0.6),
+        Method::Pairs => (32.0, 0.2),
+        Method::Exact(_) | Method::Expanded(_) => (16.0, 0.2),
+    };
+    // To fetch an element of B, and to copy it where a method does.
+    let copies = matches!(strategy.method, Method::Bytes { packs_b: true } | Method::Expanded(_));
+    let fetching = strategy.bits() as f32 / 8.0 / 24.0 + if copies { 0.2 } else { 1.0 / speed };
+    let [count, rows, cols, depth] = sizes.map(|len| len as f32);
+    let cycles = count
+        * (depth * (rows * cols / speed + cols * fetching + rows * packing) + rows * cols / 6.0);
+    Work {
+        rows: Extent { len: m, grain: 12, setup: fetching * speed },
+        cols: Extent {
+            len: n,
+            grain: strategy.staging.padding,
+            setup: packing * rows / (rows / speed + fetching),
+        },
+        ..Work::of_items(Extent::new(items), cycles)
+    }
 }
 
 /// The cut that is estimated to end soonest, and the bytes of A if that is to be packed before it.
@@ -147,8 +179,13 @@ pub(crate) fn cut_narrow(
         strategy.shared_a_bytes(problem).filter(|&bytes| bytes <= MOST_SHARED_BYTES).map(|bytes| {
             let preparing = cycles * cols.setup / (cols.len as f32 + cols.setup);
             let cols = Extent { setup: READING * cols.setup, ..cols };
-            let work =
-                Work { cols, preparing, cycles: cycles - (1.0 - READING) * preparing, ..work };
+            let work = Work {
+                cols,
+                sums: Extent::WHOLE,
+                preparing,
+                cycles: cycles - (1.0 - READING) * preparing,
+                ..work
+            };
             (Some(bytes), parallel::cut(work, machine, threads))
         });
     shared.filter(|(_, cut)| cut.cycles() < apart.cycles()).unwrap_or((None, apart))
@@ -200,19 +237,23 @@ pub(crate) fn execute_bytes(
     settings: Settings,
 ) -> Result<(), NoMemory> {
     let problem = checked.problem();
-    let sizes = [problem.items(), problem.rows.len, problem.cols.len, problem.depth.len];
+    let sizes @ [_, m, n, k] =
+        [problem.items(), problem.rows.len, problem.cols.len, problem.depth.len];
     if sizes[..3].contains(&0) {
         return Ok(());
     }
     let strategy = Strategy::for_bytes(problem, settings.isa());
-    // SAFETY: settings name only an instruction set that the processor has, a checked problem's
-    // operands are valid, and the parts are as the strategy needs them.
+    let staged = strategy.staged([m, n, k], 1);
+    let bytes = Bytes::scratch_bytes(&strategy, problem) + staged.scratch_bytes::<i32>();
     parallel::run(
-        strategy.work(sizes),
+        work(&strategy, sizes),
         settings.max_threads(),
-        (Purpose::Task, strategy.scratch_bytes()),
-        &|task, room| unsafe {
-            strategy.run_bytes(problem, checked.origins(), task.part, room);
+        (Purpose::Task, bytes),
+        &|task, mut room| {
+            let mut stages = Bytes::new(&strategy, problem, checked.origins(), &mut room);
+            // SAFETY: settings name only an instruction set that the processor has, a checked problem's
+            // operands are valid, and the tasks lie apart and respect the grains.
+            unsafe { staged.run(&mut stages, task.part, room) }
         },
     )
 }

@@ -2,12 +2,17 @@
 
 use super::{Engine, Sum, gram};
 use crate::{
-    gemm::{Family, SourceOf, Strategy, driver::PartialSums, prepack::SharedPanels},
+    gemm::{
+        Family, SourceOf, Strategy,
+        driver::{Staged, Stages, Widened},
+        prepack::SharedPanels,
+        strategy::Driver,
+    },
     heap::NoMemory,
     machine::Machine,
     parallel::{
         self, Cut, Extent, Work,
-        scratch::{MOST_SHARED_BYTES, Purpose, Shared},
+        scratch::{MOST_SHARED_BYTES, Purpose, Room, Shared},
     },
     problem::{Pointers, Problem, Source},
 };
@@ -103,13 +108,20 @@ pub(super) fn work<F: Family<Sum: Sum>>(
             cycles(problem),
         )
     };
-    if let Some(sums) =
-        engine.native().and_then(|strategy| PartialSums::<F>::new(strategy, problem))
-        && let bytes @ ..=MOST_SHARED_BYTES = sums.len().saturating_mul(size_of::<F::Sum>())
-    {
-        (work.sums, work.merging) = (Extent::new(sums.count), bytes as f32 * MERGING_CYCLES);
+    if let Some(strategy @ &Strategy { driver: Driver::Staged(staging), .. }) = engine.native() {
+        offer_partial_sums::<F::Sum>(&mut work, &strategy.staged(staging, problem));
     }
     work
+}
+
+/// Lets the cut share out the partial sums, if there are any and they take little memory.
+pub(super) fn offer_partial_sums<W>(work: &mut Work, staged: &Staged) {
+    if let Some([count, len]) = staged.partial_sums::<W>()
+        && let bytes @ ..=MOST_SHARED_BYTES =
+            work.items.len.saturating_mul(count * len * size_of::<W>())
+    {
+        (work.sums, work.merging) = (Extent::new(count), bytes as f32 * MERGING_CYCLES);
+    }
 }
 
 /// Computes a problem that is not empty on several threads.
@@ -135,12 +147,22 @@ pub(super) unsafe fn run<F: Family<Sum: Sum>>(
             (Engine::Native(strategy, _), Way::Mirrored, _) => {
                 gram::run::<F>(strategy, problem, source, &cut)
             }
-            (_, Way::OnPanels(panels), &Source::Strided(at)) => {
-                on_panels::<F>(&panels, problem, at, &cut)
+            (Engine::Native(strategy, _), Way::OnPanels(panels), &Source::Strided(at)) => {
+                on_panels::<F>(&panels, strategy, problem, at, &cut)
             }
-            (Engine::Native(strategy, _), ..) if cut.shares_out_sums() => {
-                let sums = PartialSums::<F>::new(strategy, problem).expect("the work has them");
-                in_partial_sums(&sums, source, &cut)
+            (
+                Engine::Native(strategy @ Strategy { driver: Driver::Staged(staging), .. }, _),
+                ..,
+            ) if cut.shares_out_sums() => {
+                let staged = &strategy.staged(*staging, problem);
+                let stages = |room: &mut Room<'_>| {
+                    Widened::<F>::new(strategy, staged, problem, source, room)
+                };
+                in_partial_sums(
+                    staged,
+                    (Widened::<F>::scratch_bytes(strategy, staged), stages),
+                    &cut,
+                )
             }
             (Engine::Native(strategy, _), ..) => {
                 let needs = (Purpose::Task, strategy.scratch_bytes::<F>(problem));
@@ -158,6 +180,7 @@ pub(super) unsafe fn run<F: Family<Sum: Sum>>(
 /// As [`run`], with the panels and the cut that were chosen.
 unsafe fn on_panels<F: Family>(
     panels: &SharedPanels,
+    strategy: &Strategy,
     problem: &Problem<F::Sum>,
     at: Pointers<F::A, F::B, F::Out>,
     cut: &Cut,
@@ -169,38 +192,37 @@ unsafe fn on_panels<F: Family>(
         panels.pack::<F>(problem, cols, at.b, b.at(0))
     });
 
-    let (problem, source) = (
-        panels.problem(problem),
-        Source::Strided(at.with_factors(at.a, b.at(0).cast_const().cast())),
-    );
-    let needs = (Purpose::Task, panels.strategy.scratch_bytes::<F>(&problem));
+    let (strategy, problem) = panels.stand_in(strategy, problem);
+    let source = Source::Strided(at.with_factors(at.a, b.at(0).cast_const().cast()));
+    let needs = (Purpose::Task, strategy.scratch_bytes::<F>(&problem));
     // SAFETY: the panels are written, and are of B's own type.
-    cut.run(needs, &|task, room| unsafe {
-        panels.strategy.run::<F>(&problem, &source, task.part, room)
-    })
+    cut.run(needs, &|task, room| unsafe { strategy.run::<F>(&problem, &source, task.part, room) })
 }
 
+/// Runs a cut that shares out the sums. `stages` makes a task's from that many `bytes`.
+///
 /// # Safety
-/// As [`run`], with a cut that shares out the sums.
-unsafe fn in_partial_sums<F: Family>(
-    sums: &PartialSums<'_, F>,
-    source: &SourceOf<F>,
+/// As [`Staged::run`], for all of the output, whose work the cut must have been made for.
+pub(super) unsafe fn in_partial_sums<S: Stages>(
+    staged: &Staged,
+    (bytes, stages): (usize, impl Fn(&mut Room<'_>) -> S + Sync),
     cut: &Cut,
 ) -> Result<(), NoMemory> {
-    let (_scratch, matrices) = Shared::new(sums.len())?;
+    let (Work { items, rows, cols, merging, .. }, needs) = (cut.work, (Purpose::Task, bytes));
+    let [count, len] = staged.partial_sums::<S::Sum>().expect("the work has them");
+    let (_scratch, matrices) = Shared::new(items.len * count * len)?;
     // SAFETY: no two tasks form the same sums of a result.
-    cut.run((Purpose::Task, sums.scratch_bytes()), &|task, room| unsafe {
-        sums.form(source, task, matrices.at(0), room)
+    cut.run(needs, &|task, mut room| unsafe {
+        staged.form(&mut stages(&mut room), task, matrices.at(0))
     })?;
 
-    let Work { items, rows, merging, .. } = cut.work;
     let merge = Work {
         rows: Extent::new(rows.len),
-        cols: Extent { setup: 0.0, ..cut.work.cols },
+        cols: Extent { setup: 0.0, ..cols },
         ..Work::of_items(items, merging)
     };
     // SAFETY: the first round has ended, and no two tasks merge the same result.
-    parallel::run(merge, cut.threads(), (Purpose::Task, 0), &|task, _| unsafe {
-        sums.merge(source, task.part, matrices.at(0))
+    parallel::run(merge, cut.threads(), needs, &|task, mut room| unsafe {
+        staged.merge(&mut stages(&mut room), task.part, matrices.at(0))
     })
 }

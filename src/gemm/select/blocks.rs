@@ -4,7 +4,7 @@ use super::{Facts, PAGE};
 use crate::{
     gemm::{
         family::Family,
-        strategy::{AccessToB, MicroKernel, Staging, Strategy, Summation},
+        strategy::{AccessToB, MicroKernel, Staging, Strategy},
     },
     simd::CACHE_LINE,
 };
@@ -13,11 +13,8 @@ use crate::{
 pub(super) const LONGEST_BLOCK: usize = 4096;
 /// The blocks of a batch-invariant product, which must suit one row as well as many, on any
 /// processor. Few rows read panels best in long runs, and a plain B in short ones.
-pub(crate) const INVARIANT_PACKED_BLOCK: usize = 1024;
+pub(super) const INVARIANT_PACKED_BLOCK: usize = 1024;
 const INVARIANT_BLOCK: usize = 256;
-/// For accuracy too, this many blocks or more are added in pieces.
-const MOST_BLOCKS: usize = 256;
-const MOST_PIECES: usize = 64;
 /// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
 const SPAN: usize = 4096;
 /// A pass of the epilogue is slow on short rows, so it waits for about this many columns of few rows.
@@ -28,11 +25,6 @@ pub(super) const ROW_BLOCK: usize = 96;
 const FEW_ROWS: usize = 128;
 /// The rows of B that the hardware can follow side by side.
 const STREAMS: usize = 16;
-/// An output with no more elements is too small for many threads to share.
-const SMALL_OUTPUT: usize = 1 << 15;
-/// The least that a piece of such an output's sums reads, in bytes, and the most that all write.
-const PIECE_BYTES: usize = 128 << 10;
-const ALL_PIECES_BYTES: usize = 1 << 20;
 
 impl<F: Family> Facts<'_, F> {
     /// Sets the order of summation and then the blocks, and packs what they show to be worth it.
@@ -62,32 +54,7 @@ impl<F: Family> Facts<'_, F> {
         }
 
         if self.k > 512 || self.problem.summed.len > 1 {
-            self.cut_into_pieces(summation);
-        }
-    }
-
-    /// Pieces let threads share a small output, and keep a very long sum accurate. Their number
-    /// depends on the item's shape alone.
-    #[cfg_attr(optimised, inline(always))]
-    fn cut_into_pieces(&self, summation: &mut Summation) {
-        let (&Self { m, n, k, .. }, side) = (self, self.m.max(self.n));
-        let room = if m.saturating_mul(n) <= SMALL_OUTPUT {
-            ALL_PIECES_BYTES / (m * n * Self::SIZE)
-        } else {
-            0
-        };
-        let pieces = (k.saturating_mul(m + n).saturating_mul(Self::SIZE) / PIECE_BYTES)
-            .min(k / side.saturating_mul(8).max(512))
-            .min(room.min(MOST_PIECES));
-        if pieces >= 2 && self.problem.summed.len == 1 && !self.problem.is_batch_invariant {
-            // A power of two shares out evenly.
-            let pieces = 1 << pieces.ilog2();
-            let per_piece = k.div_ceil(pieces).div_ceil(summation.kc);
-            summation.kc = k.div_ceil(pieces * per_piece).next_multiple_of(16);
-            (summation.blocks_per_piece, summation.is_shared_out) = (per_piece, true);
-        } else if let blocks @ MOST_BLOCKS.. = summation.blocks(self.problem) {
-            summation.blocks_per_piece = blocks.div_ceil(MOST_PIECES).max(MOST_BLOCKS / 4);
-            summation.is_shared_out = blocks.div_ceil(summation.blocks_per_piece) <= room;
+            summation.split(self.problem, 16);
         }
     }
 
@@ -261,7 +228,8 @@ impl<F: Family> Facts<'_, F> {
         let grain = if strategy.blocks.nc <= widest { strategy.blocks.nc } else { 1 };
         let cols = (widest / grain * grain).max(1).next_multiple_of(strategy.col_grain);
         let items = room / (rows * cols.min(self.n));
-        Staging { items: items.clamp(1, strategy.blocks.items), rows, cols }
+        let items = items.clamp(1, strategy.blocks.items);
+        Staging { items, rows, cols, fewest_cols: strategy.col_grain, padding: 1 }
     }
 }
 

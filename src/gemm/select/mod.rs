@@ -3,13 +3,14 @@
 
 mod blocks;
 mod cost;
+#[cfg(feature = "mixed")]
+mod narrow;
 mod prefetch;
 mod small_k;
+mod summation;
 #[cfg(test)]
 mod tests;
 
-#[cfg(feature = "mixed")]
-pub(crate) use blocks::INVARIANT_PACKED_BLOCK;
 pub(crate) use blocks::even_block;
 
 use super::{
@@ -76,7 +77,7 @@ pub(crate) fn select<F: Family>(
         // The kernels have no scale, and round alpha and the addends in as many ways as they are.
         defers_epilogue: problem.epilogue.scale || problem.is_batch_invariant,
         blocks: Blocks { items: 1, mc: m, nc: n, span: n, band: 1 },
-        summation: Summation { kc: k, blocks_per_piece: usize::MAX, is_shared_out: false },
+        summation: Summation::in_blocks_of(k),
         prefetch: Prefetch::default(),
     };
     if problem.is_empty() || problem.lacks_product() {
@@ -208,7 +209,7 @@ impl<F: Family> Facts<'_, F> {
     fn driver(&self, strategy: &mut Strategy) -> Driver {
         let (problem, Strategy { blocks, summation, .. }) = (self.problem, *strategy);
         let stores_directly = F::Out::IS_LANE
-            && summation.blocks_per_piece == usize::MAX
+            && summation.blocks_per_sum == usize::MAX
             // The input may be the output, which bare sums would overwrite.
             && !(strategy.defers_epilogue && problem.epilogue.reads_input())
             && (!strategy.kernel.stores_rows() || self.args().has_contiguous_output());

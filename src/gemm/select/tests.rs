@@ -97,7 +97,7 @@ fn a_small_output_has_even_pieces_for_64_threads() {
     let size = [1, 16, 16, 2_000_000];
     let summation = strategy(size, false, Isa::Portable, &Machine::UNKNOWN).summation;
     assert!(summation.is_shared_out);
-    assert_eq!(summation.blocks(&problem(size, false)).div_ceil(summation.blocks_per_piece), 64);
+    assert_eq!(summation.blocks(&problem(size, false)).div_ceil(summation.blocks_per_sum), 64);
     let large = strategy([1, 600, 600, 20_000], false, Isa::Portable, &Machine::UNKNOWN);
     assert!(!large.summation.is_shared_out);
 }

@@ -1,10 +1,10 @@
-//! Copies an 8-bit B into [strips](crate::gemm::narrow::strips).
+//! Copies an 8-bit B into [strips](crate::gemm::strips).
 
 use core::marker::PhantomData;
 
 use super::Body;
 use crate::{
-    gemm::narrow::strips::{LINE, STRIP, strip_bytes, sums_offset},
+    gemm::strips::{LINE, STRIP, strip_bytes, sums_offset},
     problem::advance,
     simd::words::Words,
 };

@@ -1,10 +1,7 @@
-//! The kernels, each written once over [`Words`].
+//! The kernels of the narrow families, each written once over [`Words`].
 //!
 //! A tile reads packed rows of A and strips of B, and writes whole panels of sums. A and B are
 //! padded, so no tile has an edge.
-
-// Indexed loops over constant ranges unroll into registers, where closures might stay calls.
-#![allow(clippy::needless_range_loop)]
 
 mod bytes;
 mod coefficients;
@@ -15,28 +12,30 @@ mod pack_b;
 mod pairs;
 mod rounded;
 
-pub(super) use bytes::{Bytes, Corrections};
-pub(super) use exact::{Exact, Expand, ExpandArgs};
-pub(super) use pack_a::{PackBytes, RoundBlocks, RowArgs, block_bytes};
-pub(super) use pack_b::{PackStrips, StripArgs};
+pub(crate) use bytes::{Bytes, Corrections};
+pub(crate) use exact::{Exact, Expand, ExpandArgs};
+pub(crate) use pack_a::{PackBytes, RoundBlocks, RowArgs, block_bytes};
+pub(crate) use pack_b::{PackStrips, StripArgs};
 #[cfg(all(x86_simd, not(batchgemm_emulate_avx512)))]
-pub(super) use pairs::{PairTile, RoundPairs};
-pub(super) use rounded::Rounded;
+pub(crate) use pairs::{PairTile, RoundPairs};
+pub(crate) use rounded::Rounded;
 
-use super::{
-    strips::STRIP,
-    weights::{Cursor, Layout},
+use crate::{
+    gemm::{
+        strips::STRIP,
+        weights::{Cursor, Layout},
+    },
+    simd::{Simd, prefetch, words::Words},
 };
-use crate::simd::{Simd, prefetch, words::Words};
 
 /// How many bytes ahead of B its lines are asked for.
 const PREFETCH: usize = 1536;
 
 /// A [`Body`] compiled for an instruction set.
-pub(super) type Kernel<Args> = unsafe fn(&Args);
+pub(crate) type Kernel<Args> = unsafe fn(&Args);
 
 /// The source of a kernel, to be inlined into a function that enables its instructions.
-pub(super) trait Body {
+pub(crate) trait Body {
     type Args;
 
     /// # Safety
@@ -47,7 +46,7 @@ pub(super) trait Body {
 
 /// One row of tiles. `X` is what else a kind of tile has to know.
 #[derive(Clone, Copy)]
-pub(super) struct TileArgs<X> {
+pub(crate) struct TileArgs<X> {
     /// The first of the tile's packed rows, and the bytes between them.
     pub a: *const u8,
     pub a_pitch: usize,
@@ -83,7 +82,7 @@ impl<X> TileArgs<X> {
 
 /// Where in their strips quantised weights start, and the steps that share a scale of A.
 #[derive(Clone, Copy)]
-pub(super) struct WeightArgs {
+pub(crate) struct WeightArgs {
     pub layout: Layout,
     pub start: Cursor,
     pub block: usize,

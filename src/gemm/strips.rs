@@ -11,20 +11,20 @@
 //! ```
 
 /// The columns of a strip.
-pub(super) const STRIP: usize = 16;
+pub(crate) const STRIP: usize = 16;
 /// The bytes of a line.
-pub(super) const LINE: usize = 4 * STRIP;
-/// The columns of the widest tile. Sums are padded to a multiple of it.
-pub(super) const PANEL: usize = 4 * STRIP;
+pub(crate) const LINE: usize = 4 * STRIP;
+/// The columns of the widest tile of any instruction set.
+pub(crate) const PANEL: usize = 4 * STRIP;
 
 /// The bytes of a strip before its sums, saturating.
 #[inline(always)]
-pub(super) fn sums_offset(depth: usize) -> usize {
+pub(crate) fn sums_offset(depth: usize) -> usize {
     depth.div_ceil(4).saturating_mul(LINE)
 }
 
 /// The bytes from strip to strip, saturating.
 #[inline(always)]
-pub(super) fn strip_bytes(depth: usize) -> usize {
+pub(crate) fn strip_bytes(depth: usize) -> usize {
     sums_offset(depth).saturating_add(LINE)
 }

@@ -5,7 +5,7 @@
 
 use super::{Body, PREFETCH, RowArgs, TileArgs, store_floats};
 use crate::{
-    gemm::narrow::strips::PANEL,
+    gemm::strips::PANEL,
     simd::{Simd, avx512::F32x16, opaque, prefetch, words::x86::Bf16x32},
 };
 

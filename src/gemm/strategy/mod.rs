@@ -1,6 +1,9 @@
 //! All that is decided about a product before its threads are. The bits of the result follow from
 //! it, however the output is cut.
 
+#[cfg(feature = "mixed")]
+pub(crate) mod narrow;
+
 use super::kernel::Prefetch;
 use crate::{options::Isa, problem::Problem, simd::MOST_LANES};
 
@@ -101,18 +104,24 @@ pub(super) struct Blocks {
 }
 
 /// The order in which an element's terms are added. The micro-kernel sums a block of `kc` terms,
-/// blocks are added in turn into a piece, and pieces in turn into the result. Each step of a summed
-/// batch starts a new block.
+/// blocks are added in turn into a partial sum, and those in turn into the result. Each step of a
+/// summed batch starts a new block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Summation {
     pub kc: usize,
-    /// Only the staged driver has more than one piece.
-    pub blocks_per_piece: usize,
-    /// An item's output is small enough for each piece to keep its own.
+    /// Only the staged driver has more than one partial sum.
+    pub blocks_per_sum: usize,
+    /// An item's output is small enough for threads to keep each partial sum in a matrix of its own.
     pub is_shared_out: bool,
 }
 
 impl Summation {
+    /// One running sum of blocks.
+    #[cfg_attr(optimised, inline(always))]
+    pub fn in_blocks_of(kc: usize) -> Self {
+        Self { kc, blocks_per_sum: usize::MAX, is_shared_out: false }
+    }
+
     /// How many blocks the sum of an element has.
     #[inline]
     pub fn blocks<W>(&self, problem: &Problem<W>) -> usize {
@@ -120,16 +129,20 @@ impl Summation {
     }
 }
 
-/// How much of the output is summed in scratch memory at a time.
+/// How much of the output is summed over all of k at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Staging {
     pub items: usize,
     pub rows: usize,
     pub cols: usize,
+    /// Fewer columns than this join the block before them.
+    pub fewest_cols: usize,
+    /// The kernels write each row of sums up to a multiple of this.
+    pub padding: usize,
 }
 
 impl Strategy {
-    /// An item may be cut into pieces of at least these rows and columns, at multiples of the
+    /// An item may be cut into parts of at least these rows and columns, at multiples of the
     /// columns.
     pub fn grain(&self) -> [usize; 2] {
         // One panel. Blocks take two, so that the widest tiles fit.

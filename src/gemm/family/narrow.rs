@@ -1,20 +1,22 @@
-//! The kernels of each instruction set, as data, and the choice among its dot instructions.
+//! The narrow kernels of each instruction set, as data, and the choice among its dot instructions.
 
-use super::kernel::*;
 use crate::{
+    gemm::kernel::narrow::*,
     options::Isa,
     simd::words::{Plain, Words},
 };
 
 /// Tiles by rows, counted from one.
-pub(super) type Tiles<X> = &'static [Kernel<TileArgs<X>>];
+pub(crate) type Tiles<X> = &'static [Kernel<TileArgs<X>>];
 
-pub(super) struct Kernels {
+pub(crate) struct Kernels {
     /// The instruction set that they need.
     pub isa: Isa,
     /// As [`Words`] has them.
     pub centre: i32,
     pub widens: bool,
+    /// The columns of the widest tile, which all others divide.
+    pub width: usize,
     pub bytes: Tiles<Corrections>,
     pub pack_bytes: Kernel<RowArgs<u8, (u8, *mut i32)>>,
     pub pack_strips: Kernel<StripArgs>,
@@ -22,14 +24,14 @@ pub(super) struct Kernels {
     weights: [WeightKernels; 2],
 }
 
-pub(super) struct WeightKernels {
+pub(crate) struct WeightKernels {
     pub exact: Tiles<WeightArgs>,
     pub expand: Kernel<ExpandArgs>,
     pub rounded: Tiles<WeightArgs>,
     pub round_blocks: Kernel<RowArgs<f32, (usize, u8)>>,
 }
 
-pub(super) struct PairKernels {
+pub(crate) struct PairKernels {
     pub tiles: Tiles<()>,
     pub round: Kernel<RowArgs<f32, ()>>,
 }
@@ -63,6 +65,7 @@ macro_rules! kernels {
             isa: Isa::$isa,
             centre: <$words>::CENTRE,
             widens: <$words>::WIDENS,
+            width: 4 * <$words>::LANES,
             bytes: &[$($target::<Bytes<$words, $rows, $vectors>>),+],
             pack_bytes: $target::<PackBytes<$words>>,
             pack_strips: $target::<PackStrips<$words>>,

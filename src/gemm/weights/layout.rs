@@ -12,7 +12,7 @@
 //! ```
 
 use crate::{
-    gemm::narrow::strips::{LINE, STRIP},
+    gemm::strips::{LINE, STRIP},
     problem::{Coefficient, Encoding},
 };
 

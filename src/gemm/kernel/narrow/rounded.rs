@@ -9,7 +9,7 @@ use super::{
     store_floats,
 };
 use crate::{
-    gemm::narrow::strips::LINE,
+    gemm::strips::LINE,
     simd::{Simd, end_of_step, opaque, words::Words},
 };
 

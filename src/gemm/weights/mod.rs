@@ -7,7 +7,7 @@ mod store;
 
 pub use gguf::Gguf;
 pub(crate) use gguf::from_gguf;
-pub(super) use layout::{Cursor, Layout};
+pub(crate) use layout::{Cursor, Layout};
 pub use quantize::Quantization;
 pub(crate) use quantize::{from_parts, quantize};
 pub(crate) use store::dequantize;

@@ -14,20 +14,21 @@
 use core::{ops::Range, slice};
 
 use super::{
-    Block, Buffers, Stages, Sums,
+    Buffers, Step,
     finish::{Finish, zero_point_shifts},
     run_tiles,
 };
 use crate::{
     error::{Error, Operand},
-    gemm::narrow::{
-        Strategy,
-        family::Kernels,
-        kernel::{Corrections, RowArgs, StripArgs},
+    gemm::{
+        driver::staged::{Accumulator, Stages},
+        family::narrow::Kernels,
+        kernel::narrow::{Corrections, RowArgs, StripArgs},
+        strategy::{Staging, narrow::Strategy},
         strips::{LINE, STRIP, strip_bytes, sums_offset},
     },
     options::Isa,
-    parallel::scratch::Room,
+    parallel::scratch::{Room, bytes_for},
     problem::{
         Panels, Part, advance, blocks,
         bytes::{ByteProblem, Origins, Output, Role},
@@ -64,44 +65,53 @@ pub(crate) unsafe fn prepack_bytes(
     Ok(panels)
 }
 
-impl Strategy {
-    /// Computes one part of the output.
-    ///
-    /// # Safety
-    /// This must have been selected for `problem`, with an instruction set that the processor has,
-    /// and `origins` must be valid for it. `part` must lie in the output, respect the grains of [`Self::work`],
-    /// not be empty, and be ours alone.
-    pub unsafe fn run_bytes(
-        &self,
-        problem: &ByteProblem,
-        origins: &Origins,
-        part: Part,
-        room: Room<'_>,
-    ) {
-        let (kernels, buffers) = (Kernels::of(self.isa), Buffers::carve(self, None, room));
-        let (strips, [row_sums, col_sums]) = (buffers.b, buffers.factor_sums);
-        for item in part.items.clone() {
-            let at = problem.item(origins, item);
-            let mut stages = Item { kernels, problem, at, buffers, strips, row_sums, col_sums };
-            // SAFETY: this is one of the items, and the buffers are the part's.
-            unsafe { buffers.run(self, &mut stages, &part, [1, problem.depth.len]) };
-        }
-    }
-}
-
-struct Item<'a> {
+pub(crate) struct Bytes<'a> {
     kernels: &'static Kernels,
     problem: &'a ByteProblem,
+    origins: &'a Origins,
+    /// The current item.
     at: Origins,
-    buffers: Buffers,
-    /// Room for a block of B, unless it is packed.
-    strips: *mut u8,
+    buffers: Buffers<'a>,
     /// Of the block's rows and columns, as the tiles see them, over the steps so far.
     row_sums: *mut i32,
     col_sums: *mut i32,
+    /// Of the partial sums so far, if they are long: rows of as many as the block has columns.
+    totals: *mut f64,
 }
 
-impl Item<'_> {
+impl<'a> Bytes<'a> {
+    /// The bytes of the sums of the rows and of the columns, and of the totals.
+    fn sum_bytes(strategy: &Strategy, problem: &ByteProblem) -> [usize; 3] {
+        let Staging { rows, cols, .. } = strategy.staging;
+        [4 * rows, 4 * cols, if problem.has_long_sums { 8 * rows * cols } else { 0 }]
+    }
+
+    /// What [`Self::new`] carves.
+    pub fn scratch_bytes(strategy: &Strategy, problem: &ByteProblem) -> usize {
+        Buffers::bytes(strategy) + bytes_for::<u8, 3>(Self::sum_bytes(strategy, problem))
+    }
+
+    pub fn new(
+        strategy: &'a Strategy,
+        problem: &'a ByteProblem,
+        origins: &'a Origins,
+        room: &mut Room<'_>,
+    ) -> Self {
+        let buffers = Buffers::carve(strategy, problem.depth.len, None, room);
+        let [row_sums, col_sums, totals] = room.carve::<u8, 3>(Self::sum_bytes(strategy, problem));
+        let (row_sums, col_sums, totals) = (row_sums.cast(), col_sums.cast(), totals.cast());
+        Self {
+            kernels: Kernels::of(strategy.isa),
+            problem,
+            origins,
+            at: *origins,
+            buffers,
+            row_sums,
+            col_sums,
+            totals,
+        }
+    }
+
     fn corrects_in_tiles(&self) -> bool {
         let ByteProblem { rows, cols, has_long_sums, .. } = self.problem;
         rows.strides[Role::ZeroA] == 0 && cols.strides[Role::ZeroB] == 0 && !has_long_sums
@@ -109,7 +119,7 @@ impl Item<'_> {
 
     /// # Safety
     /// The item must be valid.
-    unsafe fn corrections(&self, block: &Block) -> Corrections {
+    unsafe fn corrections(&self, step: &Step<'_>) -> Corrections {
         let ByteProblem { depth, is_signed, b_is_packed, .. } = self.problem;
         let mut terms =
             Corrections { row_sums: self.row_sums, row_factor: 0, col_factor: 0, constant: 0 };
@@ -120,7 +130,7 @@ impl Item<'_> {
                     // SAFETY: each factor has a zero point, if only an absent one.
                     unsafe { self.at[role].cast::<i32>().read() }.wrapping_add(shift)
                 });
-            let is_last = block.depth.end == depth.len;
+            let is_last = step.depth.end == depth.len;
             if is_last {
                 terms.row_factor = self.kernels.centre.wrapping_sub(zb);
                 terms.constant = za.wrapping_mul(zb).wrapping_mul(depth.len as i32);
@@ -150,30 +160,23 @@ impl Item<'_> {
             }
         }
     }
-}
 
-impl Stages for Item<'_> {
-    fn output(&self) -> Option<Sums> {
-        let ByteProblem { rows, cols, output, .. } = self.problem;
-        let strides = [rows, cols].map(|axis| axis.strides[Role::C] / 4);
-        Sums::in_output(self.at[Role::C], strides)
-            .filter(|_| !matches!(output, Output::Bytes { .. }))
-    }
-
-    unsafe fn pack_a(&mut self, block: &Block) {
+    /// # Safety
+    /// As [`Stages::sum`], for these steps along k.
+    unsafe fn pack_a(&self, block: &Part, span: &Range<usize>) {
         let ByteProblem { rows, depth, is_signed, .. } = self.problem;
         let (stride, mut gathered) = (depth.strides[Role::A], [0; 256]);
-        let corner = self.at.advanced(depth, block.depth.start)[Role::A];
+        let corner = self.at.advanced(depth, span.start)[Role::A];
         for (index, row) in block.rows.clone().enumerate() {
             let (row, sum) =
                 (advance(corner, rows.strides[Role::A], row), self.row_sums.wrapping_add(index));
-            let piece = if stride == 1 { usize::MAX } else { gathered.len() };
+            let stretch = if stride == 1 { usize::MAX } else { gathered.len() };
             // SAFETY: the steps lie in the row, and the buffers have room for it.
             unsafe {
-                if block.is_first {
+                if span.start == 0 {
                     sum.write(0);
                 }
-                for steps in blocks(0..block.depth.len(), piece, 0) {
+                for steps in blocks(0..span.len(), stretch, 0) {
                     let mut from = row;
                     if stride != 1 {
                         for (byte, step) in gathered.iter_mut().zip(steps.clone()) {
@@ -182,7 +185,7 @@ impl Stages for Item<'_> {
                         from = gathered.as_ptr();
                     }
                     let offset = steps.start << u32::from(self.kernels.widens);
-                    let to = block.a.add(index * self.buffers.a_pitch + offset);
+                    let to = self.buffers.a.add(index * self.buffers.strategy.a_pitch() + offset);
                     let extra = (flip(!is_signed[0]), sum);
                     (self.kernels.pack_bytes)(&RowArgs { from, len: steps.len(), to, extra });
                 }
@@ -190,50 +193,86 @@ impl Stages for Item<'_> {
         }
     }
 
-    unsafe fn multiply(&mut self, block: &Block) {
+    /// # Safety
+    /// As [`Stages::sum`], for a step whose A is packed.
+    unsafe fn multiply(&self, step: &Step<'_>) {
+        let (block, strips) = (step.block, self.buffers.b);
         let ByteProblem { cols, depth, is_signed, b_is_packed, .. } = self.problem;
         // SAFETY: the block lies in B, and its copy fits the strips. Blocks start at whole words.
         unsafe {
             let (b, pitch) = if *b_is_packed {
                 let pitch = strip_bytes(depth.len);
-                let strips = self.at[Role::B].add(block.cols.start / STRIP * pitch);
-                (strips.add(block.depth.start / 4 * LINE), pitch)
+                let packed = self.at[Role::B].add(block.cols.start / STRIP * pitch);
+                (packed.add(step.depth.start / 4 * LINE), pitch)
             } else {
-                let at =
-                    self.at.advanced(depth, block.depth.start).advanced(cols, block.cols.start);
+                let at = self.at.advanced(depth, step.depth.start).advanced(cols, block.cols.start);
                 let copy = StripArgs {
                     from: at[Role::B],
                     strides: [depth.strides[Role::B], cols.strides[Role::B]],
-                    depth: block.depth.len(),
+                    depth: step.depth.len(),
                     cols: block.cols.len(),
                     flip: flip(is_signed[1]),
-                    to: self.strips,
+                    to: strips,
                 };
                 (self.kernels.pack_strips)(&copy);
                 if !self.corrects_in_tiles() {
-                    self.take_col_sums(self.strips, [copy.depth, copy.cols], !block.is_first);
+                    self.take_col_sums(strips, [copy.depth, copy.cols], step.depth.start > 0);
                 }
-                (self.strips.cast_const(), strip_bytes(copy.depth))
+                (strips.cast_const(), strip_bytes(copy.depth))
             };
             run_tiles(
                 self.kernels.bytes,
-                &self.buffers.tile_args(block, b, pitch, self.corrections(block)),
+                &self.buffers.tile_args(step, b, pitch, self.corrections(step)),
                 block.rows.len(),
             );
         }
     }
+}
 
-    unsafe fn finish(&mut self, rows: Range<usize>, cols: Range<usize>, sums: Sums) {
+impl Stages for Bytes<'_> {
+    type Sum = i32;
+
+    unsafe fn go_to(&mut self, items: Range<usize>) -> usize {
+        (self.at, self.buffers.held) = (self.problem.item(self.origins, items.start), None);
+        1
+    }
+
+    fn output(&self) -> Option<Accumulator<i32>> {
+        let ByteProblem { rows, cols, output, .. } = self.problem;
+        let strides = [rows, cols].map(|axis| axis.strides[Role::C] / 4);
+        Accumulator::in_output(self.at[Role::C].cast(), strides)
+            .filter(|_| !matches!(output, Output::Bytes { .. }))
+    }
+
+    unsafe fn sum(&mut self, block: &Part, terms: Range<usize>, sums: Accumulator<i32>) {
+        let [rows, cols] = block.shape();
+        // SAFETY: the steps lie in the item. The first partial sum writes the totals, which have room
+        // for the block.
+        unsafe {
+            for term in terms.clone() {
+                let step = self.buffers.step(block, term, sums, term > terms.start);
+                step.to_pack.iter().for_each(|span| self.pack_a(block, span));
+                self.multiply(&step);
+            }
+            for index in 0..if self.problem.has_long_sums { rows * cols } else { 0 } {
+                let (total, sum) =
+                    (self.totals.add(index), *sums.at([0, index / cols, index % cols]).first);
+                total.write(f64::from(sum) + if terms.start > 0 { *total } else { 0.0 });
+            }
+        }
+    }
+
+    unsafe fn finish(&mut self, Part { rows, cols, .. }: &Part, sums: Accumulator<i32>) {
         let problem = self.problem;
         let corrects = problem.depth.len > 0 && !self.corrects_in_tiles();
-        if sums.in_output && !corrects && problem.output == Output::Sums && !problem.has_bias[0] {
+        if sums.is_output && !corrects && problem.output == Output::Sums && !problem.has_bias[0] {
             return;
         }
         // SAFETY: the stages before wrote all sums, unless there are no steps. Then they are in
         // scratch memory, and are zeroed here.
         unsafe {
             if problem.depth.len == 0 {
-                sums.first.write_bytes(0, rows.len() * sums.pitch);
+                sums.first.write_bytes(0, rows.len() * sums.strides[1]);
             } else if corrects && problem.b_is_packed {
                 let strips =
                     self.at[Role::B].add(cols.start / STRIP * strip_bytes(problem.depth.len));
@@ -244,7 +283,7 @@ impl Stages for Item<'_> {
                 at: self.at.advanced(&problem.rows, rows.start).advanced(&problem.cols, cols.start),
                 shape: [rows.len(), cols.len()],
                 sums,
-                totals: self.buffers.totals.filter(|_| corrects).map(<*mut f64>::cast_const),
+                totals: (corrects && problem.has_long_sums).then_some(self.totals.cast_const()),
                 factor_sums: corrects.then(|| {
                     [(self.row_sums, rows.len()), (self.col_sums, cols.len())]
                         .map(|(sums, len)| slice::from_raw_parts(sums, len))

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use super::{Body, Strips, TileArgs};
 use crate::{
-    gemm::narrow::strips::LINE,
+    gemm::strips::LINE,
     simd::{opaque, words::Words},
 };
 

@@ -4,7 +4,7 @@ use half::{bf16, f16};
 
 use super::Strips;
 use crate::{
-    gemm::narrow::{
+    gemm::{
         strips::LINE,
         weights::{Cursor, Layout},
     },

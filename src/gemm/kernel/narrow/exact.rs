@@ -5,7 +5,7 @@ use core::marker::PhantomData;
 
 use super::{Body, Strips, TileArgs, WeightArgs, store_floats};
 use crate::{
-    gemm::narrow::strips::{LINE, STRIP},
+    gemm::strips::{LINE, STRIP},
     number::Number,
     simd::{
         Simd, end_of_step, opaque,

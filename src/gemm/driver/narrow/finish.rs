@@ -2,9 +2,11 @@
 
 use core::{mem::MaybeUninit, slice};
 
-use super::Sums;
 use crate::{
-    gemm::epilogue::{STRETCH, gather, scatter},
+    gemm::{
+        driver::staged::Accumulator,
+        epilogue::{STRETCH, gather, scatter},
+    },
     number::Stored,
     options::Isa,
     problem::{
@@ -28,8 +30,8 @@ pub(super) struct Finish<'a> {
     /// The block's corner.
     pub at: Origins,
     pub shape: [usize; 2],
-    pub sums: Sums,
-    /// Long sums lie here instead, in the same layout, and `sums` is only room.
+    pub sums: Accumulator<i32>,
+    /// Long sums lie here instead, in rows without gaps, and `sums` is only room.
     pub totals: Option<*const f64>,
     /// Of A's rows and of B's columns, if the zero points have yet to be taken off.
     pub factor_sums: Option<[&'a [i32]; 2]>,
@@ -91,7 +93,7 @@ impl Finish<'_> {
             for index in 0..self.shape[0] {
                 let at = corner.advanced(rows, index);
                 let sums: &mut [i32] =
-                    slice::from_raw_parts_mut(self.sums.at(index, start).first.cast(), len);
+                    slice::from_raw_parts_mut(self.sums.at([0, index, start]).first, len);
                 if let Some((row_sums, b_terms, col_terms)) = terms {
                     let a_zero = at[Role::ZeroA].cast::<i32>().read().wrapping_add(a_shift);
                     let row_sum = row_sums[index];
@@ -146,7 +148,7 @@ impl Finish<'_> {
             let (total, [a_zero, b_zero, bias]) = unsafe {
                 let integers = [Role::ZeroA, Role::ZeroB, Role::IntegerBias]
                     .map(|role| i128::from(at[role].cast::<i32>().read()));
-                (*totals.add(row * self.sums.pitch + col), integers)
+                (*totals.add(row * self.shape[1] + col), integers)
             };
             let (a_zero, b_zero) = (a_zero + a_shift, b_zero + b_shift);
             let sum = total as i128

@@ -6,7 +6,7 @@ use super::Layout;
 use crate::{
     byte::Quantized,
     error::Error,
-    gemm::narrow::strips::{LINE, STRIP},
+    gemm::strips::{LINE, STRIP},
     options::Isa,
     problem::{Coefficient, Encoding, Panels},
     view::Tensor,

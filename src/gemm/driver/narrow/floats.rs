@@ -1,0 +1,288 @@
+//! The stages of the products whose sums are `f32`: quantised weights, and pairs of `bf16`.
+
+use core::{mem::MaybeUninit, ops::Range, ptr};
+
+use super::{Buffers, Step, run_tiles};
+use crate::{
+    gemm::{
+        driver::staged::{Accumulator, Stages},
+        epilogue::{Pass, STRETCH, Sums, view},
+        family::{
+            Factor, PanelLayout, TilePlan,
+            narrow::{Kernels, PairKernels},
+        },
+        kernel::{
+            KernelArgs, Prefetch,
+            narrow::{ExpandArgs, RowArgs, TileArgs, WeightArgs},
+        },
+        strategy::narrow::{Method, Strategy},
+        strips::STRIP,
+        weights::Layout,
+    },
+    number::Stored,
+    parallel::scratch::Room,
+    problem::{Encoding, Epilogue, Part, Pointers, Problem, Runs, Source, advance, blocks},
+};
+
+impl Strategy {
+    /// The bytes of all of A as the tiles read it, if rounding it is worth doing once for all tasks.
+    pub fn shared_a_bytes(&self, problem: &Problem<f32>) -> Option<usize> {
+        let is_one_span =
+            problem.batch.items == 1 && problem.summed.len == 1 && problem.depth.len <= self.span;
+        let rounds = matches!(self.method, Method::Rounded(..) | Method::Pairs);
+        (rounds && is_one_span && !problem.lacks_product())
+            .then(|| problem.rows.len.saturating_mul(self.a_pitch()))
+    }
+
+    /// Packs some `rows` of A into their place in `packed_a`.
+    ///
+    /// # Safety
+    /// The problem must be valid, and this its strategy. There must be room for [all of A](Self::shared_a_bytes), /// in which those rows are ours.
+    pub unsafe fn pack_a<A: Stored<Wide = f32>>(
+        &self,
+        problem: &Problem<f32>,
+        a: *const A,
+        rows: Range<usize>,
+        packed_a: *mut u8,
+    ) {
+        let pitch = self.a_pitch();
+        for row in rows {
+            let from = advance(a, problem.rows.strides.a, row);
+            // SAFETY: this is one of the rows.
+            unsafe {
+                self.pack_row(
+                    from,
+                    problem.depth.strides.a,
+                    problem.depth.len,
+                    packed_a.add(row * pitch),
+                )
+            };
+        }
+    }
+
+    /// Brings `len` elements of A, `stride` apart, into the form that the tiles read.
+    ///
+    /// # Safety
+    /// The processor must have the instruction set, and `to` room for them.
+    unsafe fn pack_row<A: Stored<Wide = f32>>(
+        &self,
+        row: *const A,
+        stride: isize,
+        len: usize,
+        to: *mut u8,
+    ) {
+        let in_place = A::IS_LANE && stride == 1;
+        let mut gathered = MaybeUninit::<[f32; STRETCH]>::uninit();
+        for steps in blocks(0..len, if in_place { usize::MAX } else { STRETCH }, 0) {
+            let (to, len) = (to.wrapping_add(self.packed_bytes(steps.start)), steps.len());
+            // SAFETY: the steps lie in the row, and their packed form in the buffer.
+            unsafe {
+                let from = advance(row, stride, steps.start);
+                let from = view(self.isa, from, stride, gathered.as_mut_ptr().cast(), len).as_ptr();
+                match self.method {
+                    Method::Pairs => (self.pairs().round)(&RowArgs { from, len, to, extra: () }),
+                    Method::Rounded(Encoding { bits, zero, .. }, steps) => {
+                        let round = Kernels::of(self.isa).weights(bits).round_blocks;
+                        round(&RowArgs { from, len, to, extra: (steps, zero) });
+                    }
+                    _ => ptr::copy_nonoverlapping(from, to.cast(), len),
+                }
+            }
+        }
+    }
+
+    fn pairs(&self) -> &'static PairKernels {
+        PairKernels::of(self.isa).expect("they were selected")
+    }
+}
+
+pub(crate) struct Floats<'a, A> {
+    problem: &'a Problem<f32>,
+    source: &'a Source<A, u8, f32>,
+    buffers: Buffers<'a>,
+    /// The current item.
+    at: Pointers<A, u8, f32>,
+}
+
+impl<'a, A: Stored<Wide = f32>> Floats<'a, A> {
+    /// What [`Self::new`] carves.
+    pub fn scratch_bytes(strategy: &Strategy) -> usize {
+        Buffers::bytes(strategy)
+    }
+
+    /// To be valid, `source` must have the packed B that `strategy` was selected for, and an A of `f32`
+    /// unless that is `bf16`. `packed_a` must have had all rows from [`Strategy::pack_a`].
+    pub fn new(
+        strategy: &'a Strategy,
+        problem: &'a Problem<f32>,
+        source: &'a Source<A, u8, f32>,
+        packed_a: Option<*mut u8>,
+        room: &mut Room<'_>,
+    ) -> Self {
+        let buffers = Buffers::carve(strategy, problem.depth.len, packed_a, room);
+        Self {
+            problem,
+            source,
+            buffers,
+            at: Pointers::in_place(ptr::null(), ptr::null(), ptr::null_mut()),
+        }
+    }
+
+    /// Where a row of A has the step `start` of a summand.
+    fn row_of_a(&self, summand: usize, row: usize, start: usize) -> *const A {
+        let Problem { summed, rows, depth, .. } = self.problem;
+        let at = self.at.advanced(&summed.strides, summand).advanced(&rows.strides, row);
+        advance(at.a, depth.strides.a, start)
+    }
+
+    fn weight_args(
+        &self,
+        step: &Step<'_>,
+        encoding: Encoding,
+        rounded_steps: usize,
+    ) -> TileArgs<WeightArgs> {
+        let layout = Layout::new(encoding);
+        let pitch = layout.strip_bytes(self.problem.depth.len);
+        let extra =
+            WeightArgs { layout, start: layout.cursor(step.depth.start), block: rounded_steps };
+        let b = self.at.b.wrapping_add(step.block.cols.start / STRIP * pitch);
+        self.buffers.tile_args(step, b, pitch, extra)
+    }
+
+    /// # Safety
+    /// As [`Stages::sum`], for a step whose A is packed.
+    unsafe fn multiply(&self, step: &Step<'_>) {
+        let strategy = self.buffers.strategy;
+        let (kernels, rows) = (Kernels::of(strategy.isa), step.block.rows.len());
+        // SAFETY: B has the layout that the method was selected for, and A was packed for it.
+        unsafe {
+            match strategy.method {
+                Method::Exact(form) => run_tiles(
+                    kernels.weights(form.bits).exact,
+                    &self.weight_args(step, form, 0),
+                    rows,
+                ),
+                Method::Rounded(form, steps) => run_tiles(
+                    kernels.weights(form.bits).rounded,
+                    &self.weight_args(step, form, steps),
+                    rows,
+                ),
+                Method::Expanded(form) => self.multiply_expanded(step, form),
+                Method::Bytes { .. } => unreachable!("8-bit products have their own stages"),
+                Method::Pairs => {
+                    let [row, col] =
+                        [self.problem.depth, self.problem.cols].map(|axis| 2 * axis.strides.b);
+                    let b = advance(
+                        advance(self.at.b, row, step.depth.start),
+                        col,
+                        step.block.cols.start,
+                    );
+                    run_tiles(
+                        strategy.pairs().tiles,
+                        &self.buffers.tile_args(step, b, STRIP * col as usize, ()),
+                        rows,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Dequantises the block of weights, and runs the tiles of `f32` on it and on A as it lies.
+    ///
+    /// # Safety
+    /// As [`Self::multiply`].
+    unsafe fn multiply_expanded(&self, step: &Step<'_>, encoding: Encoding) {
+        let (isa, depth) = (self.buffers.strategy.isa, step.depth.len());
+        // Whole strips, so that no tile has an edge.
+        let shape = [step.block.rows.len(), step.block.cols.len().next_multiple_of(STRIP)];
+        let (kernels, whole) = (f32::kernels(isa), self.problem);
+        let sums = Problem::new(whole.rows, whole.cols, whole.depth, Epilogue::IDENTITY);
+        let layout = PanelLayout::new(kernels, depth, shape[1]);
+        let next_rows = sums.rows.strides.a.wrapping_mul(6);
+        let prefetch =
+            Prefetch { a: next_rows, rows: shape[0] > 24, a_lines: 4, ..Prefetch::default() };
+        let mut args = KernelArgs::new(&sums, prefetch).into_scratch(step.sums.strides);
+        (args.depth, args.linear) = (depth, args.linear.of_block(!step.accumulates, false));
+        layout.read_by(&mut args);
+
+        let tile = self.weight_args(step, encoding, 0);
+        let a = self.row_of_a(step.summand, step.block.rows.start, step.depth.start).cast();
+        let panels = self.buffers.b.cast();
+        // SAFETY: the panels have room for `nc` by `kc`, and the sums are padded further than the
+        // strips. Against quantised weights A is `f32`.
+        unsafe {
+            let expand = Kernels::of(isa).weights(encoding.bits).expand;
+            expand(&ExpandArgs { tile, to: panels, width: layout.width });
+            let at = Pointers::in_place(a, panels, step.sums.first.cast());
+            TilePlan::tiled(kernels, shape, depth).run(&args, &at, 1);
+        }
+    }
+}
+
+impl<A: Stored<Wide = f32>> Stages for Floats<'_, A> {
+    type Sum = f32;
+
+    unsafe fn go_to(&mut self, items: Range<usize>) -> usize {
+        // SAFETY: the source is valid, and these are some of its items.
+        let mut runs = unsafe {
+            Runs::new(self.problem, self.source, Part { items, ..Part::whole(self.problem) })
+        };
+        (self.at, self.buffers.held) = (runs.next().expect("there are items").0, None);
+        1
+    }
+
+    fn output(&self) -> Option<Accumulator<f32>> {
+        let Problem { rows, cols, epilogue, .. } = self.problem;
+        // The input may be the output.
+        Accumulator::in_output(self.at.c, [rows.strides.c, cols.strides.c])
+            .filter(|_| !epilogue.reads_input())
+    }
+
+    unsafe fn sum(&mut self, block: &Part, terms: Range<usize>, sums: Accumulator<f32>) {
+        let (strategy, stride) = (self.buffers.strategy, self.problem.depth.strides.a);
+        // SAFETY: each span lies in the rows of A, and its packed form in the buffer. The rows of sums
+        // are padded to whole strips.
+        unsafe {
+            for term in terms.clone() {
+                let step = self.buffers.step(block, term, sums, term > terms.start);
+                if let Some(span) = step
+                    .to_pack
+                    .as_ref()
+                    .filter(|_| !matches!(strategy.method, Method::Expanded(_)))
+                {
+                    for (index, row) in block.rows.clone().enumerate() {
+                        let to = self.buffers.a.add(index * strategy.a_pitch());
+                        strategy.pack_row(
+                            self.row_of_a(step.summand, row, span.start),
+                            stride,
+                            span.len(),
+                            to,
+                        );
+                    }
+                }
+                self.multiply(&step);
+            }
+            let ragged = block.cols.len() % STRIP;
+            if strategy.method == Method::Pairs && ragged > 0 {
+                // In its panels, the last vector of B holds the last columns.
+                for row in 0..block.rows.len() {
+                    let last = sums.at([0, row, block.cols.len() - ragged]).first;
+                    ptr::copy(last.add(STRIP - ragged), last, ragged);
+                }
+            }
+        }
+    }
+
+    unsafe fn finish(&mut self, block: &Part, sums: Accumulator<f32>) {
+        let problem = self.problem;
+        let sums = match sums.is_output {
+            true if problem.epilogue == Epilogue::IDENTITY => return,
+            true => Sums::InOutput,
+            false if problem.lacks_product() => Sums::None,
+            false => Sums::Apart(sums.first, sums.strides),
+        };
+        let pass = Pass::new(problem, problem.epilogue, 1, block.shape());
+        // SAFETY: the sums hold the block, which lies in the item.
+        unsafe { pass.run(self.buffers.strategy.isa, sums, block.corner(problem, self.at)) }
+    }
+}

@@ -1,0 +1,124 @@
+//! The choice of a method and of blocks for the narrow families.
+
+use half::bf16;
+
+use super::{
+    blocks::{INVARIANT_PACKED_BLOCK, LONGEST_BLOCK},
+    even_block,
+};
+use crate::{
+    gemm::{
+        family::{
+            Factor,
+            narrow::{Kernels, PairKernels},
+        },
+        strategy::{
+            Staging, Summation,
+            narrow::{Method, Strategy},
+        },
+        strips::PANEL,
+    },
+    machine::{Machine, Microarchitecture},
+    options::Isa,
+    problem::{Encoding, Problem, bytes::ByteProblem},
+};
+
+/// The most steps along k that are packed at once, so that scratch memory is bounded.
+const LONGEST_SPAN: usize = 16 << 10;
+/// The most products of bytes that surely fit `i32`.
+const MOST_BYTE_TERMS: usize = 1 << 16;
+/// Blocks along k are multiples of this, and so of a word and of a block of rounded activations.
+const DEPTH_GRAIN: usize = 32;
+
+impl Strategy {
+    pub fn for_bytes(problem: &ByteProblem, isa: Isa) -> Self {
+        let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
+        let method = Method::Bytes { packs_b: !problem.b_is_packed };
+        let mut strategy = Self::new(method, sides, None, isa, Machine::host());
+        if problem.has_long_sums {
+            strategy.summation.blocks_per_sum = MOST_BYTE_TERMS / strategy.summation.kc;
+        }
+        strategy
+    }
+
+    /// With `approximate`, A may be rounded.
+    pub fn for_weights(
+        problem: &Problem<f32>,
+        encoding: Encoding,
+        approximate: bool,
+        isa: Isa,
+    ) -> Self {
+        // Each tile dequantises anew, which costs the less the taller it is.
+        let kernels = Kernels::of(isa);
+        let tallest = kernels.weights(encoding.bits).exact.len();
+        // Portable tiles would neither keep up with those of `isa`, nor round as they do.
+        let has_tiles = kernels.isa != Isa::Portable || isa == Isa::Portable;
+        let method = if approximate {
+            Method::Rounded(encoding, if encoding.group.is_multiple_of(32) { 32 } else { 16 })
+        } else if has_tiles && problem.rows.len <= tallest * (tallest / 2).max(1) {
+            Method::Exact(encoding)
+        } else {
+            Method::Expanded(encoding)
+        };
+        Self::for_floats(method, problem, isa)
+    }
+
+    /// For a B of `bf16` where A may be rounded, if B is packed for a processor that gains by it.
+    pub fn for_pairs(problem: &Problem<f32>) -> Option<Self> {
+        let isa = problem.packed_for.filter(|&isa| PairKernels::of(isa).is_some())?;
+        let n = problem.cols.len;
+        // Intel's cores take longer over the instruction than over its two FMAs.
+        let gains = Machine::host().family != Microarchitecture::Intel && n >= PANEL;
+        (gains && bf16::kernels(isa).fitting(n).width() == PANEL)
+            .then(|| Self::for_floats(Method::Pairs, problem, isa))
+    }
+
+    fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa) -> Self {
+        let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
+        let depth_block = problem.is_batch_invariant.then_some(INVARIANT_PACKED_BLOCK);
+        let mut strategy = Self::new(method, sides, depth_block, isa, Machine::host());
+        let Self { summation, span, .. } = &mut strategy;
+        summation.split(problem, DEPTH_GRAIN);
+        // A task that has one partial sum packs only that much of A.
+        *span = summation.kc * span.div_ceil(summation.kc).min(summation.blocks_per_sum);
+        strategy
+    }
+
+    /// `kc` follows from the caches, unless `depth_block` sets it.
+    fn new(
+        method: Method,
+        sides: [usize; 3],
+        depth_block: Option<usize>,
+        isa: Isa,
+        machine: &Machine,
+    ) -> Self {
+        let [m, n, k] = sides.map(|len| len.max(1));
+        let padding = if method == Method::Pairs { PANEL } else { Kernels::of(isa).width };
+        let staging = Staging { items: 1, rows: m, cols: n, fewest_cols: 0, padding };
+        let span = even_block(k, LONGEST_SPAN, DEPTH_GRAIN);
+        let strategy = Self { isa, method, staging, summation: Summation::in_blocks_of(k), span };
+        let (mc, nc, kc) = if let Method::Expanded(_) = method {
+            // The panels and the sums each take a quarter of L2, and each block of rows expands anew.
+            let side = (machine.l2 / 16).isqrt();
+            let kc = depth_block.unwrap_or(side);
+            ((2 * side / 12 * 12).min(m), side * side / kc, kc)
+        } else {
+            // A panel of B stays in L2 while the block of A, which is there too, passes it.
+            let rows = (machine.l2 / 4 / strategy.packed_bytes(span)).clamp(12, 192);
+            let mc = (rows / 12 * 12).min(m);
+            let kc = depth_block
+                .unwrap_or((machine.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK));
+            // The sums stay in L2, unless A is packed again for each block of columns.
+            let nc = if span < k { 1024 } else { (machine.l2 / 32 / mc).max(PANEL) };
+            match method {
+                Method::Bytes { packs_b: true } => (mc, nc.min(256), machine.l2 / 8 / nc.min(256)),
+                _ => (mc, nc, kc),
+            }
+        };
+        let cols = (nc / PANEL).clamp(1, n.div_ceil(PANEL)) * PANEL;
+        let kc = even_block(span, kc, DEPTH_GRAIN);
+        let (staging, summation) =
+            (Staging { rows: mc, cols, ..staging }, Summation::in_blocks_of(kc));
+        Self { staging, summation, span: span.next_multiple_of(kc), ..strategy }
+    }
+}

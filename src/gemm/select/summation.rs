@@ -1,0 +1,38 @@
+//! Partial sums. They let threads share a small output, and keep a very long sum accurate. Their
+//! number depends on the item's shape alone.
+
+use crate::{gemm::strategy::Summation, problem::Problem};
+
+/// For accuracy, this many blocks or more are never one running sum.
+const MOST_BLOCKS: usize = 256;
+const MOST_SUMS: usize = 64;
+/// An output with no more elements is too small for many threads to share.
+const SMALL_OUTPUT: usize = 1 << 15;
+/// The least that a partial sum of such an output reads, in bytes, and the most that all write.
+const READ_BYTES: usize = 128 << 10;
+const WRITTEN_BYTES: usize = 1 << 20;
+
+impl Summation {
+    /// Gives `problem` the partial sums that it needs. If `kc` changes, it is a multiple of `grain`.
+    pub(super) fn split<W>(&mut self, problem: &Problem<W>, grain: usize) {
+        let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
+        let room = match m.saturating_mul(n) {
+            elements @ 1..=SMALL_OUTPUT => WRITTEN_BYTES / (elements * size_of::<W>()),
+            _ => 0,
+        };
+        // Each must be much longer than the output is wide, or cutting the output costs less.
+        let sums = (k / m.max(n).saturating_mul(8).max(512))
+            .min(k.saturating_mul(m + n).saturating_mul(size_of::<W>()) / READ_BYTES)
+            .min(room.min(MOST_SUMS));
+        if sums >= 2 && problem.summed.len == 1 && !problem.is_batch_invariant {
+            // A power of two shares out evenly.
+            let sums = 1 << sums.ilog2();
+            let blocks_per_sum = k.div_ceil(sums).div_ceil(self.kc);
+            let kc = k.div_ceil(sums * blocks_per_sum).next_multiple_of(grain);
+            *self = Self { kc, blocks_per_sum, is_shared_out: true };
+        } else if let blocks @ MOST_BLOCKS.. = self.blocks(problem) {
+            self.blocks_per_sum = blocks.div_ceil(MOST_SUMS).max(MOST_BLOCKS / 4);
+            self.is_shared_out = blocks.div_ceil(self.blocks_per_sum) <= room;
+        }
+    }
+}
