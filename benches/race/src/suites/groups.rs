@@ -6,9 +6,9 @@ use std::cell::RefCell;
 use std::convert::Infallible;
 
 use anyhow::Result;
-use batchgemm::{Group, Layout};
+use batchgemm::{Group, Layout, Options};
 use harness::{Bench, Case, Contender, Operands, Placement, Table, against, speed};
-use peers::Shape;
+use peers::{Mkl, Shape};
 
 use crate::ours;
 
@@ -54,20 +54,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     for (label, shapes) in batches {
         let gigaflop = shapes.iter().map(Shape::gigaflop).sum();
         let workload = RefCell::new(shapes.into_iter().map(scattered).collect::<Vec<_>>());
-        let subject = Contender::staged("batchgemm", &workload, |workload, turn| {
-            let mut lists: Vec<_> = workload.iter_mut().map(lists).collect();
-            let mut groups: Vec<_> = lists.iter_mut().map(our_group).collect();
-            turn.time(|| batchgemm::gemm_batch_with(ours::native(bench), &mut groups))
-        });
-        let mkl = bench.peers.mkl().map(|(name, mkl)| {
-            Contender::staged(name, &workload, |workload, turn| {
-                let mut call = mkl.grouped(workload.iter_mut().map(lists).collect());
-                turn.time(|| {
-                    call.run();
-                    Ok::<_, Infallible>(())
-                })
-            })
-        });
+        let subject = batchgemm(ours::native(bench), &workload);
+        let mkl = bench.peers.mkl().map(|(name, library)| mkl(name, library, &workload));
         let outcome = bench.timer.race(subject, mkl.collect())?;
         let mkl = outcome.fastest();
         table.row(&[
@@ -80,8 +68,29 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+/// The operands of each group, all [`scattered`].
+type Groups = RefCell<Vec<Operands<f32>>>;
+
+pub fn batchgemm(options: Options, workload: &Groups) -> Contender<'_> {
+    Contender::staged("batchgemm", workload, move |workload, turn| {
+        let mut lists: Vec<_> = workload.iter_mut().map(lists).collect();
+        let mut groups: Vec<_> = lists.iter_mut().map(our_group).collect();
+        turn.time(|| batchgemm::gemm_batch_with(options, &mut groups))
+    })
+}
+
+pub fn mkl<'a>(name: &str, library: &'a Mkl, workload: &'a Groups) -> Contender<'a> {
+    Contender::staged(name, workload, |workload, turn| {
+        let mut call = library.grouped(workload.iter_mut().map(lists).collect());
+        turn.time(|| {
+            call.run();
+            Ok::<_, Infallible>(())
+        })
+    })
+}
+
 /// Operands whose matrices fill a random half of the slots in each buffer, in random order.
-fn scattered(shape: Shape) -> Operands<f32> {
+pub fn scattered(shape: Shape) -> Operands<f32> {
     let mut random = fastrand::Rng::with_seed(3);
     let slot_lens = shape.storage().map(|operand| operand.extent);
     let slots = [(); 3].map(|()| {

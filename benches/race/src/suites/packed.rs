@@ -1,8 +1,10 @@
 //! Weights packed beforehand, against the same call unpacked, gemmkit's prepacked one and oneDNN's
 //! with reordered weights.
 
+use std::cell::RefCell;
+
 use anyhow::{Result, ensure};
-use batchgemm::{Packed, Product};
+use batchgemm::{Options, Packed, Product};
 use harness::{Bench, Case, Contender, Operands, Precision, Table, against, speed};
 use peers::Shape;
 
@@ -47,16 +49,7 @@ fn measure(bench: &Bench, case: &Case) -> Result<Vec<String>> {
     let operands = ours::operands::<f32>(case);
     let weights =
         Packed::new_with(options, ours::views(&mut operands.borrow_mut(), 1)?.1.selected(0, 0)?)?;
-    let packed = Contender::staged("packed", &operands, |operands, turn| {
-        let (a, _, mut c) = ours::views(operands, 1)?;
-        turn.time(|| {
-            Product::new(a, &weights)
-                .alpha(alpha)
-                .beta(beta)
-                .options(options)
-                .write_to(c.view_mut())
-        })
-    });
+    let packed = batchgemm(options, &operands, &weights);
     let unpacked = Contender::staged("unpacked", &operands, |operands, turn| {
         let (a, b, mut c) = ours::views(operands, 1)?;
         turn.time(|| {
@@ -89,4 +82,19 @@ fn measure(bench: &Bench, case: &Case) -> Result<Vec<String>> {
         cells.push(against(rival.map(|rival| rival.ratio), 1.0));
     }
     Ok(cells)
+}
+
+/// The product of one item with `weights`, which are its B.
+pub fn batchgemm<'a>(
+    options: Options,
+    operands: &'a RefCell<Operands<f32>>,
+    weights: &'a Packed<f32>,
+) -> Contender<'a> {
+    Contender::staged("packed", operands, move |operands, turn| {
+        let [alpha, beta] = ours::scalars::<f32>(&operands.shape);
+        let (a, _, mut c) = ours::views(operands, 1)?;
+        turn.time(|| {
+            Product::new(a, weights).alpha(alpha).beta(beta).options(options).write_to(c.view_mut())
+        })
+    })
 }

@@ -4,7 +4,7 @@
 mod kinds;
 mod memory;
 mod rows;
-mod weights;
+pub mod weights;
 
 use anyhow::{Context, Result, ensure};
 use harness::{Bench, Case, Precision};

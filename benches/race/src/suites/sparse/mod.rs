@@ -1,13 +1,13 @@
 //! `S D` against sprs and SciPy, and the other three sparse products beside it.
 
 mod scipy;
-mod workload;
+pub mod workload;
 
 use std::cell::RefCell;
 
 use anyhow::Result;
 use batchgemm::sparse::{Csr, Product};
-use batchgemm::{TensorMut, TensorRef};
+use batchgemm::{Options, TensorMut, TensorRef};
 use harness::{Bench, Contender, Table, Timer, against, speed};
 use ndarray::{ArrayView2, ArrayViewMut2};
 use sprs::CsMatViewI;
@@ -59,13 +59,14 @@ pub fn run(bench: &Bench) -> Result<()> {
 
 fn measure(bench: &Bench, shape: Shape, scipy: Option<&RefCell<SciPy>>) -> Result<Vec<String>> {
     let timer = Timer { keep_all: true, ..bench.timer };
+    let options = ours::native(bench);
     let data = RefCell::new(Sparse::new(shape, Form::SparseDense));
     let mut rivals = sprs_ways(&data);
     if let Some(scipy) = scipy {
         scipy.borrow_mut().load(&data.borrow())?;
         rivals.extend(scipy::WAYS.map(|way| scipy::contender(scipy, way, &data)));
     }
-    let outcome = timer.race(batchgemm(bench, &data), rivals)?;
+    let outcome = timer.race(batchgemm(options, &data), rivals)?;
 
     let mut cells = vec![speed(shape.gigaflop(), outcome.seconds)];
     for rival in [Some(outcome.required("sprs")?), outcome.of("SciPy")] {
@@ -74,15 +75,14 @@ fn measure(bench: &Bench, shape: Shape, scipy: Option<&RefCell<SciPy>>) -> Resul
     }
     for form in [Form::TransposedDense, Form::DenseSparse, Form::DenseTransposed] {
         let data = RefCell::new(Sparse::new(shape, form));
-        let alone = Timer { rounds: 3, ..timer }.race(batchgemm(bench, &data), Vec::new())?;
+        let alone = Timer { rounds: 3, ..timer }.race(batchgemm(options, &data), Vec::new())?;
         cells.push(speed(shape.gigaflop(), alone.seconds));
     }
     Ok(cells)
 }
 
 /// As for the rivals, making and checking the sparse matrix is off the clock.
-fn batchgemm<'a>(bench: &Bench, data: &'a RefCell<Sparse>) -> Contender<'a> {
-    let options = ours::native(bench);
+pub fn batchgemm(options: Options, data: &RefCell<Sparse>) -> Contender<'_> {
     Contender::staged("batchgemm", data, move |data, turn| {
         let [dense_shape, out_shape] = data.form.shapes(data.shape);
         let s = Csr::new([data.shape.m, data.shape.k], &data.offsets, &data.columns, &data.values)?;
