@@ -57,6 +57,8 @@ install_mkl_intel() {
     local exports=(
         MKL_Get_Version_String mkl_jit_destroy mkl_get_format_compact mkl_sgemm_compact
         cblas_{s,d}gemm{,_batch,_batch_strided} mkl_cblas_jit_create_{s,d}gemm mkl_jit_get_{s,d}gemm_ptr
+        MKL_Set_Num_Threads_Local cblas_{sgemm,gemm_s8u8s32}_{pack_get_size,pack,compute}
+        cblas_ssyrk cblas_snrm2 vmsExp mkl_sparse_{s_create_csr,s_mm,destroy}
     )
     echo "{ global: ${exports[*]/%/;} local: *; };" >exports.map
     local layer openmp=()

@@ -9,6 +9,7 @@
 //! kernel never recompiles a peer.
 
 mod aocl;
+mod blas;
 mod commit;
 mod crates;
 mod dynamic;
@@ -18,6 +19,7 @@ mod libxsmm;
 mod libxsmm2;
 mod mkl;
 mod mkl_compact;
+mod mkl_extensions;
 mod mkl_jit;
 pub mod narrow;
 mod onednn;
@@ -31,6 +33,7 @@ use std::path::Path;
 
 use num_complex::Complex;
 
+pub use blas::{BLAS_PEERS, Blas};
 pub use crates::gemmkit_prepacked;
 pub use mkl::{Group, GroupedCall, Mkl};
 pub use mkl_compact::CompactCall;

@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
 
 use crate::Shape;
+use crate::blas::MKL_SET_THREADS;
 use crate::dynamic::{Cblas, ROW_MAJOR, SharedLibrary, int};
 use crate::float::Float;
 use crate::route::{Items, Routes};
@@ -78,6 +79,17 @@ impl Mkl {
         let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
         let version = text.split([' ', '-']).skip_while(|word| *word != "Version").nth(1);
         Self { description: format!("{name} {}", version.unwrap_or_default()), library }
+    }
+
+    /// Sets how many threads the calling thread's calls use.
+    pub(crate) fn thread_setter(&self) -> impl Fn(usize) + Copy + use<> {
+        // SAFETY: this is the signature in mkl_service.h.
+        let set_threads: unsafe extern "C" fn(c_int) -> c_int =
+            unsafe { self.library.function(MKL_SET_THREADS) };
+        move |threads| {
+            // SAFETY: it takes any count, and changes only the calling thread's state.
+            unsafe { set_threads(int(threads)) };
+        }
     }
 
     pub(crate) fn offer<T: Float>(&self, routes: &mut Routes<T>) {

@@ -41,7 +41,7 @@ impl Blocks {
     }
 }
 
-/// A prepared call of a peer, which holds the weights.
+/// A prepared call of a peer from one input to one output. It holds any weights.
 pub struct Route<A, C> {
     /// How the library is called.
     pub way: String,
@@ -59,7 +59,16 @@ impl<A, C> Route<A, C> {
         call: impl FnMut(&[A], &mut [C]) + 'static,
     ) -> Self {
         let Shape { m, n, k, .. } = *shape;
-        Self { way: way.to_owned(), lens: [m * k, m * n], call: Box::new(call) }
+        Self::with_lens(way, [m * k, m * n], call)
+    }
+
+    /// For any other call from an input to an output, which have these lengths.
+    pub(crate) fn with_lens(
+        way: &str,
+        lens: [usize; 2],
+        call: impl FnMut(&[A], &mut [C]) + 'static,
+    ) -> Self {
+        Self { way: way.to_owned(), lens, call: Box::new(call) }
     }
 
     /// Computes the product.

@@ -10,7 +10,7 @@ use crate::route::Routes;
 
 pub(crate) struct OpenBlas {
     pub description: String,
-    library: SharedLibrary,
+    pub library: SharedLibrary,
 }
 
 impl OpenBlas {
@@ -34,7 +34,8 @@ impl OpenBlas {
         Ok(Self { description: format!("openblas {version} ({core})"), library })
     }
 
-    pub fn offer<T: Float>(&self, routes: &mut Routes<T>) {
+    /// Sets how many threads all products use.
+    pub fn thread_setter(&self) -> impl Fn(usize) + Copy + use<> {
         type SetThreads = unsafe extern "C" fn(c_int);
         type GetThreads = unsafe extern "C" fn() -> c_int;
         // SAFETY: these are the signatures in cblas.h.
@@ -44,11 +45,10 @@ impl OpenBlas {
                 self.library.function("openblas_get_num_threads"),
             )
         };
-        let gemm_loop = self.library.cblas_loop(&routes.shape);
-        routes.threaded_loop(move |items, threads| {
+        move |threads| {
             // The count is process-wide, and the parts of a rayon loop all come through here.
             static SETTING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-            let guard = SETTING.lock();
+            let _guard = SETTING.lock();
             // SAFETY: no product is running when the count differs: routes run one at a time, and
             // the first part to take the lock sets it for the others.
             unsafe {
@@ -56,7 +56,14 @@ impl OpenBlas {
                     set_threads(int(threads));
                 }
             }
-            drop(guard);
+        }
+    }
+
+    pub fn offer<T: Float>(&self, routes: &mut Routes<T>) {
+        let (set_threads, gemm_loop) =
+            (self.thread_setter(), self.library.cblas_loop(&routes.shape));
+        routes.threaded_loop(move |items, threads| {
+            set_threads(threads);
             gemm_loop(items);
         });
     }

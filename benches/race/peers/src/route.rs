@@ -106,11 +106,16 @@ impl<T: Send + Sync + 'static> Routes<T> {
         let call = Arc::new(call);
         let serial = Arc::clone(&call);
         self.whole(way, move |items| serial(items));
+        self.on_rayon(way, move |items| call(items));
+    }
+
+    /// Offers only the second of those two, if there are threads and items to share.
+    pub fn on_rayon(&mut self, way: &str, call: impl Fn(Items<T>) + Sync + 'static) {
         let parts = self.threads.min(self.shape.batch);
         if parts > 1 {
             // The caller takes a part itself, so it does not idle while the pool wakes.
             self.whole(&format!("{way}, rayon"), move |mut items| {
-                let call = &*call;
+                let call = &call;
                 rayon::in_place_scope(|scope| {
                     for parts_left in (2..=parts).rev() {
                         let part = items.split_off(items.count / parts_left);
