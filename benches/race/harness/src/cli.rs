@@ -39,6 +39,10 @@ Selections:
       items=N             the number of items [100000]
   f64:900x700           for gram, the type (f32 f64 c32 c64) and the [ITEMSx]ROWSxCOLUMNS of X;
                           or a type alone, for its usual shapes
+  sparse                for cores, a family of calls:
+                          dense packed groups gram chain contract sparse
+                          fused-attention math (--features math), int8 quantised (--features mixed)
+                        or, as for race, a class of drawn shapes or a shape
 
 Environment:
   BATCHGEMM_PEERS       where benches/install-peers.sh puts the C peers [benches/installed]
@@ -58,9 +62,9 @@ struct Arguments {
     /// Shapes that the race draws for each class
     #[arg(long, value_name = "N", default_value = "12")]
     shapes: NonZero<usize>,
-    /// Threads that each contender may use
-    #[arg(long, value_name = "N", default_value = "1")]
-    threads: NonZero<usize>,
+    /// Threads that each contender may use [default: 1, or for `cores` all that the machine has]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<usize>>,
     /// Rounds for each shape [default: 21, or fewer for slow shapes]
     #[arg(long, value_name = "N")]
     rounds: Option<NonZero<usize>>,
@@ -106,6 +110,7 @@ pub struct Suite {
     name: &'static str,
     about: &'static str,
     run: fn(&Bench) -> Result<()>,
+    takes_every_core: bool,
 }
 
 impl Suite {
@@ -115,7 +120,20 @@ impl Suite {
         run: fn(&Bench) -> Result<()>,
         about: &'static str,
     ) -> Self {
-        Self { name, about, run }
+        Self { name, about, run, takes_every_core: false }
+    }
+
+    /// The suite gets a thread for each core, and `--threads` only caps that.
+    pub const fn on_every_core(self) -> Self {
+        Self { takes_every_core: true, ..self }
+    }
+
+    fn threads(&self, given: Option<NonZero<usize>>) -> Result<usize> {
+        if !self.takes_every_core {
+            return Ok(given.map_or(1, NonZero::get));
+        }
+        let cores = std::thread::available_parallelism()?;
+        Ok(given.map_or(cores, |cap| cap.min(cores)).get())
     }
 }
 
@@ -202,7 +220,8 @@ pub unsafe fn main(
     let named =
         suites.iter().find(|suite| arguments.words.first().is_some_and(|word| word == suite.name));
     let selection = arguments.words.split_off(usize::from(named.is_some()));
-    let threads = arguments.threads.get();
+    let suite = named.unwrap_or(&suites[0]);
+    let threads = suite.threads(arguments.threads)?;
     let isa = arguments.isa.and_then(|isa| isa.to_possible_value());
     let isa = isa.as_ref().map_or("", |isa| isa.get_name());
     ensure!(arguments.isa.is_none_or(is_available), "this processor cannot run {isa}");
@@ -249,5 +268,5 @@ pub unsafe fn main(
     if !load_c_peers {
         println!("ABSENT: {} (not loaded into a build that links a BLAS).", C_PEERS.join(", "));
     }
-    (named.unwrap_or(&suites[0]).run)(&bench)
+    (suite.run)(&bench)
 }

@@ -78,6 +78,19 @@ impl<'a> Contender<'a> {
         Self { way: way.to_owned(), ..self }
     }
 
+    pub fn renamed(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
+    /// Calls `prepare` before each turn, off the clock.
+    pub fn before_each_turn(mut self, prepare: impl Fn() + 'a) -> Self {
+        let take_turn = Box::new(move |turn: &mut Turn| {
+            prepare();
+            (self.take_turn)(turn)
+        });
+        Self { take_turn, ..self }
+    }
+
     fn seconds_per_call(&mut self, warm_up_calls: u32, calls: u32) -> Result<f64> {
         let mut turn = Turn { warm_up_calls, calls, elapsed: None };
         (self.take_turn)(&mut turn).with_context(|| format!("{} failed", self.name))?;
