@@ -7,6 +7,8 @@
 //! cargo bench -- f64:100x8x32:NT:beta=1    # any shape, such as a row's label
 //! cargo bench -- fixed small/s16 stream    # a row and a class of benches/shapes.tsv
 //! cargo bench -- --threads 2
+//! cargo bench -- cores                     # every operation on 1, 2, 4, ... threads
+//! cargo bench --features math,mixed -- cores int8 math 37:120x120x2100 --threads 8
 //! cargo bench -- --against HEAD~1 --isa avx2
 //! cargo bench -- sweep nxnxn:NT --sizes 1..64 --peers libxsmm,faer
 //! cargo bench --features half,complex -- elements

@@ -2,6 +2,7 @@
 
 mod chain;
 mod contract;
+mod cores;
 mod elements;
 mod gram;
 mod groups;
@@ -48,6 +49,7 @@ pub const ALL: &[Suite] = &[
     Suite::new("contract", contract::run, "contractions against NumPy's einsum and TBLIS; selects from benches/contractions.tsv"),
     Suite::new("chain", chain::run, "P <- F P F' + Q against two products and nalgebra, with --sizes as sides; selects what is shared"),
     Suite::new("gram", gram::run, "X'X and XX' against the general product, and with --features complex conjugation; selects types, shapes"),
+    Suite::new("cores", cores::run, "every operation on 1, 2, 4, ... threads, beside MKL and OpenBLAS; selects families, classes, shapes").on_every_core(),
     Suite::new("vendor", vendor::run, "with --features mkl or openblas: the wrapper's cost, the small-item cutoff"),
 ];
 
