@@ -17,6 +17,8 @@
 //! cargo bench -- --help                    # every suite and option
 //! ```
 //!
+//! `benches/carry.sh FOLDER` builds it into a folder that runs on another machine, offline.
+//!
 //! While tuning, `cargo run --release -- ...` in this folder is quicker: `cargo bench` compiles the
 //! library a second time, for its launcher.
 //!
