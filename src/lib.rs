@@ -17,7 +17,7 @@
 //!
 //! | you have | use |
 //! |---|---|
-//! | slices and BLAS arguments | [`sgemm`], [`sgemm_batch`], [`sgemm_batch_strided`], or [`gemm`] and its kin for any [`Element`] |
+//! | slices and BLAS arguments | [`sgemm`], [`sgemm_batch`], [`sgemm_batch_strided`], or [`gemm()`] and its kin for any [`Element`] |
 //! | tensors with any strides | [`TensorRef`] and [`TensorMut`], with [`Product`], [`matmul`], [`bmm`], [`affine`] and the rest |
 //! | other axes to sum over, or three factors | [`contract`], [`Chain`] |
 //! | one shape, many times | [`Plan`], and [`Packed`] for constant weights |

@@ -54,54 +54,50 @@ pub(crate) fn execute<T: Compiled>(
     if chain.is_empty() {
         return Ok(());
     }
-    let blocks = Blocks::new(&chain, origins);
-    let count = blocks.count();
+    let blocks = Blocks::<T>::new(&chain, Machine::host());
+    let (count, origins) = (blocks.count(), &origins);
     if blocks.len > THREAD_BYTES / size_of::<T::Intermediate>() {
         let (mut buffer, shape) = (Vec::new(), vec![blocks.shape[1], chain.middle.len]);
         buffer.try_reserve_exact(blocks.len).map_err(|_| Error::Allocation { shape })?;
         // SAFETY: the views are borrowed, and the buffer has the room.
-        unsafe { blocks.run(0..count, buffer.as_mut_ptr(), settings) };
+        unsafe { blocks.run(origins, 0..count, buffer.as_mut_ptr(), settings) };
         return Ok(());
     }
     let bytes = bytes_for::<T::Intermediate, 1>([blocks.len]);
     let task = |range: Range<usize>, threads, mut room: Room<'_>| {
         let [buffer] = room.carve([blocks.len]);
         // SAFETY: the views are borrowed, the buffer has the room, and the ranges do not overlap.
-        unsafe { blocks.run(range, buffer, settings.with_threads(threads)) }
+        unsafe { blocks.run(origins, range, buffer, settings.with_threads(threads)) }
     };
-    let [first, second] = chain.products(blocks.shape).each_ref().map(tasks::cycles);
-    let has_one_intermediate = chain.shares_first() && blocks.shape[1] == chain.rows.len;
-    // Each range of blocks would form it again, so threads share out the products instead.
-    if has_one_intermediate && first > second * count as f32 / 16.0 {
-        task(0..count, settings.max_threads(), Scratch::take(Purpose::Operands, bytes)?.room());
-    } else {
-        let cycles = (first + second) * count as f32;
-        parallel::run_nested(
+    match blocks.cycles_apart() {
+        Some(cycles) => parallel::run_nested(
             Extent::new(count),
             cycles,
             settings.max_threads(),
             (Purpose::Operands, bytes),
             &task,
-        )?;
+        )?,
+        None => {
+            task(0..count, settings.max_threads(), Scratch::take(Purpose::Operands, bytes)?.room())
+        }
     }
     Ok(())
 }
 
 /// The output in blocks of a few small items, or of some rows of those that share an intermediate.
-struct Blocks<'a, T: Compiled> {
+pub(super) struct Blocks<'a, T: Compiled> {
     chain: &'a ChainProblem<T::Wide>,
-    origins: Origins<T>,
     /// The items and the rows of a whole block.
-    shape: [usize; 2],
+    pub shape: [usize; 2],
     /// The elements of its intermediate, saturating.
     len: usize,
 }
 
 impl<'a, T: Compiled> Blocks<'a, T> {
-    fn new(chain: &'a ChainProblem<T::Wide>, origins: Origins<T>) -> Self {
-        let (items, [m, _], room) = (chain.batch[0].len, chain.shape(), Machine::host().l2 / 2);
+    pub fn new(chain: &'a ChainProblem<T::Wide>, machine: &Machine) -> Self {
+        let (items, [m, _], room) = (chain.batch[0].len, chain.shape(), machine.l2 / 2);
         if chain.lacks_product() {
-            return Self { chain, origins, shape: [items, m], len: 0 };
+            return Self { chain, shape: [items, m], len: 0 };
         }
         let row = chain.middle.len.saturating_mul(size_of::<T::Intermediate>());
         let most_rows = (room / row).max(FEWEST_ROWS.min(MOST_BYTES / row)).max(1);
@@ -109,7 +105,7 @@ impl<'a, T: Compiled> Blocks<'a, T> {
         if chain.batch[0].strides[0] == Strides::ZERO {
             // One intermediate serves all these items, so their second products are one batch.
             let len = rows.saturating_mul(chain.middle.len);
-            return Self { chain, origins, shape: [items, rows], len };
+            return Self { chain, shape: [items, rows], len };
         }
         let item = row.saturating_mul(m);
         let is_far = item.saturating_mul(items) > 2 * room;
@@ -119,12 +115,7 @@ impl<'a, T: Compiled> Blocks<'a, T> {
             false => few_items,
         };
         let items = items.min(most_items).max(1);
-        Self {
-            chain,
-            origins,
-            shape: [items, rows],
-            len: (items * rows).saturating_mul(chain.middle.len),
-        }
+        Self { chain, shape: [items, rows], len: (items * rows).saturating_mul(chain.middle.len) }
     }
 
     /// The loops over the blocks, for one of the two products.
@@ -137,8 +128,19 @@ impl<'a, T: Compiled> Blocks<'a, T> {
         })
     }
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.axes(0).map(|axis| axis.len).product()
+    }
+
+    /// What all blocks take, if threads should take them apart. Where one costly intermediate serves
+    /// them all, each task would form it again, so threads share out the products instead.
+    pub fn cycles_apart(&self) -> Option<f32> {
+        let ([first, second], count) =
+            (self.chain.products(self.shape).each_ref().map(tasks::cycles), self.count() as f32);
+        let has_one_intermediate =
+            self.chain.shares_first() && self.shape[1] == self.chain.rows.len;
+        (!has_one_intermediate || first <= second * count / 16.0)
+            .then_some((first + second) * count)
     }
 
     /// # Safety
@@ -146,6 +148,7 @@ impl<'a, T: Compiled> Blocks<'a, T> {
     /// `buffer`, which must hold an intermediate.
     unsafe fn run(
         &self,
+        origins: &Origins<T>,
         mut blocks: Range<usize>,
         buffer: *mut T::Intermediate,
         settings: Settings,
@@ -170,8 +173,8 @@ impl<'a, T: Compiled> Blocks<'a, T> {
                 let first = (engine.to_intermediate.schedule)(first, settings);
                 (shape, [first, (engine.from_intermediate.schedule)(second, settings)])
             });
-            let corners = [0, 1]
-                .map(|product| position(self.origins[product], self.axes(product), blocks.start));
+            let corners =
+                [0, 1].map(|product| position(origins[product], self.axes(product), blocks.start));
             // The blocks of this shape that follow each other.
             let run = (items_left / shape[0]).min(blocks.len());
             for block in 0..run {

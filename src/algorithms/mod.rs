@@ -1,4 +1,4 @@
-//! The operations that are not one dense product. They are written over [`crate::gemm`] wherever
+//! The operations that are not one dense product. They are written over [`mod@crate::gemm`] wherever
 //! they multiply, and describe their work to [`crate::parallel`] as it does.
 
 #[cfg(feature = "math")]

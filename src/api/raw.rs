@@ -83,9 +83,11 @@ impl<T: Element> Gemm<T> {
     #[inline]
     pub unsafe fn run(&self, options: Options, a: *const T, b: *const T, c: *mut T) {
         // SAFETY: the caller's promise.
-        let checked = unsafe { CheckedSingle::assume(&self.0, a, b, c) };
-        (T::entry().execute_single)(&checked, &Settings::lenient(options))
-            .unwrap_or_else(|_| execute_plainly(&checked.expand()));
+        let single = unsafe { CheckedSingle::assume(&self.0, a, b, c) };
+        let settings = Settings::lenient(options);
+        if !(T::entry().run_recent)(&single, &settings) {
+            execute(single.expand(), settings);
+        }
     }
 
     /// Computes `batch_size` products. Each operand comes with the stride from item to item, in
@@ -120,10 +122,13 @@ impl<T: Element> Gemm<T> {
         problem.orient();
         let source = Source::Strided(Pointers::in_place(a.0, b.0, c.0));
         // SAFETY: the caller's promise.
-        let mut checked = unsafe { Checked::assume(problem, source) };
-        (T::entry().execute)(&mut checked, Settings::lenient(options))
-            .unwrap_or_else(|_| execute_plainly(&checked));
+        execute(unsafe { Checked::assume(problem, source) }, Settings::lenient(options));
     }
+}
+
+#[inline]
+fn execute<T: Element>(mut checked: Checked<'_, T>, settings: Settings) {
+    (T::entry().execute)(&mut checked, settings).unwrap_or_else(|_| execute_plainly(&checked));
 }
 
 /// Products that differ only in their pointers: one group of [`gemm_batch`].

@@ -32,6 +32,9 @@ const IDLE: [f32; 2] = [0.1, 0.5];
 /// With this many items for each thread, nothing else is worth cutting.
 const PLENTY: usize = 32;
 
+/// The most that a cut among teams may take, over an even share, before the teams are made larger.
+const MOST_UNEVEN: f32 = 1.25;
+
 /// The places of the extents in [`Work::extents`].
 const ITEMS: usize = 0;
 const SUMS: usize = 3;
@@ -77,6 +80,17 @@ pub(crate) fn cut(work: Work, machine: &Machine, threads: usize) -> Cut {
         }
     }
     Cut { work, layout: best }
+}
+
+/// For work whose tasks are made of products: a cut among teams, and the threads of each team, which
+/// share out those products. Teams are the smallest that end at about the same time.
+pub(crate) fn cut_among_teams(work: Work, machine: &Machine, threads: usize) -> (Cut, usize) {
+    let among = |team: usize| {
+        (cut(Work { cycles: work.cycles / team as f32, ..work }, machine, threads / team), team)
+    };
+    let is_even =
+        |(cut, _): &(Cut, usize)| cut.cycles() * threads as f32 <= MOST_UNEVEN * work.cycles;
+    part_counts(threads / 2, threads).map(among).find(is_even).unwrap_or_else(|| among(threads))
 }
 
 /// One, and then about half as many again each time, up to the lesser of the two.

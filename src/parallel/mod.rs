@@ -21,7 +21,7 @@ mod work;
 
 use core::ops::Range;
 
-pub(crate) use cut::{Cut, cut};
+pub(crate) use cut::{Cut, cut, cut_among_teams};
 use scratch::{Purpose, Room, Scratch};
 pub(crate) use work::{Extent, Task, Work, from_both_ends, proportion};
 
@@ -32,8 +32,6 @@ use crate::{heap::NoMemory, machine::Machine};
 const CYCLES_PER_THREAD: f32 = 30_000.0;
 /// The same where calls follow each other, and the helpers are still awake.
 const CYCLES_PER_WARM_THREAD: f32 = 5_000.0;
-/// The most that a cut may take, over an even share, before the steps of its tasks are cut instead.
-const MOST_UNEVEN: f32 = 1.3;
 
 /// What each task is given, and how many bytes of it.
 pub(crate) type Needs = (Purpose, usize);
@@ -87,12 +85,6 @@ impl Cut {
         }
         Ok(())
     }
-
-    /// Whether the threads end at about the same time. If not, an operation whose tasks are made of
-    /// products leaves the threads to those.
-    pub fn is_even(&self, threads: usize) -> bool {
-        self.cycles() * threads as f32 <= MOST_UNEVEN * self.work.cycles
-    }
 }
 
 /// Does `work` on as many threads as it is worth, up to `cap`.
@@ -134,12 +126,13 @@ pub(crate) fn run_nested(
     needs: Needs,
     task: &(dyn Fn(Range<usize>, usize, Room<'_>) + Sync),
 ) -> Result<(), NoMemory> {
-    let threads = worth(cycles, cap);
-    match (threads > 1).then(|| cut(Work::of_items(blocks, cycles), Machine::host(), threads)) {
-        Some(cut) if cut.is_even(threads) => {
-            cut.run(needs, &|each, room| task(each.part.items, 1, room))?
+    match worth(cycles, cap) {
+        1 => task(0..blocks.len, 1, Scratch::take(needs.0, needs.1)?.room()),
+        threads => {
+            let (cut, team) =
+                cut_among_teams(Work::of_items(blocks, cycles), Machine::host(), threads);
+            cut.run(needs, &|each, room| task(each.part.items, team, room))?;
         }
-        _ => task(0..blocks.len, threads, Scratch::take(needs.0, needs.1)?.room()),
     }
     Ok(())
 }

@@ -8,14 +8,14 @@
 
 mod cost;
 mod driver;
-pub(crate) mod entry;
+mod method;
 mod nest;
 mod select;
 
 use alloc::vec::Vec;
 
 pub(crate) use driver::{Driver, Engine};
-pub(crate) use entry::{Contractible, Contracting, Method};
+pub(crate) use method::{Contractible, Contracting, Method};
 
 use crate::problem::contraction::{Contraction, MOST_LOOPS, Role};
 

@@ -9,7 +9,7 @@ use crate::{
     problem::{CheckedGroups, SliceGroup, SliceProduct},
 };
 
-/// Products that share every argument of [`gemm`](crate::gemm) but their matrices: one group of
+/// Products that share every argument of [`gemm`](crate::gemm()) but their matrices: one group of
 /// [`gemm_batch`]. Item `i` is `c[i] = alpha * op(a[i]) op(b[i]) + beta * c[i]`.
 ///
 /// Inputs may repeat. Outputs cannot:
@@ -73,7 +73,7 @@ unsafe impl<T: Element> SliceGroup<T> for Group<'_, '_, T> {
 /// Computes every item of every group, in no particular order: `cblas_?gemm_batch`.
 ///
 /// # Errors
-/// As [`gemm`](crate::gemm) for any item, and if a group's lists differ in length. Nothing is
+/// As [`gemm`](crate::gemm()) for any item, and if a group's lists differ in length. Nothing is
 /// then written, in any group.
 ///
 /// ```

@@ -72,7 +72,10 @@ pub fn gemm_with<T: Element>(
 ) -> Result<(), Error> {
     let settings = Settings::new(options)?;
     let product = shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc]);
-    product.check_single((a, b, c), |checked| (T::entry().execute_single)(checked, &settings))
+    product.check_single((a, b, c), |single| match (T::entry().run_recent)(single, &settings) {
+        true => Ok(()),
+        false => (T::entry().execute)(&mut single.expand(), settings),
+    })
 }
 
 /// [`gemm`] for `batch_size` items, of which item `i` starts at `a[i * stride_a]`,

@@ -5,10 +5,10 @@ use crate::{error::Error, options::Options};
 
 macro_rules! typed {
     ($(#[$condition:meta])? $type:ty, $single:ident, $grouped:ident, $strided:ident, $setup:literal) => {
-        #[doc = concat!("[`gemm`](super::gemm) for `", stringify!($type), "`.")]
+        #[doc = concat!("[`gemm`](super::gemm()) for `", stringify!($type), "`.")]
         ///
         /// # Errors
-        /// As [`gemm`](super::gemm).
+        /// As [`gemm`](super::gemm()).
         ///
         /// ```
         #[doc = concat!("use batchgemm::{Layout::RowMajor, Transpose::No, ", stringify!($single), "};")]

@@ -1,6 +1,6 @@
 //! The loops for a product that needs blocks or copies.
 //!
-//! From the outside in: items, spans of columns, `kc` along k, `nc` columns (B is packed here),
+//! From the outside in: items, cached columns, `kc` along k, `nc` columns (B is packed here),
 //! `mc` rows (A is packed here), and the micro-kernels. Unlike in BLIS, it is the block of B that
 //! stays in L2, while each strip of A crosses it. So C is written along its rows, a row-major A
 //! needs no copy, and threads share no buffer.
@@ -13,7 +13,7 @@ use crate::{
         epilogue::{Pass, Sums},
         family::{Factor, Family, PanelLayout, TilePlan},
         kernel::{KernelArgs, PackArgs},
-        strategy::{AccessToB, Blocks, MicroKernel, Strategy},
+        strategy::{AccessToB, MicroKernel, Strategy},
     },
     number::{Number, Stored},
     parallel::scratch::{Room, pitch},
@@ -138,64 +138,66 @@ impl<'a, F: Family> Blocked<'a, F> {
         [rows, cols]: [usize; 2],
         terms: Range<usize>,
     ) {
-        let (strategy, whole) = (self.strategy, self.args);
-        let (kc, terms) = (
-            strategy.summation.kc,
-            terms.start..terms.end.min(strategy.summation.blocks(self.problem)),
-        );
-        let per_step = whole.depth.div_ceil(kc);
+        let (Strategy { blocks: sizes, col_grain, summation, isa, .. }, whole) =
+            (*self.strategy, self.args);
+        let terms = terms.start..terms.end.min(summation.blocks(self.problem));
         // With one B for all, the items go inside the loops over its blocks.
-        let together = if whole.item.b == 0 { items } else { strategy.blocks.items };
+        let together = if whole.item.b == 0 { items } else { sizes.items };
         for items in blocks(0..items, together, 0) {
-            for span in blocks(0..cols, strategy.blocks.span, strategy.col_grain) {
-                let at = at.advanced(&whole.item, items.start).advanced(&whole.col, span.start);
-                let mut args = whole;
-                let (mut step, mut start) = (terms.start / per_step, terms.start % per_step * kc);
+            for cached in blocks(0..cols, sizes.cached_cols, col_grain) {
                 for term in terms.clone() {
-                    let (first, last) = (term == terms.start, term + 1 == terms.end);
-                    let mut at = at
-                        .advanced(&self.problem.summed.strides, step)
-                        .advanced(&whole.step, start);
-                    args.depth = kc.min(whole.depth - start);
-                    args.linear = whole.linear.of_block(first, last);
-                    if !first {
-                        at.input = at.c;
-                        (args.row.input, args.col.input) = (whole.row.c, whole.col.c);
-                        args.item.input = whole.item.c;
-                    }
-                    let (Blocks { nc, band, .. }, grain) = (strategy.blocks, strategy.col_grain);
-                    let rest = self.rest.filter(|_| last);
-                    let (each, together) = if band > 1 { (None, rest) } else { (rest, None) };
-                    for band in blocks(0..span.len(), band * nc, grain) {
-                        // SAFETY: each block is a piece of the caller's run, and no larger than the
-                        // buffers were made for. C is read only after the first block wrote it.
+                    let (args, at) =
+                        self.at_term(at.advanced(&whole.item, items.start), term, &terms);
+                    // The rest of the epilogue follows the last term: of each block, or of several together.
+                    let rest = self.rest.filter(|_| term + 1 == terms.end);
+                    let (each, all) = if sizes.per_pass > 1 { (None, rest) } else { (rest, None) };
+                    for passed in blocks(cached.clone(), sizes.per_pass * sizes.nc, col_grain) {
+                        // SAFETY: each block lies in the caller's run, and is no larger than the buffers
+                        // were made for. C is read only after the first block wrote it.
                         unsafe {
-                            for cols in blocks(band.clone(), nc, grain) {
+                            for cols in blocks(passed.clone(), sizes.nc, col_grain) {
                                 let at = at.advanced(&args.col, cols.start);
                                 self.multiply(args, at, items.len(), [rows, cols.len()], each);
                             }
-                            if let Some(epilogue) = together {
+                            if let Some(epilogue) = all {
                                 let pass = Pass::new(
                                     self.problem,
                                     epilogue,
                                     items.len(),
-                                    [rows, band.len()],
+                                    [rows, passed.len()],
                                 );
-                                pass.run(
-                                    strategy.isa,
-                                    Sums::InOutput,
-                                    at.advanced(&args.col, band.start),
-                                );
+                                pass.run(isa, Sums::InOutput, at.advanced(&args.col, passed.start));
                             }
                         }
-                    }
-                    start += args.depth;
-                    if start == whole.depth {
-                        (step, start) = (step + 1, 0);
                     }
                 }
             }
         }
+    }
+
+    /// The arguments and the operands for one of the blocks along k. Each but the first of `terms` adds
+    /// to C.
+    #[cfg_attr(optimised, inline(always))]
+    fn at_term(
+        &self,
+        at: Operands<F>,
+        term: usize,
+        terms: &Range<usize>,
+    ) -> (KernelArgs<F::Sum>, Operands<F>) {
+        let (mut args, kc) = (self.args, self.strategy.summation.kc);
+        let (summand, start) = match self.problem.summed.len {
+            1 => (0, term * kc),
+            _ => (term / args.depth.div_ceil(kc), term % args.depth.div_ceil(kc) * kc),
+        };
+        let mut at = at.advanced(&self.problem.summed.strides, summand).advanced(&args.step, start);
+        args.depth = kc.min(args.depth - start);
+        args.linear = args.linear.of_block(term == terms.start, term + 1 == terms.end);
+        if term > terms.start {
+            at.input = at.c;
+            (args.item.input, args.row.input, args.col.input) =
+                (args.item.c, args.row.c, args.col.c);
+        }
+        (args, at)
     }
 
     /// Multiplies all rows of A by one block of B, and applies `rest` to the sums.

@@ -102,7 +102,7 @@ fn plan<B: Factor>(strategy: &Strategy, [rows, cols]: [usize; 2], depth: usize) 
     let kernels = widest.fitting(strategy.lanes);
     let kernel = match strategy.kernel {
         MicroKernel::Tile => None,
-        // A piece of the columns of a packed B may have a width that it does not take.
+        // A task's share of the columns of a packed B may have a width that it does not take.
         MicroKernel::SmallK => kernels.small_k([cols, depth], strategy.b.is_in_panels()),
         MicroKernel::Permuted => Some(widest.permuted[depth - 1]),
         MicroKernel::Square2 => kernels.squares.map(|squares| squares[0]),

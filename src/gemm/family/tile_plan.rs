@@ -21,7 +21,7 @@ impl<B: Stored> TilePlan<B> {
     }
 
     /// Tiles for `rows` by `cols` by `depth`. `kernels` must have tiles, and fit `cols` or a width
-    /// of which `cols` is a piece of at least two vectors.
+    /// of which `cols` is a part of at least two vectors.
     #[cfg_attr(optimised, inline(always))]
     pub fn tiled(kernels: &Kernels<B>, [rows, cols]: [usize; 2], depth: usize) -> Self {
         let mut plan = Self { regions: [None; 4] };

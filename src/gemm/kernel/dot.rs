@@ -82,8 +82,8 @@ impl<S: Reduce, const TALLEST: usize, const QUADS: bool> Dots<S, TALLEST, QUADS>
         if 9 * vectors < S::REGISTERS { 2 } else { 1 }
     }
 
-    /// Takes whole tiles from `corner` on, and moves it past them. With one tile for all rows, a short
-    /// k leaves no time for more than this.
+    /// The fast path for an area so low that one tile has all its rows: whole tiles from `corner` on,
+    /// which it moves past them. With a short k, the set-up of [`Self::narrow`] would outweigh the sums.
     ///
     /// # Safety
     /// As [`Body::compute`], for an area of `VECTORS` vectors whose rows are contiguous, and `totals`

@@ -2,20 +2,14 @@
 
 use core::marker::PhantomData;
 
-use super::{gram, tasks};
 #[cfg(vendor)]
 use crate::gemm::vendor::Call;
 use crate::{
-    gemm::{Factor, Family, Native, Route, Settings, SourceOf, Strategy, select, vendor::Blas},
-    heap::NoMemory,
+    gemm::{Factor, Family, Native, Route, Settings, Strategy, select, vendor::Blas},
     machine::Machine,
     number::{Number, Stored},
     options::Backend,
-    parallel::{
-        self,
-        scratch::{Purpose, Scratch},
-    },
-    problem::{Checked, Part, Problem},
+    problem::{Checked, Problem},
 };
 
 /// Under [`Backend::Auto`], items of up to this many multiply-adds stay native. The native backend
@@ -101,17 +95,6 @@ impl<W: Sum> Engine<W> {
         }
     }
 
-    /// How many threads `problem` is worth now.
-    #[cfg_attr(optimised, inline(always))]
-    pub fn threads(&self, problem: &Problem<W>, max_threads: usize) -> usize {
-        let cap = match self {
-            Self::Native(..) => max_threads,
-            #[cfg(vendor)]
-            Self::Vendor(call) => max_threads.min(call.max_callers()),
-        };
-        if cap == 1 { 1 } else { parallel::worth(tasks::cycles(problem), cap) }
-    }
-
     /// As [`Strategy::item_grain`] and [`Strategy::grain`].
     pub fn grain(&self) -> (usize, [usize; 2]) {
         match self {
@@ -128,39 +111,5 @@ impl<W: Sum> Engine<W> {
             #[cfg(vendor)]
             Self::Vendor(_) => None,
         }
-    }
-
-    /// Computes all of the output.
-    ///
-    /// # Safety
-    /// This must have been chosen for `problem` and `F`, and `source` must be valid for them.
-    #[inline]
-    pub unsafe fn run<F: Family<Sum = W>>(
-        &self,
-        problem: &Problem<W>,
-        source: &SourceOf<F>,
-        max_threads: usize,
-    ) -> Result<(), NoMemory> {
-        if problem.is_empty() {
-            return Ok(());
-        }
-        let (threads, whole) = (self.threads(problem, max_threads), Part::whole(problem));
-        // SAFETY: settings and panels name only instruction sets that the processor has, and a library's
-        // operands are all of `W`.
-        unsafe {
-            match self {
-                Self::Native(strategy, _)
-                    if threads == 1 && !gram::is_gram::<F>(strategy, problem, source) =>
-                {
-                    let mut scratch =
-                        Scratch::take(Purpose::Task, strategy.scratch_bytes::<F>(problem))?;
-                    strategy.run::<F>(problem, source, whole, scratch.room());
-                }
-                #[cfg(vendor)]
-                Self::Vendor(call) if threads == 1 => call.run(problem, source.as_uniform(), whole),
-                _ => tasks::run::<F>(self, problem, source, threads)?,
-            }
-        }
-        Ok(())
     }
 }

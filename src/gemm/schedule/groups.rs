@@ -1,8 +1,13 @@
 //! Threads for a grouped batch, decided on the work of all its groups.
 
-use super::{execute_plainly, tasks};
+use core::{
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use super::{Settings, Sum, execute_plainly, tasks};
 use crate::{
-    gemm::{Compiled, Settings},
+    gemm::Native,
     parallel::{self, Extent},
     problem::Groups,
 };
@@ -10,38 +15,74 @@ use crate::{
 /// Groups are dealt into this many hands for each thread, which then count as equal items.
 const HANDS_PER_THREAD: usize = 16;
 /// What it costs to set up a group, in cycles.
-const SETUP_CYCLES: f32 = 150.0;
+pub(crate) const SETUP_CYCLES: f32 = 150.0;
+/// The most groups that one thread looks at to estimate the work of all.
+const SAMPLES: usize = 256;
 
 /// Small groups run side by side, one thread each; then each large one is split in turn.
-pub(super) fn execute_groups<T: Compiled>(groups: &dyn Groups<T>, settings: Settings) {
-    let count = groups.count();
-    let cycles = |index| tasks::cycles(groups.group(index).problem()) + SETUP_CYCLES;
-    let total = match count > 1 && settings.max_threads() > 1 {
-        true => (0..count).map(|index| f64::from(cycles(index))).sum::<f64>() as f32,
-        false => 0.0,
-    };
+pub(super) fn execute_groups<T: Native<Wide: Sum>>(groups: &dyn Groups<T>, settings: Settings) {
+    let (count, cycles) =
+        (groups.count(), |index| tasks::cycles(groups.group(index).problem()) + SETUP_CYCLES);
+    let total = if count > 1 && settings.max_threads() > 1 { estimate(count, cycles) } else { 0.0 };
     let threads = parallel::worth(total, settings.max_threads());
-    let is_small = |index| threads > 1 && cycles(index) <= total / (2 * threads) as f32;
-
-    if threads > 1 {
-        // Dealt in turn, groups that are sorted by size still make equal hands.
-        let hands = count.min(threads * HANDS_PER_THREAD);
-        parallel::for_each(Extent::new(hands), total, threads, &|dealt| {
-            let rounds = (0..count).step_by(hands);
-            let indices =
-                rounds.flat_map(|first| first + dealt.start..count.min(first + dealt.end));
-            execute_each(
-                groups,
-                indices.filter(|&index| is_small(index)),
-                settings.with_threads(1),
-            );
-        });
+    if threads == 1 {
+        return execute_each(groups, 0..count, settings);
     }
-    execute_each(groups, (0..count).filter(|&index| !is_small(index)), settings);
+    let (deal, has_large) = (Deal::new(count, total, threads), AtomicBool::new(false));
+    parallel::for_each(Extent::new(deal.hands), total, threads, &|hands| {
+        let is_small = |&index: &usize| {
+            let is_small = deal.takes(cycles(index));
+            if !is_small {
+                has_large.store(true, Ordering::Relaxed);
+            }
+            is_small
+        };
+        execute_each(groups, deal.groups(hands).filter(is_small), settings.with_threads(1));
+    });
+    if has_large.into_inner() {
+        execute_each(groups, (0..count).filter(|&index| !deal.takes(cycles(index))), settings);
+    }
+}
+
+/// The `cycles` of `count` groups together. A large group that the samples miss only waits its turn.
+pub(crate) fn estimate(count: usize, cycles: impl Fn(usize) -> f32) -> f32 {
+    // Odd, so that the samples meet all sizes of a short pattern.
+    let spacing = (count / SAMPLES) | 1;
+    let samples = (0..count).step_by(spacing);
+    count as f32 / samples.len() as f32 * samples.map(cycles).sum::<f32>()
+}
+
+/// Groups dealt in turn, so that the hands are about equal even if the groups are sorted by size.
+pub(crate) struct Deal {
+    count: usize,
+    pub hands: usize,
+    /// Half of a thread's share, in cycles.
+    largest: f32,
+}
+
+impl Deal {
+    pub fn new(count: usize, total: f32, threads: usize) -> Self {
+        Self {
+            count,
+            hands: count.min(threads * HANDS_PER_THREAD),
+            largest: total / (2 * threads) as f32,
+        }
+    }
+
+    /// Whether a group of these `cycles` is dealt, and not split.
+    pub fn takes(&self, cycles: f32) -> bool {
+        cycles <= self.largest || !parallel::may_pay(cycles, usize::MAX)
+    }
+
+    pub fn groups(&self, hands: Range<usize>) -> impl Iterator<Item = usize> {
+        (0..self.count)
+            .step_by(self.hands)
+            .flat_map(move |first| first + hands.start..self.count.min(first + hands.end))
+    }
 }
 
 #[cfg(not(vendor = "mkl"))]
-fn execute_each<T: Compiled>(
+fn execute_each<T: Native<Wide: Sum>>(
     groups: &dyn Groups<T>,
     indices: impl Iterator<Item = usize>,
     settings: Settings,
@@ -53,7 +94,7 @@ fn execute_each<T: Compiled>(
 
 /// The groups that MKL computes on this thread alone share its calls.
 #[cfg(vendor = "mkl")]
-fn execute_each<T: Compiled>(
+fn execute_each<T: Native<Wide: Sum>>(
     groups: &dyn Groups<T>,
     indices: impl Iterator<Item = usize>,
     settings: Settings,

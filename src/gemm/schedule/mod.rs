@@ -3,7 +3,7 @@
 
 mod engine;
 mod gram;
-mod groups;
+pub(crate) mod groups;
 #[cfg(feature = "mixed")]
 pub(crate) mod narrow;
 #[cfg(feature = "std")]
@@ -19,39 +19,29 @@ pub use route::Route;
 pub(crate) use settings::Settings;
 pub(crate) use tables::{Compiled, CompiledFor};
 
-use super::{Factor, driver::Direct, plain};
+use super::{Factor, Native, driver::Direct, plain};
 use crate::{
     heap::NoMemory,
     number::Stored,
     parallel,
-    problem::{Checked, CheckedSingle, Pointers, Problem, Source},
+    problem::{Checked, Pointers, Problem, Source},
 };
 
 /// Computes a checked problem, which it may leave transposed.
 #[inline(never)]
-fn execute<T: Compiled>(checked: &mut Checked<'_, T>, settings: Settings) -> Result<(), NoMemory> {
+fn execute<T: Native<Wide: Sum>>(
+    checked: &mut Checked<'_, T>,
+    settings: Settings,
+) -> Result<(), NoMemory> {
     let engine = Engine::for_checked(checked, settings);
     // SAFETY: a checked problem's source is valid for it.
     unsafe { engine.run::<(T, T, T)>(checked.problem(), checked.source(), settings.max_threads()) }
 }
 
-/// Computes a single product. A small one costs less than choosing its kernels does, and so takes
-/// those that this thread chose last time.
-fn execute_single<T: Compiled>(
-    single: &CheckedSingle<'_, T>,
-    settings: &Settings,
-) -> Result<(), NoMemory> {
-    #[cfg(feature = "std")]
-    if T::IS_LANE && T::run_recent(single, settings) {
-        return Ok(());
-    }
-    execute(&mut single.expand(), *settings)
-}
-
 /// Computes a checked problem that was refused for lack of memory, for a caller who cannot pass
 /// that on. Its B is not packed.
 #[cold]
-pub(crate) fn execute_plainly<T: Compiled>(checked: &Checked<'_, T>) {
+pub(crate) fn execute_plainly<T: Native<Wide: Sum>>(checked: &Checked<'_, T>) {
     assert!(checked.problem().packed_for.is_none());
     // SAFETY: a checked problem's source is valid for it.
     unsafe { plain::run(checked.problem(), checked.source()) }

@@ -1,9 +1,9 @@
 //! The kernel calls of a thread's last small products. Such a product takes less time than choosing
 //! its kernel does, and whoever makes one usually makes many of the same few shapes.
 
-use super::{Engine, tasks};
+use super::{Engine, Sum, tasks};
 use crate::{
-    gemm::{Compiled, Native, Settings, driver::Direct},
+    gemm::{Native, Settings, driver::Direct},
     number::Number,
     parallel,
     problem::{CheckedSingle, Single},
@@ -52,7 +52,7 @@ struct Slot<T: Native> {
 
 pub(crate) struct Recent<T: Native>([Slot<T>; SLOTS]);
 
-impl<T: Compiled> Recent<T> {
+impl<T: Native<Wide: Sum>> Recent<T> {
     pub const fn new() -> Self {
         Self(
             [Slot { key: Key { sizes: [0; 3], strides: [[0; 2]; 3], flags: 0 }, call: None };

@@ -8,7 +8,7 @@ use core::cell::RefCell;
 
 #[cfg(feature = "std")]
 use super::recent::Recent;
-use super::{Gemm, Schedule, Settings, Sum, execute, execute_single, groups::execute_groups};
+use super::{Gemm, Schedule, Settings, Sum, execute, groups::execute_groups};
 use crate::{
     error::Error,
     gemm::{
@@ -28,7 +28,9 @@ type Prepack<T> = fn(TensorRef<'_, T>, Settings) -> Result<Panels<T>, Error>;
 
 pub(crate) struct Entry<T: Native> {
     pub execute: fn(&mut Checked<'_, T>, Settings) -> Result<(), NoMemory>,
-    pub execute_single: fn(&CheckedSingle<'_, T>, &Settings) -> Result<(), NoMemory>,
+    /// Computes a single product if it is small, with the kernels that this thread chose for it last
+    /// time. Returns whether it did.
+    pub run_recent: fn(&CheckedSingle<'_, T>, &Settings) -> bool,
     pub execute_groups: fn(&dyn Groups<T>, Settings),
 }
 
@@ -111,10 +113,12 @@ pub(crate) trait Compiled: Native<Wide: Sum> {
 
     fn entry() -> &'static Entry<Self>;
     fn planning() -> &'static Planning<Self>;
+}
 
-    /// [`Recent::run`] with this thread's calls for this type.
-    #[cfg(feature = "std")]
-    fn run_recent(single: &CheckedSingle<'_, Self>, settings: &Settings) -> bool;
+/// Without thread-local storage, nothing is kept.
+#[cfg(not(feature = "std"))]
+fn run_recent<T: Stored>(_: &CheckedSingle<'_, T>, _: &Settings) -> bool {
+    false
 }
 
 macro_rules! compile {
@@ -124,7 +128,18 @@ macro_rules! compile {
 
             #[inline]
             fn entry() -> &'static Entry<Self> {
-                static ENTRY: Entry<$type> = Entry { execute, execute_single, execute_groups };
+                #[cfg(feature = "std")]
+                fn run_recent(single: &CheckedSingle<'_, $type>, settings: &Settings) -> bool {
+                    std::thread_local! {
+                        static RECENT: RefCell<Recent<$type>> = const { RefCell::new(Recent::new()) };
+                    }
+                    // A signal handler that multiplies may find them in use.
+                    let run = |recent: &RefCell<Recent<$type>>| {
+                        recent.try_borrow_mut().is_ok_and(|mut recent| recent.run(single, settings))
+                    };
+                    <$type>::IS_LANE && RECENT.try_with(run).unwrap_or(false)
+                }
+                static ENTRY: Entry<$type> = Entry { execute, run_recent, execute_groups };
                 &ENTRY
             }
 
@@ -132,19 +147,6 @@ macro_rules! compile {
             fn planning() -> &'static Planning<Self> {
                 static PLANNING: Planning<$type> = Planning::new();
                 &PLANNING
-            }
-
-            #[cfg(feature = "std")]
-            #[inline(always)]
-            fn run_recent(single: &CheckedSingle<'_, Self>, settings: &Settings) -> bool {
-                std::thread_local! {
-                    static RECENT: RefCell<Recent<$type>> = const { RefCell::new(Recent::new()) };
-                }
-                // A signal handler that multiplies may find them in use.
-                let run = |recent: &RefCell<Recent<Self>>| {
-                    recent.try_borrow_mut().is_ok_and(|mut recent| recent.run(single, settings))
-                };
-                RECENT.try_with(run).unwrap_or(false)
             }
         }
     )+};

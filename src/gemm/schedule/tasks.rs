@@ -1,4 +1,4 @@
-//! A product as work for several threads.
+//! A product as work for threads: what it tells the cutter, and how its tasks run.
 
 use super::{Engine, Sum, gram};
 use crate::{
@@ -12,9 +12,9 @@ use crate::{
     machine::Machine,
     parallel::{
         self, Cut, Extent, Work,
-        scratch::{MOST_SHARED_BYTES, Purpose, Room, Shared},
+        scratch::{MOST_SHARED_BYTES, Purpose, Room, Scratch, Shared},
     },
-    problem::{Pointers, Problem, Source},
+    problem::{Part, Pointers, Problem, Source},
 };
 
 /// What a task spends on its B, in rows of its output, and on its A, in columns: to read it from
@@ -33,6 +33,53 @@ pub(crate) fn cycles<W>(problem: &Problem<W>) -> f32 {
     let k = k * problem.summed.len as f32;
     let item = size_of::<W>() as f32 * (m * n * k / 64.0 + (m * k + k * n + m * n) * (1.0 / 24.0));
     item * problem.batch.items as f32
+}
+
+impl<W: Sum> Engine<W> {
+    /// How many threads `problem` is worth now.
+    #[cfg_attr(optimised, inline(always))]
+    pub fn threads(&self, problem: &Problem<W>, max_threads: usize) -> usize {
+        let cap = match self {
+            Self::Native(..) => max_threads,
+            #[cfg(vendor)]
+            Self::Vendor(call) => max_threads.min(call.max_callers()),
+        };
+        if cap == 1 { 1 } else { parallel::worth(cycles(problem), cap) }
+    }
+
+    /// Computes all of the output.
+    ///
+    /// # Safety
+    /// This must have been chosen for `problem` and `F`, and `source` must be valid for them.
+    #[inline]
+    pub unsafe fn run<F: Family<Sum = W>>(
+        &self,
+        problem: &Problem<W>,
+        source: &SourceOf<F>,
+        max_threads: usize,
+    ) -> Result<(), NoMemory> {
+        if problem.is_empty() {
+            return Ok(());
+        }
+        let (threads, whole) = (self.threads(problem, max_threads), Part::whole(problem));
+        // SAFETY: settings and panels name only instruction sets that the processor has, and a library's
+        // operands are all of `W`.
+        unsafe {
+            match self {
+                Self::Native(strategy, _)
+                    if threads == 1 && !gram::is_gram::<F>(strategy, problem, source) =>
+                {
+                    let mut scratch =
+                        Scratch::take(Purpose::Task, strategy.scratch_bytes::<F>(problem))?;
+                    strategy.run::<F>(problem, source, whole, scratch.room());
+                }
+                #[cfg(vendor)]
+                Self::Vendor(call) if threads == 1 => call.run(problem, source.as_uniform(), whole),
+                _ => run_in_tasks::<F>(self, problem, source, threads)?,
+            }
+        }
+        Ok(())
+    }
 }
 
 /// How the threads go about it. All ways give the same bits.
@@ -130,7 +177,7 @@ pub(super) fn offer_partial_sums<W>(work: &mut Work, staged: &Staged) {
 /// `engine` must be that of `problem` and `F`, and `source` must be valid for them. `threads` must
 /// be what the problem is [worth](parallel::worth).
 #[inline(never)]
-pub(super) unsafe fn run<F: Family<Sum: Sum>>(
+unsafe fn run_in_tasks<F: Family<Sum: Sum>>(
     engine: &Engine<F::Sum>,
     problem: &Problem<F::Sum>,
     source: &SourceOf<F>,
@@ -177,7 +224,7 @@ pub(super) unsafe fn run<F: Family<Sum: Sum>>(
 }
 
 /// # Safety
-/// As [`run`], with the panels and the cut that were chosen.
+/// As [`run_in_tasks`], with the panels and the cut that were chosen.
 unsafe fn on_panels<F: Family>(
     panels: &SharedPanels,
     strategy: &Strategy,

@@ -16,9 +16,9 @@ pub(super) const LONGEST_BLOCK: usize = 4096;
 pub(super) const INVARIANT_PACKED_BLOCK: usize = 1024;
 const INVARIANT_BLOCK: usize = 256;
 /// About this many columns of C get all of k before the next ones do, so that few rows stay cached.
-const SPAN: usize = 4096;
+const CACHED_COLS: usize = 4096;
 /// A pass of the epilogue is slow on short rows, so it waits for about this many columns of few rows.
-const BAND: usize = 256;
+const PASS_COLS: usize = 256;
 /// The rows of A that are packed at once, or that are covered before the next columns are.
 pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
@@ -45,12 +45,12 @@ impl<F: Family> Facts<'_, F> {
             let is_in_panels = strategy.b == AccessToB::Prepacked;
             let grain = if is_in_panels { self.fitting.width() } else { strategy.col_grain };
             blocks.nc = blocks.nc.next_multiple_of(grain);
-            blocks.span = blocks.nc.max(SPAN / blocks.nc * blocks.nc);
+            blocks.cached_cols = blocks.nc.max(CACHED_COLS / blocks.nc * blocks.nc);
             if self.m <= FEW_ROWS && self.problem.batch.items == 1 {
-                blocks.band = (BAND / blocks.nc).max(1);
+                blocks.per_pass = (PASS_COLS / blocks.nc).max(1);
             }
-        } else if self.n > SPAN && summation.kc < self.k {
-            blocks.span = SPAN;
+        } else if self.n > CACHED_COLS && summation.kc < self.k {
+            blocks.cached_cols = CACHED_COLS;
         }
 
         if self.k > 512 || self.problem.summed.len > 1 {
@@ -223,7 +223,7 @@ impl<F: Family> Facts<'_, F> {
     pub(super) fn staging(&self, strategy: &Strategy) -> Staging {
         let room = self.machine.l2 / 2 / Self::SIZE;
         let rows = self.m.min(3 * ROW_BLOCK);
-        let widest = (room / rows).min(SPAN);
+        let widest = (room / rows).min(CACHED_COLS);
         // Whole blocks of B, where those are narrower.
         let grain = if strategy.blocks.nc <= widest { strategy.blocks.nc } else { 1 };
         let cols = (widest / grain * grain).max(1).next_multiple_of(strategy.col_grain);

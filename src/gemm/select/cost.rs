@@ -28,7 +28,8 @@ impl<F: Family> Facts<'_, F> {
         match (m, n) {
             (1, 1) => (k >= lanes).then_some(MicroKernel::Dot),
             (1, _) => (k >= lanes).then_some(MicroKernel::Dots),
-            // The sums across lanes would cost more than the products, or the estimate would.
+            // With a short k, adding across the lanes costs more than the products do. For a small item,
+            // making the estimate would take longer than it could save.
             _ if k < 16 || self.is_small() => None,
             _ => self.cheapest_for_columns(),
         }

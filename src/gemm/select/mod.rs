@@ -74,9 +74,10 @@ pub(crate) fn select<F: Family>(
         col_grain: (2 * facts.fitting.width()).max(4),
         b: AccessToB::InPlace,
         pack_a: false,
-        // The kernels have no scale, and round alpha and the addends in as many ways as they are.
+        // No kernel applies a scale. And kernels differ in how they round alpha and the addends, so a
+        // batch-invariant product leaves those to the one pass too.
         defers_epilogue: problem.epilogue.scale || problem.is_batch_invariant,
-        blocks: Blocks { items: 1, mc: m, nc: n, span: n, band: 1 },
+        blocks: Blocks { items: 1, mc: m, nc: n, cached_cols: n, per_pass: 1 },
         summation: Summation::in_blocks_of(k),
         prefetch: Prefetch::default(),
     };

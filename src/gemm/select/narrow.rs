@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// The most steps along k that are packed at once, so that scratch memory is bounded.
-const LONGEST_SPAN: usize = 16 << 10;
+const MOST_PACKED_DEPTH: usize = 16 << 10;
 /// The most products of bytes that surely fit `i32`.
 const MOST_BYTE_TERMS: usize = 1 << 16;
 /// Blocks along k are multiples of this, and so of a word and of a block of rounded activations.
@@ -77,10 +77,11 @@ impl Strategy {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let depth_block = problem.is_batch_invariant.then_some(INVARIANT_PACKED_BLOCK);
         let mut strategy = Self::new(method, sides, depth_block, isa, Machine::host());
-        let Self { summation, span, .. } = &mut strategy;
+        let Self { summation, packed_depth, .. } = &mut strategy;
         summation.split(problem, DEPTH_GRAIN);
         // A task that has one partial sum packs only that much of A.
-        *span = summation.kc * span.div_ceil(summation.kc).min(summation.blocks_per_sum);
+        *packed_depth =
+            summation.kc * packed_depth.div_ceil(summation.kc).min(summation.blocks_per_sum);
         strategy
     }
 
@@ -95,8 +96,9 @@ impl Strategy {
         let [m, n, k] = sides.map(|len| len.max(1));
         let padding = if method == Method::Pairs { PANEL } else { Kernels::of(isa).width };
         let staging = Staging { items: 1, rows: m, cols: n, fewest_cols: 0, padding };
-        let span = even_block(k, LONGEST_SPAN, DEPTH_GRAIN);
-        let strategy = Self { isa, method, staging, summation: Summation::in_blocks_of(k), span };
+        let packed_depth = even_block(k, MOST_PACKED_DEPTH, DEPTH_GRAIN);
+        let strategy =
+            Self { isa, method, staging, summation: Summation::in_blocks_of(k), packed_depth };
         let (mc, nc, kc) = if let Method::Expanded(_) = method {
             // The panels and the sums each take a quarter of L2, and each block of rows expands anew.
             let side = (machine.l2 / 16).isqrt();
@@ -104,21 +106,21 @@ impl Strategy {
             ((2 * side / 12 * 12).min(m), side * side / kc, kc)
         } else {
             // A panel of B stays in L2 while the block of A, which is there too, passes it.
-            let rows = (machine.l2 / 4 / strategy.packed_bytes(span)).clamp(12, 192);
+            let rows = (machine.l2 / 4 / strategy.packed_bytes(packed_depth)).clamp(12, 192);
             let mc = (rows / 12 * 12).min(m);
             let kc = depth_block
                 .unwrap_or((machine.l2 / 4 / PANEL * 8 / strategy.bits()).min(LONGEST_BLOCK));
             // The sums stay in L2, unless A is packed again for each block of columns.
-            let nc = if span < k { 1024 } else { (machine.l2 / 32 / mc).max(PANEL) };
+            let nc = if packed_depth < k { 1024 } else { (machine.l2 / 32 / mc).max(PANEL) };
             match method {
                 Method::Bytes { packs_b: true } => (mc, nc.min(256), machine.l2 / 8 / nc.min(256)),
                 _ => (mc, nc, kc),
             }
         };
         let cols = (nc / PANEL).clamp(1, n.div_ceil(PANEL)) * PANEL;
-        let kc = even_block(span, kc, DEPTH_GRAIN);
+        let kc = even_block(packed_depth, kc, DEPTH_GRAIN);
         let (staging, summation) =
             (Staging { rows: mc, cols, ..staging }, Summation::in_blocks_of(kc));
-        Self { staging, summation, span: span.next_multiple_of(kc), ..strategy }
+        Self { staging, summation, packed_depth: packed_depth.next_multiple_of(kc), ..strategy }
     }
 }

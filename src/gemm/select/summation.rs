@@ -7,10 +7,13 @@ use crate::{gemm::strategy::Summation, problem::Problem};
 const MOST_BLOCKS: usize = 256;
 const MOST_SUMS: usize = 64;
 /// An output with no more elements is too small for many threads to share.
-const SMALL_OUTPUT: usize = 1 << 15;
+const SMALL_OUTPUT: usize = 1 << 16;
 /// The least that a partial sum of such an output reads, in bytes, and the most that all write.
 const READ_BYTES: usize = 128 << 10;
-const WRITTEN_BYTES: usize = 1 << 20;
+const WRITTEN_BYTES: usize = 2 << 20;
+/// The fewest terms of a partial sum: for the smallest outputs, and for those that threads could cut
+/// instead, where adding the sums must cost one thread next to nothing.
+const FEWEST_TERMS: [usize; 2] = [512, 2048];
 
 impl Summation {
     /// Gives `problem` the partial sums that it needs. If `kc` changes, it is a multiple of `grain`.
@@ -20,8 +23,8 @@ impl Summation {
             elements @ 1..=SMALL_OUTPUT => WRITTEN_BYTES / (elements * size_of::<W>()),
             _ => 0,
         };
-        // Each must be much longer than the output is wide, or cutting the output costs less.
-        let sums = (k / m.max(n).saturating_mul(8).max(512))
+
+        let sums = (k / m.max(n).saturating_mul(8).clamp(FEWEST_TERMS[0], FEWEST_TERMS[1]))
             .min(k.saturating_mul(m + n).saturating_mul(size_of::<W>()) / READ_BYTES)
             .min(room.min(MOST_SUMS));
         if sums >= 2 && problem.summed.len == 1 && !problem.is_batch_invariant {

@@ -98,9 +98,9 @@ pub(super) struct Blocks {
     pub mc: usize,
     pub nc: usize,
     /// The columns that get all of k before the next ones do.
-    pub span: usize,
+    pub cached_cols: usize,
     /// How many blocks of columns get a pass of the epilogue together.
-    pub band: usize,
+    pub per_pass: usize,
 }
 
 /// The order in which an element's terms are added. The micro-kernel sums a block of `kc` terms,

@@ -29,7 +29,7 @@ pub(crate) struct Strategy {
     pub(in crate::gemm) staging: Staging,
     pub(in crate::gemm) summation: Summation,
     /// The steps of A that are packed at once: whole blocks along k.
-    pub span: usize,
+    pub packed_depth: usize,
 }
 
 impl Strategy {

@@ -163,20 +163,20 @@ impl<'a> Bytes<'a> {
 
     /// # Safety
     /// As [`Stages::sum`], for these steps along k.
-    unsafe fn pack_a(&self, block: &Part, span: &Range<usize>) {
+    unsafe fn pack_a(&self, block: &Part, packed: &Range<usize>) {
         let ByteProblem { rows, depth, is_signed, .. } = self.problem;
         let (stride, mut gathered) = (depth.strides[Role::A], [0; 256]);
-        let corner = self.at.advanced(depth, span.start)[Role::A];
+        let corner = self.at.advanced(depth, packed.start)[Role::A];
         for (index, row) in block.rows.clone().enumerate() {
             let (row, sum) =
                 (advance(corner, rows.strides[Role::A], row), self.row_sums.wrapping_add(index));
             let stretch = if stride == 1 { usize::MAX } else { gathered.len() };
             // SAFETY: the steps lie in the row, and the buffers have room for it.
             unsafe {
-                if span.start == 0 {
+                if packed.start == 0 {
                     sum.write(0);
                 }
-                for steps in blocks(0..span.len(), stretch, 0) {
+                for steps in blocks(0..packed.len(), stretch, 0) {
                     let mut from = row;
                     if stride != 1 {
                         for (byte, step) in gathered.iter_mut().zip(steps.clone()) {
@@ -251,7 +251,7 @@ impl Stages for Bytes<'_> {
         unsafe {
             for term in terms.clone() {
                 let step = self.buffers.step(block, term, sums, term > terms.start);
-                step.to_pack.iter().for_each(|span| self.pack_a(block, span));
+                step.to_pack.iter().for_each(|packed| self.pack_a(block, packed));
                 self.multiply(&step);
             }
             for index in 0..if self.problem.has_long_sums { rows * cols } else { 0 } {

@@ -27,8 +27,9 @@ use crate::{
 impl Strategy {
     /// The bytes of all of A as the tiles read it, if rounding it is worth doing once for all tasks.
     pub fn shared_a_bytes(&self, problem: &Problem<f32>) -> Option<usize> {
-        let is_one_span =
-            problem.batch.items == 1 && problem.summed.len == 1 && problem.depth.len <= self.span;
+        let is_one_span = problem.batch.items == 1
+            && problem.summed.len == 1
+            && problem.depth.len <= self.packed_depth;
         let rounds = matches!(self.method, Method::Rounded(..) | Method::Pairs);
         (rounds && is_one_span && !problem.lacks_product())
             .then(|| problem.rows.len.saturating_mul(self.a_pitch()))
@@ -240,12 +241,12 @@ impl<A: Stored<Wide = f32>> Stages for Floats<'_, A> {
 
     unsafe fn sum(&mut self, block: &Part, terms: Range<usize>, sums: Accumulator<f32>) {
         let (strategy, stride) = (self.buffers.strategy, self.problem.depth.strides.a);
-        // SAFETY: each span lies in the rows of A, and its packed form in the buffer. The rows of sums
+        // SAFETY: the steps lie in the rows of A, and their packed form in the buffer. The rows of sums
         // are padded to whole strips.
         unsafe {
             for term in terms.clone() {
                 let step = self.buffers.step(block, term, sums, term > terms.start);
-                if let Some(span) = step
+                if let Some(packed) = step
                     .to_pack
                     .as_ref()
                     .filter(|_| !matches!(strategy.method, Method::Expanded(_)))
@@ -253,9 +254,9 @@ impl<A: Stored<Wide = f32>> Stages for Floats<'_, A> {
                     for (index, row) in block.rows.clone().enumerate() {
                         let to = self.buffers.a.add(index * strategy.a_pitch());
                         strategy.pack_row(
-                            self.row_of_a(step.summand, row, span.start),
+                            self.row_of_a(step.summand, row, packed.start),
                             stride,
-                            span.len(),
+                            packed.len(),
                             to,
                         );
                     }

@@ -1,7 +1,7 @@
 //! The stages of the narrow families, and what they share.
 //!
-//! Within a block of the output, they go along k: a span of A is packed, once for all columns if it is
-//! all of k, and each `kc` steps of it meet the panels of B in tiles down the rows.
+//! Within a block of the output, they go along k: many steps of A are packed, once for all columns if they are
+//! all of k, and each `kc` steps of them meet the panels of B in tiles down the rows.
 
 mod bytes;
 mod finish;
@@ -69,7 +69,7 @@ impl Strategy {
     /// The bytes between the packed rows of A: an odd number of cache lines, so that they fall into
     /// different sets.
     fn a_pitch(&self) -> usize {
-        (self.packed_bytes(self.span).div_ceil(CACHE_LINE) | 1) * CACHE_LINE
+        (self.packed_bytes(self.packed_depth).div_ceil(CACHE_LINE) | 1) * CACHE_LINE
     }
 
     /// Of the copies of A and of B.
@@ -107,11 +107,12 @@ impl<'a> Buffers<'a> {
         sums: Accumulator<W>,
         accumulates: bool,
     ) -> Step<'b> {
-        let Strategy { summation, span, .. } = *self.strategy;
+        let Strategy { summation, packed_depth, .. } = *self.strategy;
         let per_summand = self.depth.div_ceil(summation.kc);
         let (summand, start) = (term / per_summand, term % per_summand * summation.kc);
-        let span = start - start % span..self.depth.min(start - start % span + span);
-        let wanted = [block.rows.start, summand, span.start];
+        let first = start - start % packed_depth;
+        let packed = first..self.depth.min(first + packed_depth);
+        let wanted = [block.rows.start, summand, packed.start];
         let rows = self
             .packed_a
             .map_or(self.a, |all| all.wrapping_add(block.rows.start * self.strategy.a_pitch()));
@@ -119,9 +120,9 @@ impl<'a> Buffers<'a> {
             block,
             depth: start..self.depth.min(start + summation.kc),
             summand,
-            a: rows.wrapping_add(self.strategy.packed_bytes(start - span.start)),
+            a: rows.wrapping_add(self.strategy.packed_bytes(start - packed.start)),
             to_pack: (self.packed_a.is_none() && self.held.replace(wanted) != Some(wanted))
-                .then_some(span),
+                .then_some(packed),
             sums: Accumulator {
                 first: sums.first.cast(),
                 strides: sums.strides,

@@ -1,4 +1,4 @@
-//! The copies that bring a piece of a row of A into the form that a dot instruction takes.
+//! The copies that bring some steps of a row of A into the form that a dot instruction takes.
 
 use core::{marker::PhantomData, slice};
 
