@@ -5,10 +5,14 @@
 pub(crate) mod attention;
 pub(crate) mod chain;
 pub(crate) mod contraction;
+#[cfg(feature = "math")]
+pub(crate) mod elementwise;
 pub(crate) mod layouts;
 #[cfg(feature = "math")]
-pub(crate) mod math;
+pub(crate) mod normalize;
 pub(crate) mod prepared;
+#[cfg(feature = "math")]
+pub(crate) mod reduction;
 pub(crate) mod sparse;
 #[cfg(test)]
 mod tests;

@@ -1,14 +1,15 @@
 //! An attention, checked: `softmax(scale * Q K' + mask) V` for each head.
 
-use core::marker::PhantomData;
+use core::{array, iter, marker::PhantomData};
 
-use super::advance;
+use super::{Axis, advance};
 use crate::{
     error::{Error, Operand},
     view::{
         MAX_RANK, TensorMut, TensorRef,
         geometry::{Geometry, broadcast_shapes},
         validate,
+        walk::Nest,
     },
 };
 
@@ -87,15 +88,22 @@ impl<'a, T, K> AttentionViews<'a, T, K> {
             mask.geometry().check_broadcast(Operand::Mask, &scores[..rank])?;
         }
 
-        let batch = leading(output.shape(), 3);
-        let mut lens = [1; BATCH_RANK];
-        lens[BATCH_RANK - batch.len()..].copy_from_slice(batch);
-        let is_empty = output.geometry().is_empty();
+        let group_size = heads.checked_div(key_heads).unwrap_or(0);
+        let [q, k, v] =
+            [self.queries.geometry(), self.keys.geometry(), self.values.geometry()].map(Some);
+        let views = [q, k, v, self.mask.as_ref().map(TensorRef::geometry), Some(output.geometry())];
+        let strides =
+            |inside| views.map(|view| view.map_or(0, |view| view.axis_from_end(inside).1));
+        // From one group to the next is one head of keys and values, and several of the others.
+        let steps = [group_size, 1, 1, group_size, group_size].map(|heads| heads as isize);
+        let next_group = array::from_fn(|view| strides(2)[view].wrapping_mul(steps[view]));
+        let batch = (3..rank).map(|inside| (scores[rank - 1 - inside], strides(inside)));
+        let loops = iter::once((key_heads, next_group)).chain(batch);
+        let loops = Nest::new(loops.map(|(len, strides)| Axis { len, strides }));
         Ok(Attention {
-            batch: lens,
-            groups: if is_empty { 0 } else { batch.iter().product::<usize>() * key_heads },
-            key_heads,
-            group_size: heads.checked_div(key_heads).unwrap_or(0),
+            groups: if output.geometry().is_empty() { 0 } else { loops.count() },
+            loops,
+            group_size,
             tokens,
             keys,
             dim,
@@ -111,13 +119,10 @@ impl<'a, T, K> AttentionViews<'a, T, K> {
     }
 }
 
-const BATCH_RANK: usize = MAX_RANK - 3;
-
-/// An operand with all possible axes. One that it lacks, or broadcasts along, has stride zero.
+/// The last three axes of an operand. One that it lacks, or broadcasts along, has stride zero.
 #[derive(Clone, Copy)]
 pub(crate) struct Heads<T> {
     first: *const T,
-    batch: [isize; BATCH_RANK],
     head: isize,
     pub token: isize,
     /// Along the last axis.
@@ -126,17 +131,12 @@ pub(crate) struct Heads<T> {
 
 impl<T> Heads<T> {
     fn new(first: *const T, geometry: &Geometry) -> Self {
-        let mut strides = [0; MAX_RANK];
-        strides[MAX_RANK - geometry.strides().len()..].copy_from_slice(geometry.strides());
-        let [batch @ .., head, token, element] = strides;
-        Self { first, batch, head, token, element }
+        let [head, token, element] = [2, 1, 0].map(|inside| geometry.axis_from_end(inside).1);
+        Self { first, head, token, element }
     }
 
-    /// The same, from one head of one item on.
-    fn from(self, item: &[usize; BATCH_RANK], head: usize) -> Self {
-        let axes = self.batch.into_iter().zip(item);
-        let first = axes.fold(self.first, |at, (stride, &index)| advance(at, stride, index));
-        Self { first: advance(first, self.head, head), ..self }
+    fn offset(self, offset: isize) -> Self {
+        Self { first: self.first.wrapping_offset(offset), ..self }
     }
 
     /// The start of a token's elements.
@@ -152,8 +152,8 @@ impl<T> Heads<T> {
 /// A *group* is one head of keys and values of one item, with the heads of queries that share it.
 #[derive(Clone, Copy)]
 pub(crate) struct Attention<'a, T, K> {
-    batch: [usize; BATCH_RANK],
-    key_heads: usize,
+    /// Over the groups, with the strides of Q, K, V, the mask and the output.
+    loops: Nest<[isize; 5], { MAX_RANK - 2 }>,
     /// None, if there is nothing to write.
     pub groups: usize,
     pub group_size: usize,
@@ -177,21 +177,15 @@ unsafe impl<T: Send + Sync, K: Sync> Sync for Attention<'_, T, K> {}
 impl<T: Copy, K: Copy> Attention<'_, T, K> {
     /// One of the groups, as an attention of its own.
     pub fn group(&self, group: usize) -> Self {
-        let (mut rest, key_head) = (group / self.key_heads, group % self.key_heads);
-        let mut item = [0; BATCH_RANK];
-        for (index, len) in item.iter_mut().zip(self.batch).rev().filter(|&(_, len)| len > 1) {
-            (*index, rest) = (rest % len, rest / len);
-        }
-        let head = key_head * self.group_size;
+        let [q, k, v, mask, out] = self.loops.position([0; 5], group);
         Self {
-            batch: [1; BATCH_RANK],
-            key_heads: 1,
+            loops: Nest::ONCE,
             groups: 1,
-            q: self.q.from(&item, head),
-            k: self.k.from(&item, key_head),
-            v: self.v.from(&item, key_head),
-            mask: self.mask.map(|mask| mask.from(&item, head)),
-            out: self.out.from(&item, head),
+            q: self.q.offset(q),
+            k: self.k.offset(k),
+            v: self.v.offset(v),
+            mask: self.mask.map(|heads| heads.offset(mask)),
+            out: self.out.offset(out),
             ..*self
         }
     }
@@ -206,7 +200,7 @@ impl<T: Copy, K: Copy> Attention<'_, T, K> {
     #[inline(always)]
     pub fn queries_from(&self, first: usize) -> impl Iterator<Item = (usize, usize)> + use<T, K> {
         let heads = self.group_size;
-        core::iter::successors(Some((first % heads, first / heads)), move |&(head, token)| {
+        iter::successors(Some((first % heads, first / heads)), move |&(head, token)| {
             Some(if head + 1 == heads { (0, token + 1) } else { (head + 1, token) })
         })
     }

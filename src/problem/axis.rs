@@ -2,6 +2,12 @@
 
 use core::mem;
 
+use crate::view::walk::{self, Position, Steps, advance};
+
+/// One loop of the product. Rows, columns, depth and batch axes differ only in which operands
+/// stand still along them: B along the rows, A along the columns, C along the depth.
+pub(crate) type Axis<S = Strides> = walk::Axis<S>;
+
 /// How far each operand of `c = alpha * scale * a b + beta * input + bias` moves, in elements, for
 /// one step along an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,22 +47,12 @@ impl Strides {
     }
 }
 
-/// The strides of some operands along one axis.
-pub(crate) trait Steps: Copy {
-    /// Whether `outer` are exactly `len` of these steps.
-    fn are_continued_by(self, len: usize, outer: Self) -> bool;
-}
-
 impl Steps for Strides {
+    const ZERO: Self = Self::ZERO;
+
     #[cfg_attr(optimised, inline(always))]
     fn are_continued_by(self, len: usize, outer: Self) -> bool {
         self.all().map(|stride| stride.checked_mul(len as isize)) == outer.all().map(Some)
-    }
-}
-
-impl Steps for [Strides; 2] {
-    fn are_continued_by(self, len: usize, outer: Self) -> bool {
-        self[0].are_continued_by(len, outer[0]) && self[1].are_continued_by(len, outer[1])
     }
 }
 
@@ -128,53 +124,9 @@ impl<A, B, C> Pointers<A, B, C> {
     }
 }
 
-/// `pointer`, `index` steps of `stride` further. It wraps, since loops step once past their end.
-#[cfg_attr(optimised, inline(always))]
-pub(crate) fn advance<T>(pointer: *const T, stride: isize, index: usize) -> *const T {
-    pointer.wrapping_offset(stride.wrapping_mul(index as isize))
-}
-
-/// The pointers at step `index` of nested `axes`, which are given from the inside out.
-#[cfg_attr(optimised, inline(always))]
-pub(crate) fn position<A, B, C>(
-    mut at: Pointers<A, B, C>,
-    axes: impl IntoIterator<Item = Axis>,
-    mut index: usize,
-) -> Pointers<A, B, C> {
-    for axis in axes {
-        (at, index) = (at.advanced(&axis.strides, index % axis.len), index / axis.len);
-    }
-    at
-}
-
-/// One loop of the product. Rows, columns, depth and batch axes differ only in which operands
-/// stand still along them: B along the rows, A along the columns, C along the depth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Axis<S = Strides> {
-    pub len: usize,
-    pub strides: S,
-}
-
-impl Axis {
-    /// A loop that runs once.
-    pub const UNIT: Self = Self { len: 1, strides: Strides::ZERO };
-}
-
-impl<S: Steps> Axis<S> {
-    /// The one loop that visits what `outer` around `self` does, in the same order, if any.
+impl<A, B, C> Position<Strides> for Pointers<A, B, C> {
     #[cfg_attr(optimised, inline(always))]
-    fn joined(self, outer: Self) -> Option<Self> {
-        let len = self.len.checked_mul(outer.len)?;
-        self.strides.are_continued_by(self.len, outer.strides).then_some(Self { len, ..self })
-    }
-
-    /// Takes over the loop of `other`, if the two make one evenly strided loop in either order.
-    #[cfg_attr(optimised, inline(always))]
-    pub fn absorb(&mut self, other: Self) -> bool {
-        let merged = match self.len {
-            1 => Some(other),
-            _ => self.joined(other).or_else(|| other.joined(*self)),
-        };
-        merged.map(|merged| *self = merged).is_some()
+    fn stepped(self, strides: &Strides, count: usize) -> Self {
+        self.advanced(strides, count)
     }
 }

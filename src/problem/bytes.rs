@@ -3,10 +3,13 @@
 
 use core::{array, marker::PhantomData, ops::Index};
 
-use super::{Axis, BatchRule, Right, advance, axis::Steps, pairing::Pairing};
+use super::{Axis, BatchRule, Right, pairing::Pairing};
 use crate::{
     error::{Error, Operand},
-    view::{MAX_RANK, TensorMut, TensorRef, validate},
+    view::{
+        MAX_RANK, TensorMut, TensorRef, validate,
+        walk::{Nest, Position, Steps},
+    },
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -50,8 +53,10 @@ pub(crate) type ByteStrides = ByRole<isize>;
 pub(crate) type Origins = ByRole<*const u8>;
 
 impl Steps for ByteStrides {
+    const ZERO: Self = Self(Steps::ZERO);
+
     fn are_continued_by(self, len: usize, outer: Self) -> bool {
-        self.0.map(|stride| stride.checked_mul(len as isize)) == outer.0.map(Some)
+        self.0.are_continued_by(len, outer.0)
     }
 }
 
@@ -59,7 +64,14 @@ impl Origins {
     /// The addresses `index` steps along `axis`.
     #[inline(always)]
     pub fn advanced(&self, axis: &Axis<ByteStrides>, index: usize) -> Self {
-        Self(array::from_fn(|role| advance(self.0[role], axis.strides.0[role], index)))
+        self.stepped(&axis.strides, index)
+    }
+}
+
+impl Position<ByteStrides> for Origins {
+    #[inline(always)]
+    fn stepped(self, strides: &ByteStrides, count: usize) -> Self {
+        Self(self.0.stepped(&strides.0, count))
     }
 }
 
@@ -82,15 +94,12 @@ impl Output {
     }
 }
 
-const ONCE: Axis<ByteStrides> = Axis { len: 1, strides: ByRole([0; _]) };
-
 #[derive(Clone, Debug)]
 pub(crate) struct ByteProblem {
     pub rows: Axis<ByteStrides>,
     pub cols: Axis<ByteStrides>,
     pub depth: Axis<ByteStrides>,
-    /// From the inside out.
-    batch: [Axis<ByteStrides>; MAX_RANK - 2],
+    batch: Nest<ByteStrides, { MAX_RANK - 2 }>,
     /// Of A and of B.
     pub is_signed: [bool; 2],
     /// B lies in the strips of the native backend, and has no strides.
@@ -104,25 +113,23 @@ pub(crate) struct ByteProblem {
 
 impl ByteProblem {
     pub fn items(&self) -> usize {
-        self.batch.iter().map(|axis| axis.len).product()
+        self.batch.count()
     }
 
     /// Where the item with this `index` starts.
-    pub fn item(&self, origins: &Origins, mut index: usize) -> Origins {
-        let mut at = *origins;
-        for axis in self.batch.iter().filter(|axis| axis.len > 1) {
-            at = at.advanced(axis, index % axis.len);
-            index /= axis.len;
-        }
-        at
+    pub fn item(&self, origins: &Origins, index: usize) -> Origins {
+        self.batch.position(*origins, index)
     }
 
     /// The same product as `C' = B' A'`.
     fn transpose(&mut self) {
-        (self.rows, self.cols) = (self.cols, self.rows);
+        let swapped = |mut axis: Axis<ByteStrides>| {
+            axis.strides.swap_factors();
+            axis
+        };
+        [self.rows, self.cols, self.depth] = [self.cols, self.rows, self.depth].map(swapped);
+        self.batch = Nest::new(self.batch.iter().copied().map(swapped));
         self.is_signed.reverse();
-        let axes = [&mut self.rows, &mut self.cols, &mut self.depth];
-        axes.into_iter().chain(&mut self.batch).for_each(|axis| axis.strides.swap_factors());
     }
 }
 
@@ -215,28 +222,28 @@ impl<'a> ByteViews<'a> {
             Axis { len: shape[axis], strides: ByRole(strides) }
         };
 
-        let mut depth = Axis { len: a.depth.0, ..ONCE };
+        let mut depth = Axis { len: a.depth.0, strides: ByteStrides::ZERO };
         depth.strides.0[..2].copy_from_slice(&[a.depth.1, b.depth.1]);
+        let mut rows = a.free.map_or(Axis::UNIT, |(_, step)| result_axis(batch_rank, [step, 0]));
+        // A batch axis that shares B becomes more rows, where the strides allow it.
+        let batch = Nest::new((0..batch_rank).filter_map(|inside| {
+            let factors = [a.batch_axis(inside).1, b.batch_axis(inside).1];
+            let axis = result_axis(batch_rank - 1 - inside, factors);
+            let shares_b =
+                [Role::B, Role::ZeroB, Role::ScaleB].map(|role| axis.strides[role]) == [0; 3];
+            (axis.len != 1 && !(shares_b && rows.absorb(axis))).then_some(axis)
+        }));
         let mut problem = ByteProblem {
-            rows: a.free.map_or(ONCE, |(_, stride)| result_axis(batch_rank, [stride, 0])),
-            cols: b.free.map_or(ONCE, |(_, stride)| result_axis(rank - 1, [0, stride])),
+            rows,
+            cols: b.free.map_or(Axis::UNIT, |(_, stride)| result_axis(rank - 1, [0, stride])),
             depth,
-            batch: [ONCE; _],
+            batch,
             is_signed: self.is_signed,
             b_is_packed: matches!(self.b, Right::Packed(_)),
             has_bias: [self.integer_bias.is_some(), self.float_bias.is_some()],
             output: self.output,
             has_long_sums,
         };
-        for inside in 0..batch_rank {
-            let factors = [a.batch_axis(inside).1, b.batch_axis(inside).1];
-            let axis = result_axis(batch_rank - 1 - inside, factors);
-            let shares_b =
-                [Role::B, Role::ZeroB, Role::ScaleB].map(|role| axis.strides[role]) == [0; 3];
-            if axis.len != 1 && !(shares_b && problem.rows.absorb(axis)) {
-                problem.batch[inside] = axis;
-            }
-        }
 
         // Vectors run along the columns, which should be many, and contiguous in C if they can.
         let mut origins = ByRole(array::from_fn(|role| operands.0[role].0));

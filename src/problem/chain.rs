@@ -1,6 +1,5 @@
 //! A chain of three factors: two products, of which the first makes the second's A.
 
-use alloc::vec::Vec;
 use core::{cmp::Reverse, ptr};
 
 use super::{
@@ -13,6 +12,7 @@ use crate::{
         MAX_RANK, TensorMut, TensorRef,
         geometry::{Geometry, broadcast_shapes},
         validate,
+        walk::Nest,
     },
 };
 
@@ -43,8 +43,7 @@ pub(crate) struct ChainProblem<W> {
     /// Its columns, which are the depth of the second.
     pub middle: Axis<[Strides; 2]>,
     cols: Axis,
-    /// From the inside out, and at least one.
-    pub batch: Vec<Axis<[Strides; 2]>>,
+    pub batch: Nest<[Strides; 2], { MAX_RANK - 2 }>,
     epilogue: Epilogue<W>,
     conjugate: [bool; 3],
     /// B is the output, so all of an item's first product must come before its second.
@@ -96,25 +95,18 @@ impl<'a, T: Stored> ViewChain<'a, T> {
             conjugate.reverse();
             ends.reverse();
         }
-        // The length and the stride of the axis that has `inside` others after it.
-        let axis = |factor: usize, inside: usize| from_the_end(&factors[factor], inside);
+        let axis = |factor: usize, inside: usize| factors[factor].axis_from_end(inside);
         let pair = |len, strides| Axis { len, strides };
         let first = |a, b| Strides::in_place(a, b, 0);
 
-        let mut batch: Vec<Axis<[Strides; 2]>> = Vec::with_capacity(rank - 1);
-        for inside in (2..rank).filter(|inside| shape[rank - 1 - inside] != 1) {
+        let batch = (2..rank).map(|inside| {
             let second = result.axis(rank - 1 - inside, 0, axis(2, inside).1);
-            let next =
-                pair(second.len, [first(axis(0, inside).1, axis(1, inside).1), second.strides]);
-            if !batch.iter_mut().any(|known| known.absorb(next)) {
-                batch.push(next);
-            }
-        }
+            pair(second.len, [first(axis(0, inside).1, axis(1, inside).1), second.strides])
+        });
         // Items are taken together along the first, which should therefore not be very short.
-        batch.sort_unstable_by_key(|axis| {
+        let batch = Nest::reordered(batch, |axis| {
             (Reverse(axis.len.min(16)), axis.strides[1].c.unsigned_abs())
         });
-        batch.push(pair(1, [Strides::ZERO; 2]));
 
         let rows = result.axis(sides[0], 0, 0);
         let problem = ChainProblem {
@@ -133,22 +125,17 @@ impl<'a, T: Stored> ViewChain<'a, T> {
     }
 }
 
-fn from_the_end(view: &Geometry, inside: usize) -> (usize, isize) {
-    let axis = view.shape().len().checked_sub(inside + 1);
-    axis.map_or((1, 0), |axis| (view.shape()[axis], view.strides()[axis]))
-}
-
 /// Whether `A (B C)` has fewer multiply-adds, or as many and is faster.
 fn is_cheaper_from_the_right([a, b, c]: &[Geometry; 3], output: &Geometry) -> bool {
     let [m, j, k, n] =
-        [(a, 1), (b, 1), (c, 1), (c, 0)].map(|(view, inside)| from_the_end(view, inside).0 as f64);
-    let is_shared = |view| (2..MAX_RANK).all(|inside| from_the_end(view, inside).1 == 0);
-    let items: f64 = (2..MAX_RANK).map(|inside| from_the_end(output, inside).0 as f64).product();
+        [(a, 1), (b, 1), (c, 1), (c, 0)].map(|(view, inside)| view.axis_from_end(inside).0 as f64);
+    let is_shared = |view: &Geometry| (2..MAX_RANK).all(|inside| view.axis_from_end(inside).1 == 0);
+    let items: f64 = (2..MAX_RANK).map(|inside| output.axis_from_end(inside).0 as f64).product();
     // A product of two factors that all items share is kept from one to the next.
     let share = |left, right| if is_shared(left) && is_shared(right) { items.recip() } else { 1.0 };
     let from_the_left = share(a, b) * m * j * k + m * k * n;
     let from_the_right = share(b, c) * j * k * n + m * j * n;
-    let [row, col] = [1, 0].map(|inside| from_the_end(output, inside).1.unsigned_abs());
+    let [row, col] = [1, 0].map(|inside| output.axis_from_end(inside).1.unsigned_abs());
     // With the factor along the output's unit stride shared, its product is one tall one. That is
     // better done first, where no addend keeps the items apart.
     let folds = !is_shared(b) && is_shared(if row < col { a } else { c });
@@ -158,7 +145,7 @@ fn is_cheaper_from_the_right([a, b, c]: &[Geometry; 3], output: &Geometry) -> bo
 impl<W: Number> ChainProblem<W> {
     /// There is no element to write.
     pub fn is_empty(&self) -> bool {
-        self.rows.len == 0 || self.cols.len == 0 || self.batch.iter().any(|axis| axis.len == 0)
+        self.rows.len == 0 || self.cols.len == 0 || self.batch.count() == 0
     }
 
     /// No factor plays a part, and none must be read.

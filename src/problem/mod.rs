@@ -22,7 +22,7 @@ mod walk;
 
 use alloc::vec::Vec;
 
-pub(crate) use axis::{Axis, Pointers, Strides, advance, position};
+pub(crate) use axis::{Axis, Pointers, Strides};
 #[cfg(feature = "mixed")]
 pub(crate) use encoding::{Coefficient, Encoding};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
@@ -34,6 +34,7 @@ pub(crate) use single::{CheckedSingle, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 pub(crate) use walk::{Part, Runs, blocks};
 
+pub(crate) use crate::view::walk::{advance, position};
 use crate::{
     number::Number,
     options::{Activation, Isa},

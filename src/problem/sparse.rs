@@ -2,11 +2,10 @@
 
 use core::{marker::PhantomData, ops::Range};
 
-use super::advance;
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
-    view::{TensorMut, TensorRef, validate},
+    view::{TensorMut, TensorRef, grid::Grid, validate},
 };
 
 /// Indices of either width. Which one is a value and not a type, so that each kernel exists once.
@@ -157,37 +156,6 @@ fn check_structure(
         let row = offsets.count_below(entry + 1) - 1;
         Err(Error::SparseColumn { row, entry, column: columns.get(entry), cols })
     })
-}
-
-/// Where the elements of a dense matrix lie.
-#[derive(Clone, Copy)]
-pub(crate) struct Grid<T> {
-    /// Row and column zero, which need not exist.
-    pub origin: *const T,
-    pub row: isize,
-    pub col: isize,
-}
-
-// SAFETY: sharing the address is harmless. Whoever follows it does so in an `unsafe` block, and
-// answers there for threads writing apart.
-unsafe impl<T: Send + Sync> Sync for Grid<T> {}
-
-impl<T> Grid<T> {
-    #[inline(always)]
-    pub fn at(&self, row: usize, col: usize) -> *mut T {
-        advance(advance(self.origin, self.row, row), self.col, col).cast_mut()
-    }
-
-    /// The matrix that starts at this row and column.
-    #[inline(always)]
-    pub fn starting_at(self, row: usize, col: usize) -> Self {
-        Self { origin: self.at(row, col), ..self }
-    }
-
-    #[inline(always)]
-    pub fn cast<X>(self) -> Grid<X> {
-        Grid { origin: self.origin.cast(), row: self.row, col: self.col }
-    }
 }
 
 /// A product of a sparse matrix and a view, not yet checked.

@@ -5,7 +5,10 @@ use core::{
     ops::{Bound, RangeBounds},
 };
 
-use super::{MAX_RANK, validate};
+use super::{
+    MAX_RANK, validate,
+    walk::{Axis, Nest},
+};
 use crate::error::{Error, Operand};
 
 /// A shape and its strides.
@@ -130,27 +133,23 @@ impl Geometry {
 
     /// Where each element lies, in row-major order.
     pub fn positions(self) -> impl ExactSizeIterator<Item = usize> {
-        let mut index = [0; MAX_RANK];
-        let mut next = self.offset;
-        (0..self.count()).map(move |_| {
-            let current = next;
-            for axis in (0..self.rank).rev() {
-                if index[axis] + 1 < self.shape[axis] {
-                    index[axis] += 1;
-                    next = next.wrapping_add_signed(self.strides[axis]);
-                    break;
-                }
-                next = next.wrapping_add_signed(-(index[axis] as isize * self.strides[axis]));
-                index[axis] = 0;
-            }
-            current
-        })
+        let axes = self.shape().iter().zip(self.strides()).rev();
+        let loops: Nest<_> = Nest::new(axes.map(|(&len, &strides)| Axis { len, strides }));
+        loops.positions(self.offset as isize).map(|position| position as usize)
     }
 
     /// The length of `axis`.
     pub fn axis_len(&self, axis: usize) -> Result<usize, Error> {
         let shape = self.shape();
         shape.get(axis).copied().ok_or_else(|| Error::Axis { axis, shape: shape.to_vec() })
+    }
+
+    /// The length and the stride of the axis that has `inside` others after it, as broadcasting
+    /// sees them.
+    #[inline]
+    pub fn axis_from_end(&self, inside: usize) -> (usize, isize) {
+        let axis = self.rank.checked_sub(inside + 1);
+        axis.map_or((1, 0), |axis| (self.shape[axis], self.strides[axis]))
     }
 
     /// The `Debug` form of a view.
@@ -241,10 +240,21 @@ impl Geometry {
 
     /// Repeats elements, by NumPy's rules, to fill `shape`.
     pub fn broadcast(self, operand: Operand, shape: &[usize]) -> Result<Self, Error> {
+        let strides = self.broadcast_strides(operand, shape)?;
+        Self::strided(Some(self.offset), shape, &strides[..shape.len()])
+    }
+
+    /// The strides along the axes of `shape`, if this broadcasts to it.
+    #[inline]
+    pub fn broadcast_strides(
+        &self,
+        operand: Operand,
+        shape: &[usize],
+    ) -> Result<[isize; MAX_RANK], Error> {
         self.check_broadcast(operand, shape)?;
         let mut strides = [0; MAX_RANK];
         strides[shape.len() - self.rank..shape.len()].copy_from_slice(self.strides());
-        Self::strided(Some(self.offset), shape, &strides[..shape.len()])
+        Ok(strides)
     }
 
     /// Whether this broadcasts to `shape`, which may have more elements than any view.

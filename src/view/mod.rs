@@ -1,11 +1,15 @@
-//! Borrowed strided tensors, the owned result, and the one validator behind them.
+//! Borrowed strided tensors, the owned result, the one validator behind them, and the one walker
+//! over their strides.
 
-pub(crate) mod copy;
+#[cfg(feature = "math")]
+pub(crate) mod cursor;
 pub(crate) mod geometry;
+pub(crate) mod grid;
 mod owned;
 mod tensor_mut;
 mod tensor_ref;
 pub(crate) mod validate;
+pub(crate) mod walk;
 
 pub use owned::Tensor;
 pub use tensor_mut::TensorMut;

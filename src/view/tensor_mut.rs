@@ -1,13 +1,8 @@
 //! The exclusive view.
 
-use core::{fmt, marker::PhantomData, ops::RangeBounds, ptr, slice};
+use core::{fmt, marker::PhantomData, ops::RangeBounds, slice};
 
-use super::{
-    TensorRef,
-    copy::{Run, for_each_run},
-    geometry::Geometry,
-    validate,
-};
+use super::{MAX_RANK, TensorRef, geometry::Geometry, grid::copy, validate};
 use crate::error::{Error, Operand};
 
 /// A mutably borrowed tensor of up to 8 axes, in which no two indices name the same element.
@@ -191,19 +186,8 @@ impl<'a, T> TensorMut<'a, T> {
     where
         T: Copy,
     {
-        let origin = self.as_mut_ptr();
-        for_each_run(&self.geometry, &self.geometry, &mut |Run { offsets, strides, len }| {
-            // SAFETY: a run holds positions of the geometry, which are ours.
-            unsafe {
-                let first = origin.offset(offsets[0]);
-                match strides[0] {
-                    1 => slice::from_raw_parts_mut(first, len).fill(value),
-                    stride => {
-                        (0..len).for_each(|step| *first.offset(step as isize * stride) = value)
-                    }
-                }
-            }
-        });
+        // SAFETY: the positions of the geometry are ours, and the source stays on `value`.
+        unsafe { copy(&value, &[0; MAX_RANK], self.as_mut_ptr(), &self.geometry) }
     }
 
     /// Copies `source`, which broadcasts to this shape.
@@ -226,20 +210,10 @@ impl<'a, T> TensorMut<'a, T> {
     where
         T: Copy + 'b,
     {
-        let source = source.into().broadcast_as(Operand::Input, self.shape())?;
-        let origins = (self.as_mut_ptr(), source.as_ptr());
-        for_each_run(&self.geometry, source.geometry(), &mut |Run { offsets, strides, len }| {
-            // SAFETY: a run holds positions of both views, and no other view has any of ours.
-            unsafe {
-                let (to, from) = (origins.0.offset(offsets[0]), origins.1.offset(offsets[1]));
-                if strides == [1, 1] {
-                    return ptr::copy_nonoverlapping(from, to, len);
-                }
-                for step in 0..len as isize {
-                    to.offset(step * strides[0]).write(*from.offset(step * strides[1]));
-                }
-            }
-        });
+        let source = source.into();
+        let strides = source.geometry().broadcast_strides(Operand::Input, self.shape())?;
+        // SAFETY: both are views of this shape, and no other view has any of our elements.
+        unsafe { copy(source.as_ptr(), &strides, self.as_mut_ptr(), &self.geometry) };
         Ok(())
     }
 

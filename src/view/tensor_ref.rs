@@ -233,12 +233,7 @@ impl<'a, T> TensorRef<'a, T> {
     /// # Errors
     /// If it does not broadcast to `shape`, or `shape` overflows or has more than 8 axes.
     pub fn broadcast(self, shape: &[usize]) -> Result<Self, Error> {
-        self.broadcast_as(Operand::View, shape)
-    }
-
-    /// [`Self::broadcast`], with the name that an error gives the view.
-    pub(crate) fn broadcast_as(self, operand: Operand, shape: &[usize]) -> Result<Self, Error> {
-        Ok(self.rearranged(self.geometry.broadcast(operand, shape)?))
+        Ok(self.rearranged(self.geometry.broadcast(Operand::View, shape)?))
     }
 }
 

@@ -2,14 +2,12 @@
 
 use core::{ops::Range, ptr};
 
-use super::{
-    Blocking, PerLoop,
-    nest::{Nest, copy},
-};
+use super::{Blocking, PerLoop};
 use crate::{
     gemm::{
         Factor,
         epilogue::{Pass, Sums},
+        kernel::PackArgs,
     },
     number::{Number, Stored},
     options::Isa,
@@ -18,6 +16,7 @@ use crate::{
         Axis, Batch, Epilogue, Pointers, Problem, Strides,
         contraction::{MOST_LOOPS, Role},
     },
+    view::walk::Nest,
 };
 
 /// What computes the blocks, once they are gathered.
@@ -121,7 +120,7 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
             let axes = blocking.axes(&block.lens).zip(layout.strides).filter(|&(_, to)| to != 0);
             let axes = axes.map(|(Axis { len, strides }, to)| Axis {
                 len,
-                strides: Strides::in_place([strides.a, strides.b][side], 0, to),
+                strides: [[strides.a, strides.b][side], to],
             });
             let corner = blocking.corner(origin, block);
             // SAFETY: the factor moves along just these loops, and the room is a whole block's.
@@ -166,7 +165,7 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
         });
         // The lone loops are summed by now.
         let axes = axes.filter(|axis| axis.strides.a != 0 || axis.strides.b != 0);
-        let mut nest = Nest::new(axes, |axis| axis.strides.c);
+        let mut nest = in_output_order(axes);
         let depth = nest.take(|axis| axis.strides.c == 0);
         let cols = nest.take(|axis| axis.strides.a == 0);
         let rows = nest.take(|axis| axis.strides.b == 0);
@@ -184,7 +183,7 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
         problem.orient();
         // SAFETY: the depth lies evenly in both copies, so it was one loop, and those that are left
         // name each element of the output once. An output that is not staged holds lanes.
-        unsafe { self.engine.multiply(problem, nest.walk(at)) }
+        unsafe { self.engine.multiply(problem, nest.positions(at)) }
     }
 
     /// Gives the sums their epilogue, on their way to the output at `corner`.
@@ -198,15 +197,50 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
             len,
             strides: Strides { a, b: 0, ..strides },
         });
-        let mut nest = Nest::new(axes, |axis| axis.strides.c);
+        let mut nest = in_output_order(axes);
         let cols = nest.take(|axis| axis.strides.a == 1);
         let [rows, items] = [(); 2].map(|()| nest.take(|_| true));
         let strides = [items, rows].map(|axis| axis.strides.a as usize);
-        for at in nest.walk(corner.with_factors(self.matrices[SUMS], ptr::null::<T>())) {
+        for at in nest.positions(corner.with_factors(self.matrices[SUMS], ptr::null::<T>())) {
             let pass = Pass::along(blocking.contraction.epilogue, [items, rows, cols]);
             // SAFETY: these three loops lie in the block, and in its sums.
             unsafe { self.engine.finish(pass, Sums::Apart(at.a.cast_mut(), strides), at.cast()) };
         }
+    }
+}
+
+fn in_output_order(axes: impl Iterator<Item = Axis>) -> Nest<Strides, MOST_LOOPS> {
+    Nest::reordered(axes, |axis| axis.strides.c.unsigned_abs())
+}
+
+/// Widens a tensor into another, in the order of the source's addresses as far as vectors allow.
+/// `axes` have the strides of the source and of the target.
+///
+/// # Safety
+/// The processor must have `isa`. Both tensors must be valid and apart, and the target must have a
+/// stride of one unless it is a single element.
+unsafe fn copy<T: Factor>(
+    isa: Isa,
+    axes: impl Iterator<Item = Axis<[isize; 2]>>,
+    from: *const T,
+    to: *mut T::Wide,
+) {
+    let mut nest = Nest::<_, MOST_LOOPS>::reordered(axes, |axis| axis.strides[0].unsigned_abs());
+    let cols = nest.take(|axis| axis.strides[1] == 1);
+    let [rows, items] = [(); 2].map(|()| nest.take(|_| true));
+    let args = PackArgs {
+        rows: rows.len,
+        cols: cols.len,
+        items: items.len,
+        from: [rows, cols, items].map(|axis| axis.strides[0]),
+        to: [rows.strides[1], 1, items.strides[1]],
+        whole_vectors: false,
+        prefetch: true,
+    };
+    let kernels = T::kernels(isa).fitting(cols.len);
+    for [source, target] in nest.positions([0; 2]) {
+        // SAFETY: the kernels fit the columns, and these three loops lie in both tensors.
+        unsafe { kernels.copy(&args, from.offset(source), to.offset(target)) };
     }
 }
 
@@ -223,6 +257,7 @@ impl<W> Blocking<W> {
         let terms = terms.map(|(side, len)| len * self.side(LONE[side], &self.lens)).max();
         [a, b, if self.is_staged { sums } else { 0 }, terms.unwrap_or(0)]
     }
+
     /// A or B has loops of its own, and is summed along them as it is gathered.
     fn is_reduced(&self, side: usize) -> bool {
         self.loops_of(LONE[side]).next().is_some()

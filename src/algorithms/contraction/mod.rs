@@ -9,7 +9,6 @@
 mod cost;
 mod driver;
 mod method;
-mod nest;
 mod select;
 
 use alloc::vec::Vec;

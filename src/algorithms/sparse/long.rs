@@ -9,10 +9,8 @@ use core::ops::Range;
 use crate::{
     heap::{self, NoMemory},
     number::Number,
-    problem::{
-        blocks,
-        sparse::{Compressed, Grid},
-    },
+    problem::{blocks, sparse::Compressed},
+    view::grid::Grid,
 };
 
 /// The terms that one running sum may have, as in a dense product.

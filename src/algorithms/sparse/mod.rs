@@ -30,8 +30,9 @@ use crate::{
     },
     problem::{
         blocks,
-        sparse::{Compressed, Grid, SparseProblem},
+        sparse::{Compressed, SparseProblem},
     },
+    view::grid::Grid,
 };
 
 /// The width of a panel is a multiple of this, in bytes: enough vectors to hide a sum's latency.

@@ -5,8 +5,9 @@ use core::ops::Range;
 use crate::{
     number::{Number, Stored},
     options::Isa,
-    problem::{blocks, sparse::Grid},
+    problem::blocks,
     simd::convert::{narrow_run, widen_run},
+    view::grid::Grid,
 };
 
 /// A transposing copy takes this many rows at a time: a cache line or two of each column.

@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     number::{Number, Stored},
-    problem::{blocks, sparse::Grid},
+    problem::blocks,
+    view::grid::Grid,
 };
 
 /// How many sums of a row a gather keeps on the stack.

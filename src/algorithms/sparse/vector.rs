@@ -12,8 +12,8 @@ use super::{
 use crate::{
     number::{Number, Stored},
     options::Isa,
-    problem::sparse::Grid,
     simd::{Array, Simd},
+    view::grid::Grid,
 };
 
 /// [`run`], compiled for an instruction set.

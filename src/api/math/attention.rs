@@ -1,6 +1,6 @@
 //! Scaled dot-product attention.
 
-use super::{Float, StorageOf, float::Stores};
+use super::{Float, StorageOf};
 use crate::{
     error::Error,
     gemm::Settings,
@@ -102,7 +102,7 @@ impl<'a, T: Float, K: StorageOf<T>> Attention<'a, T, K> {
     /// dimensions, the scale is not finite, or a setting is bad or not available. Nothing is then
     /// written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
-        <K as Stores<T>>::attention()(&self.views, out, Settings::new(self.options)?)
+        K::attention()(&self.views, out, Settings::new(self.options)?)
     }
 
     /// Computes the result into a new row-major tensor.

@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use super::StorageOf;
 use crate::{
-    algorithms::math::walk,
+    algorithms::elementwise,
     error::Error,
     gemm::Settings,
     options::Options,
@@ -32,7 +32,7 @@ impl<From: StorageOf<f32>, To: StorageOf<f32>> Cast<'_, From, To> {
     /// If it does not broadcast to that shape, or a setting is bad or not available. Nothing is then
     /// written.
     pub fn write_to(self, out: TensorMut<'_, To>) -> Result<(), Error> {
-        walk::cast(self.x, out, Settings::new(self.options)?)
+        elementwise::cast(self.x, out, Settings::new(self.options)?)
     }
 
     /// Converts into a new row-major tensor.

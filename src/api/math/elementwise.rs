@@ -2,7 +2,7 @@
 
 use super::Float;
 use crate::{
-    algorithms::math::{kernel::Function, walk::Input},
+    algorithms::elementwise::{Function, Input},
     error::{Error, Operand},
     gemm::Settings,
     options::Options,

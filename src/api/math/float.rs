@@ -3,17 +3,15 @@
 use crate::{
     algorithms::{
         attention::attend,
-        math::{
-            kernel::{Function, Vendor},
-            walk::{self, Input, Normalize, Statistic},
-        },
+        elementwise::{Function, Input, map},
+        normalize::{Normalize, normalize},
+        reduction::{Statistic, argmax, reduce},
     },
     api::element::Element,
     error::Error,
     gemm::Settings,
-    number::{Number, Stored},
+    number::Stored,
     problem::attention::AttentionViews,
-    simd::float::Real,
     view::{TensorMut, TensorRef},
 };
 
@@ -52,6 +50,10 @@ pub trait Float: Element + Compiled {}
 pub trait StorageOf<T>: Element + Stores<T> {}
 
 impl<T: Float> StorageOf<T> for T {}
+#[cfg(feature = "half")]
+impl StorageOf<f32> for half::f16 {}
+#[cfg(feature = "half")]
+impl StorageOf<f32> for half::bf16 {}
 
 type Map<T> = fn(Function<T>, &[Input<'_, T>; 2], TensorMut<'_, T>, Settings) -> Result<(), Error>;
 type Reduce<T> =
@@ -70,50 +72,30 @@ pub(super) struct Engine<T> {
     pub normalize: Norm<T>,
 }
 
-impl<T: Real + Number + Vendor> Engine<T> {
-    const fn new() -> Self {
-        Self {
-            map: walk::map,
-            reduce: walk::reduce,
-            argmax: walk::argmax,
-            normalize: walk::normalize,
-        }
-    }
-}
-
-pub(super) trait Compiled: Stored<Wide = Self> {
+pub(super) trait Compiled: Stores<Self> {
     fn engine() -> &'static Engine<Self>;
-    /// It is not in the table, so that only its users link the products.
-    fn attention() -> Attend<Self, Self>;
     fn to_double(value: Self) -> f64;
 }
 
 pub(super) trait Stores<T>: Stored<Wide = T> {
+    /// It is not in the [`Engine`], so that only its users link the products.
     fn attention() -> Attend<T, Self>;
 }
 
-impl<T: Float> Stores<T> for T {
-    fn attention() -> Attend<T, T> {
-        <T as Compiled>::attention()
-    }
-}
-
-#[cfg(feature = "half")]
-macro_rules! half_floats {
-    ($($type:ty),+) => {$(
-        impl StorageOf<f32> for $type {}
-
-        impl Stores<f32> for $type {
+macro_rules! stores {
+    ($($type:ty => $float:ty),+) => {$(
+        impl Stores<$float> for $type {
             #[inline(never)]
-            fn attention() -> Attend<f32, Self> {
+            fn attention() -> Attend<$float, Self> {
                 attend
             }
         }
     )+};
 }
 
+stores!(f32 => f32, f64 => f64);
 #[cfg(feature = "half")]
-half_floats!(half::f16, half::bf16);
+stores!(half::f16 => f32, half::bf16 => f32);
 
 macro_rules! floats {
     ($($type:ty),+) => {$(
@@ -122,13 +104,8 @@ macro_rules! floats {
         impl Compiled for $type {
             #[inline]
             fn engine() -> &'static Engine<Self> {
-                static ENGINE: Engine<$type> = Engine::new();
+                static ENGINE: Engine<$type> = Engine { map, reduce, argmax, normalize };
                 &ENGINE
-            }
-
-            #[inline(never)]
-            fn attention() -> Attend<Self, Self> {
-                attend
             }
 
             #[inline]

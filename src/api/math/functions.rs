@@ -1,7 +1,7 @@
 //! The element-wise functions.
 
 use super::{Argument, Elementwise, Float};
-use crate::algorithms::math::kernel::Function;
+use crate::algorithms::elementwise::Function;
 
 /// `x + y`.
 ///

@@ -2,7 +2,10 @@
 
 use super::{Argument, Float};
 use crate::{
-    algorithms::math::walk::{Input, Norm, Normalize},
+    algorithms::{
+        elementwise::Input,
+        normalize::{Norm, Normalize},
+    },
     error::Error,
     gemm::Settings,
     options::Options,

@@ -2,7 +2,7 @@
 
 use super::Float;
 use crate::{
-    algorithms::math::walk::{Statistic, reduced_shape},
+    algorithms::reduction::{Statistic, reduced_shape},
     error::{Error, Operand},
     gemm::Settings,
     options::Options,
@@ -133,7 +133,8 @@ impl<'a, T: Float> Reduction<'a, T> {
             let reason = "`along` was called twice, but a reduction takes one axis or all";
             return Err(Error::Unsupported { reason });
         }
-        let (mut shape, rank) = (reduced_shape(self.x, self.axis)?, self.x.shape().len());
+        let (mut shape, rank) =
+            (reduced_shape(self.x.geometry(), self.axis)?, self.x.shape().len());
         Ok(match self.axis {
             _ if self.keep_dims => (shape, rank),
             None => (shape, 0),

@@ -2,15 +2,21 @@
 
 use core::hint::black_box;
 
-use super::LANES;
-use crate::simd::float::{Real, maximum, minimum};
+use crate::{
+    algorithms::elementwise::LANES,
+    gemm::Settings,
+    simd::{
+        float::{Real, maximum, minimum},
+        target::enter,
+    },
+};
 
 /// How many elements the search for an extreme takes at a time.
 const WIDE: usize = 4 * LANES;
 
 /// A term for each element, and a way to merge two terms. All but three are sums.
 #[derive(Clone, Copy)]
-pub(crate) enum Fold {
+pub(super) enum Fold {
     Sum,
     Max,
     Min,
@@ -48,29 +54,48 @@ impl Fold {
             _ => left + right,
         }
     }
+
+    /// Folds `runs` into `sums`, each of which has a scale.
+    #[inline]
+    pub fn apply<T: Real>(
+        self,
+        runs: Runs<'_, T>,
+        scales: &[f64],
+        sums: &mut [f64],
+        settings: Settings,
+    ) {
+        let pass = Pass { runs, scales, sums };
+        // SAFETY: settings name an instruction set of this processor.
+        unsafe {
+            enter(
+                settings.isa(),
+                #[inline(always)]
+                move || pass.run(self),
+            )
+        }
+    }
 }
 
 /// Contiguous runs of elements, and which sums they go into.
 #[derive(Clone, Copy)]
-pub(crate) enum Runs<'a, T> {
+pub(super) enum Runs<'a, T> {
     /// Each into a sum of its own.
     Along(&'a [&'a [T]]),
     /// In turn, each element into the sum in the same place.
     Across(&'a [&'a [T]]),
 }
 
-pub(super) struct Pass<'a, T> {
-    pub fold: Fold,
-    pub runs: Runs<'a, T>,
-    pub scales: &'a [f64],
-    pub sums: &'a mut [f64],
+struct Pass<'a, T> {
+    runs: Runs<'a, T>,
+    scales: &'a [f64],
+    sums: &'a mut [f64],
 }
 
 impl<T: Real> Pass<'_, T> {
     #[inline(always)]
-    pub fn run(self) {
+    fn run(self, fold: Fold) {
         // Each arm knows its fold, so its loop is compiled without the `match` in `merge`.
-        match self.fold {
+        match fold {
             Fold::Sum => self.over(Fold::Sum, None, |x, _| x),
             Fold::Max => self.over(Fold::Max, Some(Fold::Max), |x, _| x),
             Fold::Min => self.over(Fold::Min, Some(Fold::Min), |x, _| x),
@@ -89,7 +114,7 @@ impl<T: Real> Pass<'_, T> {
     #[inline(always)]
     fn over(self, fold: Fold, exact: Option<Fold>, term: impl Fn(f64, f64) -> f64) {
         let take = |sum: &mut f64, x: T, scale| *sum = fold.merge(*sum, term(x.into(), scale));
-        let Self { runs, scales, sums, .. } = self;
+        let Self { runs, scales, sums } = self;
         match runs {
             Runs::Across(runs) => {
                 // Four runs for each load and store of the sums.

@@ -3,9 +3,8 @@
 use core::{ops::Range, slice};
 
 use super::{
-    Input, Origin,
-    cursor::{BLOCK, Stage, Walk},
-    lines,
+    elementwise::{Input, items_of},
+    reduction::reduced_shape,
 };
 use crate::{
     error::{Error, Operand},
@@ -16,14 +15,19 @@ use crate::{
     number::Number,
     options::Isa,
     parallel,
-    problem::{advance, blocks},
+    problem::blocks,
     simd::{
         float::{Fma, Real},
         rows,
         series::decay,
         target::enter_with_fma,
     },
-    view::{MAX_RANK, TensorMut, TensorRef, validate},
+    view::{
+        MAX_RANK, TensorMut, TensorRef,
+        cursor::{BLOCK, Stage, Track},
+        grid::Grid,
+        validate,
+    },
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -46,13 +50,6 @@ pub(crate) struct Normalize<'a, T> {
     pub bias: Option<TensorRef<'a, T>>,
 }
 
-/// An operand: the order of its lines, and the stride along each.
-struct Track<T> {
-    origin: Origin<T>,
-    starts: Walk,
-    stride: isize,
-}
-
 /// Writes all of `out`, and reads what it held only if that is the argument.
 pub(crate) fn normalize<T: Real + Number>(
     job: &Normalize<'_, T>,
@@ -63,49 +60,43 @@ pub(crate) fn normalize<T: Real + Number>(
     {
         return Err(Error::Unsupported { reason: "epsilon is negative or not finite" });
     }
-    let origin = out.as_mut_ptr().cast_const();
-    let (shape, lead) = (out.shape(), out.strides());
+    let (origin, shape, lead) = (out.as_mut_ptr(), out.shape(), out.strides());
     validate::rank(Operand::Output, shape, 1, MAX_RANK)?;
     let axis = job.axis.unwrap_or(shape.len() - 1);
-    let len = out.geometry().axis_len(axis)?;
-    let mut kept = [1; MAX_RANK];
-    kept[..shape.len()].copy_from_slice(shape);
-    kept[axis] = 1;
+    let kept = reduced_shape(out.geometry(), Some(axis))?;
 
-    let track = |origin: *const T, strides: &[isize]| Track {
-        origin: Origin(origin.cast_mut()),
-        starts: Walk::new(&kept[..shape.len()], strides, lead),
-        stride: strides[axis],
+    // For each operand: where its lines start, and the stride along them.
+    let lines_of =
+        |origin, strides: &[isize]| (Track::new(origin, &kept, strides, lead), strides[axis]);
+    let follow = |operand, input: &Input<'_, T>| {
+        input.broadcast(operand, &out).map(|(origin, strides)| lines_of(origin, &strides))
     };
-    let follow = |operand, view: TensorRef<'_, T>| {
-        view.broadcast_as(operand, shape).map(|view| track(view.as_ptr(), view.strides()))
-    };
-    let x = match &job.x {
-        Input::View(view) => follow(Operand::A, *view)?,
-        Input::Scalar(value) => track(value, &[0; MAX_RANK]),
-        Input::Output => track(origin, lead),
-    };
-    let weight = job.weight.map(|weight| follow(Operand::Scale, weight)).transpose()?;
-    let bias = job.bias.map(|bias| follow(Operand::Bias, bias)).transpose()?;
-    let (results, count) = (track(origin, lead), out.geometry().count());
+    let operands = [
+        Some(follow(Operand::A, &job.x)?),
+        Some(lines_of(origin, lead)),
+        job.weight.map(|weight| follow(Operand::Scale, &Input::View(weight))).transpose()?,
+        job.bias.map(|bias| follow(Operand::Bias, &Input::View(bias))).transpose()?,
+    ];
+    let (len, count) = (shape[axis], out.geometry().count());
     if count == 0 {
         return Ok(());
     }
 
     let (isa, norm, cycles) =
         (settings.isa(), job.norm, count as f32 * size_of::<T>() as f32 / 4.0);
-    parallel::for_each(lines(count / len, len), cycles, settings.max_threads(), &|lines| {
-        let tracks = [Some(&x), Some(&results), weight.as_ref(), bias.as_ref()];
-        let mut cursors =
-            tracks.map(|track| track.map(|track| (track, track.starts.cursor(lines.start))));
+    parallel::for_each(items_of(count / len, len), cycles, settings.max_threads(), &|lines| {
+        let mut cursors = operands.each_ref().map(|operand| {
+            operand.as_ref().map(|(starts, stride)| (starts.cursor(lines.start), *stride))
+        });
         for _ in lines {
-            let strands = cursors.each_mut().map(|cursor| {
-                let (track, cursor) = cursor.as_mut()?;
-                let first = track.origin.0.wrapping_offset(cursor.offset());
-                cursor.skip(1);
-                Some(Strand { first, stride: track.stride })
+            let rows = cursors.each_mut().map(|cursor| {
+                cursor.as_mut().map(|(starts, col)| Grid {
+                    origin: starts.pass(1),
+                    row: 0,
+                    col: *col,
+                })
             });
-            if let [Some(x), Some(out), weight, bias] = strands {
+            if let [Some(x), Some(out), weight, bias] = rows {
                 let line = Line { isa, len, x, out, weight, bias };
                 // SAFETY: settings name an instruction set of this processor. These are the same
                 // line of each operand, which no other task has.
@@ -113,7 +104,12 @@ pub(crate) fn normalize<T: Real + Number>(
                     enter_with_fma(
                         isa,
                         #[inline(always)]
-                        |fma| line.normalize(fma, norm),
+                        |fma| match norm {
+                            Norm::Softmax => line.softmax(fma),
+                            Norm::Deviation { centres, epsilon } => {
+                                line.standardize(fma, centres, epsilon)
+                            }
+                        },
                     );
                 }
             }
@@ -122,45 +118,20 @@ pub(crate) fn normalize<T: Real + Number>(
     Ok(())
 }
 
-/// One operand's part of a line.
-#[derive(Clone, Copy)]
-struct Strand<T> {
-    first: *mut T,
-    stride: isize,
-}
-
-impl<T> Strand<T> {
-    #[inline(always)]
-    fn at(self, block: &Range<usize>) -> *mut T {
-        advance(self.first, self.stride, block.start).cast_mut()
-    }
-}
-
-/// It is valid if the processor has `isa`, each strand has `len` elements, and those of the output
-/// are ours alone. They may be those of `x`.
+/// One line of each operand, as a matrix of one row. It is valid if the processor has `isa`, each row
+/// has `len` elements, and those of the output are ours alone. They may be those of `x`.
 #[derive(Clone, Copy)]
 struct Line<T> {
     isa: Isa,
     len: usize,
-    x: Strand<T>,
-    out: Strand<T>,
-    weight: Option<Strand<T>>,
-    bias: Option<Strand<T>>,
+    x: Grid<T>,
+    out: Grid<T>,
+    weight: Option<Grid<T>>,
+    bias: Option<Grid<T>>,
 }
 
 /// Each method needs the line to be valid.
 impl<T: Real + Number> Line<T> {
-    #[inline(always)]
-    unsafe fn normalize(&self, fma: Fma, norm: Norm) {
-        // SAFETY: the line is valid.
-        unsafe {
-            match norm {
-                Norm::Softmax => self.softmax(fma),
-                Norm::Deviation { centres, epsilon } => self.standardize(fma, centres, epsilon),
-            }
-        }
-    }
-
     #[inline(always)]
     unsafe fn softmax(&self, fma: Fma) {
         let (mut peak, mut total) = (T::narrow(f64::NEG_INFINITY), 0.0);
@@ -179,7 +150,7 @@ impl<T: Real + Number> Line<T> {
                     |x| decay(fma, x - peak),
                 );
                 total += rows::sum(weights, |weight| weight).into();
-                scatter(self.isa, weights, self.out.at(&block), self.out.stride);
+                scatter(self.isa, weights, self.out.at(0, block.start), self.out.col);
             }
             let total = T::narrow(total);
             self.write(self.out, |weight| weight / total);
@@ -231,7 +202,7 @@ impl<T: Real + Number> Line<T> {
 
     /// Sets the output to `function` of each element of `from`, with the weight and the bias.
     #[inline(always)]
-    unsafe fn write(&self, from: Strand<T>, function: impl Fn(T) -> T + Copy) {
+    unsafe fn write(&self, from: Grid<T>, function: impl Fn(T) -> T + Copy) {
         let (mut stage, mut room) = (Stage::new(), Stage::new());
         for block in blocks(0..self.len, BLOCK, 0) {
             // SAFETY: the block lies in the line. The weight and the bias are not the output.
@@ -248,45 +219,47 @@ impl<T: Real + Number> Line<T> {
                     let biases = self.read(bias, &block, &mut room);
                     values.iter_mut().zip(biases).for_each(|(value, &bias)| *value = *value + bias);
                 }
-                scatter(self.isa, values, self.out.at(&block), self.out.stride);
+                scatter(self.isa, values, self.out.at(0, block.start), self.out.col);
             }
         }
     }
 
-    /// At most a [`BLOCK`] of a strand, which must not be written while the result is in use.
+    /// At most a [`BLOCK`] of an operand, which must not be written while the result is in use.
     #[inline(always)]
     unsafe fn read<'a>(
         &self,
-        from: Strand<T>,
+        from: Grid<T>,
         block: &Range<usize>,
         stage: &'a mut Stage<T>,
     ) -> &'a [T] {
         // SAFETY: the block lies in the line, and fits the stage.
-        unsafe { view(self.isa, from.at(block), from.stride, stage.as_mut_ptr(), block.len()) }
+        unsafe {
+            view(self.isa, from.at(0, block.start), from.col, stage.as_mut_ptr(), block.len())
+        }
     }
 
-    /// `function` of at most a [`BLOCK`] of a strand: in the output if that is contiguous, and
+    /// `function` of at most a [`BLOCK`] of an operand: in the output if that is contiguous, and
     /// otherwise in `stage`.
     #[inline(always)]
     unsafe fn map<'a>(
         &self,
-        from: Strand<T>,
+        from: Grid<T>,
         block: &Range<usize>,
         stage: &'a mut Stage<T>,
         function: impl Fn(T) -> T,
     ) -> &'a mut [T] {
-        let to = if self.out.stride == 1 { self.out.at(block) } else { stage.as_mut_ptr() };
-        let (first, len) = (from.at(block), block.len());
-        // SAFETY: the strand is the output with its stride, or lies apart from it. Each arm writes
+        let to = if self.out.col == 1 { self.out.at(0, block.start) } else { stage.as_mut_ptr() };
+        let (first, len) = (from.at(0, block.start), block.len());
+        // SAFETY: the operand is the output with its stride, or lies apart from it. Each arm writes
         // all of the block.
         unsafe {
-            if from.stride == 1 && first != to {
+            if from.col == 1 && first != to {
                 for index in 0..len {
                     to.add(index).write(function(*first.add(index)));
                 }
             } else {
                 if first != to {
-                    gather(self.isa, first, from.stride, to, len);
+                    gather(self.isa, first, from.col, to, len);
                 }
                 for value in slice::from_raw_parts_mut(to, len) {
                     *value = function(*value);

@@ -4,12 +4,14 @@ use core::mem::MaybeUninit;
 
 use super::LANES;
 use crate::{
-    problem::advance,
+    gemm::Settings,
     simd::{
         activation,
         float::{Fma, Real, maximum, minimum},
         opaque, series,
+        target::enter_with_fma,
     },
+    view::grid::Grid,
 };
 
 /// A function of `x` and `y`, or of `x` alone.
@@ -51,60 +53,70 @@ impl<T> Function<T> {
     }
 }
 
-/// The values of one operand.
-#[derive(Clone, Copy)]
-pub(crate) struct Source<T> {
-    pub first: *const T,
-    /// Whether one value stands for all of a row.
-    pub repeats: bool,
-    /// From row to row.
-    pub row: isize,
+/// A kernel's operands. They are valid if a matrix of this shape, which is not empty, can be read
+/// from each input and written to `out`, and each input either lies as `out` does or apart from it.
+/// Rows are contiguous, but one of an input may instead repeat a single value.
+pub(super) struct Rows<T> {
+    pub x: Grid<T>,
+    pub y: Grid<T>,
+    pub out: Grid<T>,
+    pub shape: [usize; 2],
 }
 
-impl<T: Copy> Source<T> {
-    /// Where a row starts, and its stride. A repeated value is copied [`LANES`]
-    /// times, so that the same loop serves tensors and scalars.
-    ///
-    /// # Safety
-    /// The row must be readable.
-    #[inline(always)]
-    unsafe fn row(self, row: usize, copies: &mut MaybeUninit<[T; LANES]>) -> (*const T, usize) {
-        let first = advance(self.first, self.row, row);
-        match self.repeats {
-            // SAFETY: the row has this element.
-            true => (copies.write([unsafe { *first }; LANES]).as_ptr(), 0),
-            false => (first, 1),
-        }
+/// Computes `function` over `rows`, with the kernels that `settings` ask for.
+///
+/// # Safety
+/// The rows must be valid.
+#[inline]
+pub(super) unsafe fn apply<T: Real>(function: Function<T>, rows: &Rows<T>, settings: Settings) {
+    #[cfg(vendor = "mkl")]
+    // SAFETY: the caller's promise.
+    if unsafe { super::mkl::apply(function, rows, settings.backend()) } {
+        return;
+    }
+    // SAFETY: the caller's promise, and settings name an instruction set of this processor.
+    unsafe {
+        enter_with_fma(
+            settings.isa(),
+            #[inline(always)]
+            move |fma| rows.apply(fma, function),
+        )
     }
 }
 
-/// A kernel's operands. It is valid if `rows` rows of `len` elements, at least one, can be read
-/// from each source and written to `out`, and each source either lies as `out` does or apart from
-/// it.
-pub(crate) struct Run<T> {
-    pub x: Source<T>,
-    pub y: Source<T>,
-    pub out: *mut T,
-    pub out_row: isize,
-    pub rows: usize,
-    pub len: usize,
+/// Where a row of an input starts, and its stride. A repeated value is copied [`LANES`] times, so
+/// that the same loop serves tensors and scalars.
+///
+/// # Safety
+/// The row must be readable.
+#[inline(always)]
+unsafe fn row_of<T: Copy>(
+    input: &Grid<T>,
+    row: usize,
+    copies: &mut MaybeUninit<[T; LANES]>,
+) -> (*const T, usize) {
+    match input.col {
+        // SAFETY: the row has this element.
+        0 => (copies.write([unsafe { *input.at(row, 0) }; LANES]).as_ptr(), 0),
+        _ => (input.at(row, 0), 1),
+    }
 }
 
-impl<T: Real> Run<T> {
+impl<T: Real> Rows<T> {
     /// Reading a group whole before writing it lets the compiler vectorise in place too.
     ///
     /// # Safety
-    /// The run must be valid.
+    /// The rows must be valid.
     #[inline(always)]
     unsafe fn zip(&self, function: impl Fn(T, T) -> T) {
-        let Self { out, out_row, rows, len, .. } = *self;
+        let Self { out, shape: [rows, len], .. } = *self;
         let [mut x_copies, mut y_copies] = [MaybeUninit::uninit(); 2];
         for row in 0..rows {
             // SAFETY: every group, and every single element after them, lies within the row.
             unsafe {
-                let (mut x, x_step) = self.x.row(row, &mut x_copies);
-                let (mut y, y_step) = self.y.row(row, &mut y_copies);
-                let out = advance(out, out_row, row).cast_mut();
+                let (mut x, x_step) = row_of(&self.x, row, &mut x_copies);
+                let (mut y, y_step) = row_of(&self.y, row, &mut y_copies);
+                let out = out.at(row, 0);
                 for group in 0..len / LANES {
                     let index = group * LANES;
                     let mut values = x.cast::<[T; LANES]>().read();
@@ -125,9 +137,9 @@ impl<T: Real> Run<T> {
     }
 
     /// # Safety
-    /// The run must be valid.
+    /// The rows must be valid.
     #[inline(always)]
-    pub(super) unsafe fn apply(&self, fma: Fma, function: Function<T>) {
+    unsafe fn apply(&self, fma: Fma, function: Function<T>) {
         // SAFETY: the caller's promise.
         unsafe {
             match function {

@@ -2,7 +2,8 @@
 
 use core::ops::Range;
 
-use crate::{algorithms::math::kernel::Fold, error::Error};
+use super::fold::Fold;
+use crate::error::Error;
 
 /// Sums of squares that have not overflowed, and in which squares that vanished would not show.
 const SOUND_SQUARES: Range<f64> = 1e-270..f64::INFINITY;
