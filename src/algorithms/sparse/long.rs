@@ -1,4 +1,4 @@
-//! Long sums, which are added in blocks: one running `f32` sum stalls at 2^24.
+//! Long sums, which are formed as partial sums: one running `f32` sum stalls at 2^24.
 //!
 //! A gather sees the length of each row. A scatter's sums are the columns of `S`, whose lengths
 //! would take a pass of their own to count, so the long ones are found in a sample of the entries.
@@ -18,29 +18,30 @@ pub(super) const LONGEST_RUN: usize = 4096;
 /// A column is long if it has this many of the samples. One of four times [`LONGEST_RUN`] entries is
 /// missed with a chance of 10^-7, and one of eight times with 10^-19.
 const SAMPLES_PER_RUN: usize = 8;
-/// A block of a scatter has at least this many entries for each sum that is carried after it.
+/// A partial sum of a scatter spans at least this many entries for each sum that is carried after it.
 const ENTRIES_PER_CARRY: usize = 32;
 
-/// The blocks of a long row, which are no more than each has entries.
+/// The entries of each partial sum of a long row. They grow with the row, so that there are never
+/// more partial sums than each has terms.
 #[inline(always)]
-pub(super) fn blocks_of(entries: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let size = block_size(entries.len());
-    blocks(entries, size, 0)
+pub(super) fn partial_sums(entries: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    let terms = partial_sum_len(entries.len());
+    blocks(entries, terms, 0)
 }
 
 #[cold]
-fn block_size(terms: usize) -> usize {
+fn partial_sum_len(terms: usize) -> usize {
     terms.isqrt().max(LONGEST_RUN)
 }
 
-/// The rows of a scatter's output that have long sums. After each block of entries, their sums are
-/// carried into totals and start over.
+/// The rows of a scatter's output that have long sums. After every so many entries of `S`, those
+/// rows hold partial sums, which are carried into totals and start over.
 #[derive(Default)]
 pub(super) struct LongSums {
     /// In order.
     pub rows: Vec<usize>,
-    /// The entries in a block.
-    pub block: usize,
+    /// The entries from one carry to the next.
+    pub entries: usize,
 }
 
 impl LongSums {
@@ -60,7 +61,7 @@ impl LongSums {
         let long = samples.chunk_by(usize::eq).filter(|equal| equal.len() >= SAMPLES_PER_RUN);
         let mut rows = heap::with_capacity(long.clone().count())?;
         rows.extend(long.map(|equal| equal[0]));
-        Ok(Self { block: block_size(entries).max(ENTRIES_PER_CARRY * rows.len()), rows })
+        Ok(Self { entries: partial_sum_len(entries).max(ENTRIES_PER_CARRY * rows.len()), rows })
     }
 
     /// Those that lie in `window`.

@@ -1,22 +1,19 @@
 //! Moves between a dense matrix with any strides and a panel: a row-major block of wide numbers.
 
-use core::ops::Range;
-
 use crate::{
     number::{Number, Stored},
     options::Isa,
-    problem::blocks,
     simd::convert::{narrow_run, widen_run},
     view::grid::Grid,
 };
 
-/// A transposing copy takes this many rows at a time: a cache line or two of each column.
-const BAND: usize = 16;
+/// A transposing copy takes 16 rows at a time, a cache line or two of each column, without prefetch.
+const BANDS: (usize, Option<usize>) = (16, None);
 
-/// A panel that holds these `rows` of a matrix, under their numbers in it.
+/// A panel that holds the rows of a matrix from `first` on, under their numbers in it.
 #[inline(always)]
-pub(super) fn holding<W>(panel: *mut W, rows: &Range<usize>, width: usize) -> Grid<W> {
-    Grid { origin: panel.wrapping_sub(rows.start.wrapping_mul(width)), row: width as isize, col: 1 }
+pub(super) fn holding<W: Copy>(panel: *mut W, first: usize, width: usize) -> Grid<W> {
+    Grid::dense(panel.wrapping_sub(first.wrapping_mul(width)), width)
 }
 
 /// Widens a matrix into a panel.
@@ -35,14 +32,14 @@ pub(super) unsafe fn pack<T: Stored>(
         if from.col == 1 {
             (0..rows).for_each(|row| widen_run(isa, from.at(row, 0), panel.add(row * cols), cols));
         } else {
-            down_bands(rows, cols, |row, col| {
-                panel.add(row * cols + col).write((*from.at(row, col)).widen());
-            });
+            let widen = |from: *mut T, to: *mut T::Wide| to.write((*from).widen());
+            from.zip_in_bands(Grid::dense(panel, cols), [rows, cols], BANDS, widen);
         }
     }
 }
 
-/// `to = panel + beta * to`, rounded once.
+/// `to = panel + beta * to`, rounded once. It is not the pass of the dense epilogue, which would go
+/// down whole columns of the panel for a column-major output, as `D S` has.
 ///
 /// # Safety
 /// As [`pack`].
@@ -60,9 +57,9 @@ pub(super) unsafe fn unpack<T: Stored>(
         if to.col == 1 && !reads {
             (0..rows).for_each(|row| narrow_run(isa, panel.add(row * cols), to.at(row, 0), cols));
         } else {
-            down_bands(rows, cols, |row, col| {
-                let (sum, to) = (*panel.add(row * cols + col), to.at(row, col));
-                to.write(T::narrow(if reads { sum.plus((*to).widen().scaled(beta)) } else { sum }));
+            Grid::dense(panel, cols).zip_in_bands(to, [rows, cols], BANDS, |sum, to| {
+                let sum = if reads { (*sum).plus((*to).widen().scaled(beta)) } else { *sum };
+                to.write(T::narrow(sum));
             });
         }
     }
@@ -78,7 +75,7 @@ pub(super) unsafe fn scale<T: Stored>(mut out: Grid<T>, mut shape: [usize; 2], b
         return;
     }
     if shape[1] == 1 || (shape[0] > 1 && out.row.unsigned_abs() < out.col.unsigned_abs()) {
-        (out.row, out.col) = (out.col, out.row);
+        out = out.transposed();
         shape.reverse();
     }
     for row in 0..shape[0] {
@@ -90,16 +87,6 @@ pub(super) unsafe fn scale<T: Stored>(mut out: Grid<T>, mut shape: [usize; 2], b
                     if beta == Number::ZERO { Number::ZERO } else { (*to).widen().times(beta) };
                 to.write(T::narrow(scaled));
             }
-        }
-    }
-}
-
-/// Visits each element, in an order that suits a row-major and a column-major matrix at once.
-#[inline(always)]
-fn down_bands(rows: usize, cols: usize, mut visit: impl FnMut(usize, usize)) {
-    for band in blocks(0..rows, BAND, 0) {
-        for col in 0..cols {
-            band.clone().for_each(|row| visit(row, col));
         }
     }
 }

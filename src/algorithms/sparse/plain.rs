@@ -4,7 +4,7 @@
 use core::{mem, ops::Range};
 
 use super::{
-    Tile,
+    Block,
     long::{self, LONGEST_RUN},
 };
 use crate::{
@@ -21,26 +21,26 @@ const PARTIAL_SUMS: usize = 4;
 /// With the innermost loop along the dense rows.
 ///
 /// # Safety
-/// `tile.lines` must be rows of `S`. Both dense matrices must be valid in the rows that the tile
+/// `block.lines` must be rows of `S`. Both dense matrices must be valid in the rows that the block
 /// names, over its width.
 #[inline(never)]
-pub(super) unsafe fn by_rows<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
-    let tile = &tile.clone();
-    if tile.scatters {
+pub(super) unsafe fn by_rows<T: Stored>(block: &Block<'_, T>, dense: Grid<T>) {
+    let block = &block.clone();
+    if block.scatters {
         // SAFETY: the caller's promise.
-        return unsafe { scatter(tile, dense, tile.out, tile.width) };
+        return unsafe { scatter(block, dense, block.out, block.width) };
     }
     let mut sums = [T::Wide::ZERO; SUMS];
-    for row in tile.lines.clone() {
-        for cols in blocks(0..tile.width, SUMS, 0) {
+    for row in block.lines.clone() {
+        for cols in blocks(0..block.width, SUMS, 0) {
             let sums = &mut sums[..cols.len()];
             // SAFETY: the caller's promise covers this row, its entries and the rows they name.
             unsafe {
-                let entries = tile.sparse.row(row);
-                let alpha = tile.alpha_for(&entries);
+                let entries = block.sparse.row(row);
+                let alpha = block.alpha_for(&entries);
                 let add = |sums: &mut [T::Wide], entries: Range<usize>| {
                     for entry in entries {
-                        let (named, value) = tile.sparse.entry(entry);
+                        let (named, value) = block.sparse.entry(entry);
                         let (from, value) = (dense.starting_at(named, cols.start), value.widen());
                         for (col, sum) in sums.iter_mut().enumerate() {
                             *sum = sum.plus(value.times((*from.at(0, col)).widen()));
@@ -50,15 +50,15 @@ pub(super) unsafe fn by_rows<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
                 if entries.len() <= LONGEST_RUN {
                     add(sums, entries);
                 } else {
-                    for block in long::blocks_of(entries) {
-                        let mut terms = [T::Wide::ZERO; SUMS];
-                        add(&mut terms[..cols.len()], block);
-                        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = sum.plus(term));
+                    for terms in long::partial_sums(entries) {
+                        let mut partial = [T::Wide::ZERO; SUMS];
+                        add(&mut partial[..cols.len()], terms);
+                        sums.iter_mut().zip(partial).for_each(|(sum, part)| *sum = sum.plus(part));
                     }
                 }
                 for (col, sum) in sums.iter_mut().enumerate() {
                     let product = mem::replace(sum, Number::ZERO).scaled(alpha);
-                    finish(product, tile.beta, tile.out.at(row, cols.start + col));
+                    finish(product, block.beta, block.out.at(row, cols.start + col));
                 }
             }
         }
@@ -70,25 +70,25 @@ pub(super) unsafe fn by_rows<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
 /// # Safety
 /// As [`by_rows`].
 #[inline(never)]
-pub(super) unsafe fn by_columns<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
-    let tile = &tile.clone();
-    for col in 0..tile.width {
-        let (dense, out) = (dense.starting_at(0, col), tile.out.starting_at(0, col));
+pub(super) unsafe fn by_columns<T: Stored>(block: &Block<'_, T>, dense: Grid<T>) {
+    let block = &block.clone();
+    for col in 0..block.width {
+        let (dense, out) = (dense.starting_at(0, col), block.out.starting_at(0, col));
         // SAFETY: the caller's promise covers this column, the entries and the rows they name.
         unsafe {
-            if tile.scatters {
-                scatter(tile, dense, out, 1);
+            if block.scatters {
+                scatter(block, dense, out, 1);
                 continue;
             }
-            for row in tile.lines.clone() {
-                let entries = tile.sparse.row(row);
-                let alpha = tile.alpha_for(&entries);
+            for row in block.lines.clone() {
+                let entries = block.sparse.row(row);
+                let alpha = block.alpha_for(&entries);
                 let sum = match entries.len() <= LONGEST_RUN {
-                    true => dot(tile, dense, entries),
-                    false => long::blocks_of(entries)
-                        .fold(T::Wide::ZERO, |sum, block| sum.plus(dot(tile, dense, block))),
+                    true => dot(block, dense, entries),
+                    false => long::partial_sums(entries)
+                        .fold(T::Wide::ZERO, |sum, terms| sum.plus(dot(block, dense, terms))),
                 };
-                finish(sum.scaled(alpha), tile.beta, out.at(row, 0));
+                finish(sum.scaled(alpha), block.beta, out.at(row, 0));
             }
         }
     }
@@ -99,10 +99,14 @@ pub(super) unsafe fn by_columns<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>) {
 /// # Safety
 /// The entries must exist, and so must the rows that they name.
 #[inline(always)]
-unsafe fn dot<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>, mut entries: Range<usize>) -> T::Wide {
+unsafe fn dot<T: Stored>(
+    block: &Block<'_, T>,
+    dense: Grid<T>,
+    mut entries: Range<usize>,
+) -> T::Wide {
     // SAFETY: the conditions are the same.
     let term = |entry| unsafe {
-        let (named, value) = tile.sparse.entry(entry);
+        let (named, value) = block.sparse.entry(entry);
         value.widen().times((*dense.at(named, 0)).widen())
     };
     let mut sums = [T::Wide::ZERO; PARTIAL_SUMS];
@@ -126,16 +130,21 @@ unsafe fn finish<W: Number>(product: W, beta: W, to: *mut W) {
 }
 
 /// # Safety
-/// As [`by_rows`], with `out` and `width` in place of the tile's.
+/// As [`by_rows`], with `out` and `width` in place of the block's.
 #[inline(always)]
-unsafe fn scatter<T: Stored>(tile: &Tile<'_, T>, dense: Grid<T>, out: Grid<T::Wide>, width: usize) {
-    for row in tile.lines.clone() {
+unsafe fn scatter<T: Stored>(
+    block: &Block<'_, T>,
+    dense: Grid<T>,
+    out: Grid<T::Wide>,
+    width: usize,
+) {
+    for row in block.lines.clone() {
         // SAFETY: the caller's promise covers this row, its entries and the rows of the window.
         unsafe {
-            for entry in tile.scattered(row) {
-                let (named, value) = tile.sparse.entry(entry);
-                if tile.window.contains(&named) {
-                    let factor = value.widen().scaled(tile.alpha);
+            for entry in block.scattered(row) {
+                let (named, value) = block.sparse.entry(entry);
+                if block.window.contains(&named) {
+                    let factor = value.widen().scaled(block.alpha);
                     for col in 0..width {
                         let to = out.at(named, col);
                         to.write((*to).plus(factor.times((*dense.at(row, col)).widen())));

@@ -1,4 +1,4 @@
-//! The gather and the scatter, written once over [`Simd`], and the types that have them.
+//! The gather and the scatter, written once over [`Simd`].
 
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
@@ -6,102 +6,55 @@
 use core::{mem::MaybeUninit, ops::Range, ptr};
 
 use super::{
-    Tile,
+    Block,
     long::{self, LONGEST_RUN},
 };
 use crate::{
     number::{Number, Stored},
-    options::Isa,
-    simd::{Array, Simd},
+    simd::Simd,
     view::grid::Grid,
 };
 
 /// [`run`], compiled for an instruction set.
-pub(super) type Kernel<T> = unsafe fn(&Tile<'_, T>, Grid<<T as Stored>::Wide>);
-
-/// An element type of sparse products.
-pub(crate) trait Vectorised: Stored {
-    /// Its vector kernel, if it has any, which the processor must have `isa` to call.
-    #[inline]
-    fn kernel(_isa: Isa) -> Option<Kernel<Self>> {
-        None
-    }
-}
-
-impl Vectorised for u8 {}
-impl Vectorised for i8 {}
-impl Vectorised for i16 {}
-impl Vectorised for i32 {}
-impl Vectorised for i64 {}
-#[cfg(feature = "complex")]
-impl Vectorised for num_complex::Complex<f32> {}
-#[cfg(feature = "complex")]
-impl Vectorised for num_complex::Complex<f64> {}
-
-/// Gives a type its kernels, from its register in each instruction set.
-macro_rules! vectorise {
-    ($type:ty: $narrow:ident, $avx2:ident, $avx512:ident) => {
-        impl Vectorised for $type {
-            fn kernel(isa: Isa) -> Option<Kernel<Self>> {
-                type Wide = <$type as Stored>::Wide;
-                const LANES: usize = 16 / size_of::<Wide>();
-                Some(match isa {
-                    #[cfg(x86_simd)]
-                    Isa::Avx2 => avx2::<crate::simd::avx2::$avx2, Self>,
-                    #[cfg(x86_simd)]
-                    Isa::Avx512 => avx512::<crate::simd::avx512::$avx512, Self>,
-                    #[cfg(neon_simd)]
-                    Isa::Neon => run::<crate::simd::neon::$narrow, Self>,
-                    #[cfg(wasm_simd)]
-                    Isa::Simd128 => simd128::<crate::simd::simd128::$narrow, Self>,
-                    _ => run::<Array<Wide, LANES>, Self>,
-                })
-            }
-        }
-    };
-}
-
-vectorise!(f32: F32x4, F32x8, F32x16);
-vectorise!(f64: F64x2, F64x4, F64x8);
-#[cfg(feature = "half")]
-vectorise!(half::f16: F32x4, F32x8, F32x16);
-#[cfg(feature = "half")]
-vectorise!(half::bf16: F32x4, F32x8, F32x16);
+pub(super) type Kernel<T> = unsafe fn(&Block<'_, T>, Grid<<T as Stored>::Wide>);
 
 #[cfg(x86_simd)]
 crate::simd::target::compile_for!(avx2:
-    unsafe fn avx2<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
+    pub(super) unsafe fn avx2<S: Simd, T: Stored<Wide = S::Lane>>(block: &Block<'_, T>, dense: Grid<S::Lane>) {
         // SAFETY: a kernel's conditions are its body's.
-        unsafe { run::<S, T>(tile, dense) }
+        unsafe { run::<S, T>(block, dense) }
     }
 );
 #[cfg(x86_simd)]
 crate::simd::target::compile_for!(avx512:
-    unsafe fn avx512<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
+    pub(super) unsafe fn avx512<S: Simd, T: Stored<Wide = S::Lane>>(block: &Block<'_, T>, dense: Grid<S::Lane>) {
         // SAFETY: a kernel's conditions are its body's.
-        unsafe { run::<S, T>(tile, dense) }
+        unsafe { run::<S, T>(block, dense) }
     }
 );
 #[cfg(wasm_simd)]
 crate::simd::target::compile_for!(simd128:
-    unsafe fn simd128<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
+    pub(super) unsafe fn simd128<S: Simd, T: Stored<Wide = S::Lane>>(block: &Block<'_, T>, dense: Grid<S::Lane>) {
         // SAFETY: a kernel's conditions are its body's.
-        unsafe { run::<S, T>(tile, dense) }
+        unsafe { run::<S, T>(block, dense) }
     }
 );
 
 /// Covers each row with stretches of 8, 4, 2 and 1 vectors, and then a part of one.
 ///
 /// # Safety
-/// The processor must have `S`. `tile.lines` must be rows of the sparse matrix. Both dense matrices
-/// must have contiguous rows, and be valid in those that the tile names, over its width.
+/// The processor must have `S`. `block.lines` must be rows of the sparse matrix. Both dense matrices
+/// must have contiguous rows, and be valid in those that the block names, over its width.
 #[inline(always)]
-unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Grid<S::Lane>) {
+pub(super) unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(
+    block: &Block<'_, T>,
+    dense: Grid<S::Lane>,
+) {
     // SAFETY: the conditions are the same. In one loop, the two would run out of registers.
     unsafe {
-        match tile.scatters {
-            true => each_row::<S, T, true>(tile, dense),
-            false => each_row::<S, T, false>(tile, dense),
+        match block.scatters {
+            true => each_row::<S, T, true>(block, dense),
+            false => each_row::<S, T, false>(block, dense),
         }
     }
 }
@@ -110,28 +63,34 @@ unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(tile: &Tile<'_, T>, dense: Gri
 /// As [`run`].
 #[inline(always)]
 unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
-    tile: &Tile<'_, T>,
+    block: &Block<'_, T>,
     dense: Grid<S::Lane>,
 ) {
-    let tile = &tile.clone();
-    for row in tile.lines.clone() {
+    let block = &block.clone();
+    for row in block.lines.clone() {
         let mut col = 0;
         // SAFETY: the caller's promise; no stretch passes the width.
         unsafe {
-            while tile.width - col >= 8 * S::LANES {
-                col += stretch::<S, T, 8, SCATTERS>(tile, dense, row, col, S::LANES);
+            while block.width - col >= 8 * S::LANES {
+                col += stretch::<S, T, 8, SCATTERS>(block, dense, row, col, S::LANES);
             }
-            if tile.width - col >= 4 * S::LANES {
-                col += stretch::<S, T, 4, SCATTERS>(tile, dense, row, col, S::LANES);
+            if block.width - col >= 4 * S::LANES {
+                col += stretch::<S, T, 4, SCATTERS>(block, dense, row, col, S::LANES);
             }
-            if tile.width - col >= 2 * S::LANES {
-                col += stretch::<S, T, 2, SCATTERS>(tile, dense, row, col, S::LANES);
+            if block.width - col >= 2 * S::LANES {
+                col += stretch::<S, T, 2, SCATTERS>(block, dense, row, col, S::LANES);
             }
-            if tile.width - col >= S::LANES {
-                col += stretch::<S, T, 1, SCATTERS>(tile, dense, row, col, S::LANES);
+            if block.width - col >= S::LANES {
+                col += stretch::<S, T, 1, SCATTERS>(block, dense, row, col, S::LANES);
             }
-            if tile.width > col {
-                stretch::<S, T, 1, SCATTERS>(tile, dense, row, col, (tile.width - col) % S::LANES);
+            if block.width > col {
+                stretch::<S, T, 1, SCATTERS>(
+                    block,
+                    dense,
+                    row,
+                    col,
+                    (block.width - col) % S::LANES,
+                );
             }
         }
     }
@@ -141,7 +100,7 @@ unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
 /// lanes of each. Returns how many columns that is.
 ///
 /// # Safety
-/// As [`run`], for a row and columns of the tile.
+/// As [`run`], for a row and columns of the block.
 #[inline(always)]
 unsafe fn stretch<
     S: Simd,
@@ -149,13 +108,13 @@ unsafe fn stretch<
     const VECTORS: usize,
     const SCATTERS: bool,
 >(
-    tile: &Tile<'_, T>,
+    block: &Block<'_, T>,
     dense: Grid<S::Lane>,
     row: usize,
     col: usize,
     lanes: usize,
 ) -> usize {
-    let [dense, out] = [dense, tile.out].map(|grid| Grid { col: 1, ..grid }.starting_at(0, col));
+    let [dense, out] = [dense, block.out].map(|grid| Grid { col: 1, ..grid }.starting_at(0, col));
     // SAFETY: the caller's promise covers this row, its entries and the rows that they name.
     unsafe {
         let mut held = [S::zero(); VECTORS];
@@ -163,11 +122,11 @@ unsafe fn stretch<
             for vector in 0..VECTORS {
                 held[vector] = load(dense.at(row, vector * S::LANES), lanes);
             }
-            for entry in tile.scattered(row) {
-                let (named, value) = tile.sparse.entry(entry);
-                if tile.window.contains(&named) {
+            for entry in block.scattered(row) {
+                let (named, value) = block.sparse.entry(entry);
+                if block.window.contains(&named) {
                     let (to, factor) =
-                        (out.at(named, 0), S::splat(value.widen().times(tile.alpha)));
+                        (out.at(named, 0), S::splat(value.widen().times(block.alpha)));
                     for vector in 0..VECTORS {
                         let to = to.add(vector * S::LANES);
                         store(held[vector].mul_add(factor, load(to, lanes)), to, lanes);
@@ -175,13 +134,13 @@ unsafe fn stretch<
                 }
             }
         } else {
-            let entries = tile.sparse.row(row);
-            let alpha = S::splat(tile.alpha_for(&entries));
+            let entries = block.sparse.row(row);
+            let alpha = S::splat(block.alpha_for(&entries));
             if entries.len() <= LONGEST_RUN {
-                held = gather(tile, dense, entries, lanes);
+                held = gather(block, dense, entries, lanes);
             } else {
-                for block in long::blocks_of(entries) {
-                    let sums: [S; VECTORS] = gather(tile, dense, block, lanes);
+                for terms in long::partial_sums(entries) {
+                    let sums: [S; VECTORS] = gather(block, dense, terms, lanes);
                     for vector in 0..VECTORS {
                         held[vector] = held[vector].add(sums[vector]);
                     }
@@ -191,10 +150,10 @@ unsafe fn stretch<
             for vector in 0..VECTORS {
                 held[vector] = held[vector].mul(alpha);
             }
-            if tile.beta != Number::ZERO {
+            if block.beta != Number::ZERO {
                 for vector in 0..VECTORS {
                     let before: S = load(to.add(vector * S::LANES), lanes);
-                    held[vector] = before.mul_add(S::splat(tile.beta), held[vector]);
+                    held[vector] = before.mul_add(S::splat(block.beta), held[vector]);
                 }
             }
             for vector in 0..VECTORS {
@@ -211,7 +170,7 @@ unsafe fn stretch<
 /// As [`stretch`], for entries of its row.
 #[inline(always)]
 unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
-    tile: &Tile<'_, T>,
+    block: &Block<'_, T>,
     dense: Grid<S::Lane>,
     entries: Range<usize>,
     lanes: usize,
@@ -220,7 +179,7 @@ unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
     unsafe {
         let mut sums = [S::zero(); VECTORS];
         for entry in entries {
-            let (named, value) = tile.sparse.entry(entry);
+            let (named, value) = block.sparse.entry(entry);
             let (from, factor) = (dense.at(named, 0), S::splat(value.widen()));
             for vector in 0..VECTORS {
                 let term: S = load(from.add(vector * S::LANES), lanes);
