@@ -159,24 +159,25 @@ impl<T: Real + Number> Line<T> {
 
     #[inline(always)]
     unsafe fn standardize(&self, fma: Fma, centres: bool, epsilon: f64) {
-        // Outside this range squares have overflowed, or those that vanished might show. Scaled by
-        // 2^100 or 2^600, or by its inverse, they do neither.
+        // A mean square outside this range has overflowed, or is so small that squares which
+        // underflowed might matter. The line is then taken again, scaled up or down by `rescue`.
         let sound = T::either(1e-30, 1e-270)..f64::INFINITY;
         let (rescue, mut scale) = (f64::from_bits((1023 + T::either(100, 600)) << 52), 1.0);
         loop {
             // SAFETY: the line is valid.
             unsafe {
                 let mean = if centres { self.mean(|x| x.into() * scale) } else { 0.0 };
-                // In two parts, so that rounding a large mean does not shift every deviation.
+                // The mean is subtracted as a high and a low part, so that rounding a large one does
+                // not shift every deviation.
                 let (factor, high) = (T::narrow(scale), T::narrow(mean));
                 let from_high = |x: T| fma.mul_add(x, factor, -high);
-                // A mean of `f64` has no bits to spare, so its rest takes another pass.
+                // For `f32` the low part is what `high` lacks of `mean`. For `f64` it takes a pass.
                 let has_rest = centres && T::either(false, true);
                 let low =
                     T::narrow(if has_rest { self.mean(from_high) } else { mean - high.into() });
                 let deviation = |x: T| from_high(x) - low;
                 let square = self.mean(|x| deviation(x) * deviation(x)) + epsilon * scale * scale;
-                // About a large mean, deviations are zero or have squares that do not vanish.
+                // About a large mean, a deviation that is not zero is too large to underflow.
                 let is_constant = square < sound.start && mean.abs() >= 1.0;
                 if sound.contains(&square) || is_constant || scale != 1.0 {
                     // Scaled down, epsilon may vanish. It must still keep zero from being divided.

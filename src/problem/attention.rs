@@ -95,8 +95,8 @@ impl<'a, T, K> AttentionViews<'a, T, K> {
         let strides =
             |inside| views.map(|view| view.map_or(0, |view| view.axis_from_end(inside).1));
         // From one group to the next is one head of keys and values, and several of the others.
-        let steps = [group_size, 1, 1, group_size, group_size].map(|heads| heads as isize);
-        let next_group = array::from_fn(|view| strides(2)[view].wrapping_mul(steps[view]));
+        let (head, heads) = (strides(2), [group_size, 1, 1, group_size, group_size]);
+        let next_group = array::from_fn(|view| head[view].wrapping_mul(heads[view] as isize));
         let batch = (3..rank).map(|inside| (scores[rank - 1 - inside], strides(inside)));
         let loops = iter::once((key_heads, next_group)).chain(batch);
         let loops = Nest::new(loops.map(|(len, strides)| Axis { len, strides }));

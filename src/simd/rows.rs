@@ -29,7 +29,8 @@ fn fold<T: Copy, S: Copy>(
             lanes[lane] = merge(lanes[lane], term(pair[lane]));
         }
     }
-    // If it sees the merge of the lanes, the compiler narrows the loop above to the last two.
+    // Without `black_box`, the compiler vectorises the loop above only two lanes wide, as the last
+    // step of the merge below is.
     let mut lanes = black_box(lanes);
     for single in singles {
         for lane in 0..MOST_LANES {

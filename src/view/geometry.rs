@@ -103,7 +103,7 @@ impl Geometry {
 
     /// The elements lie side by side, in row-major order.
     pub fn is_contiguous(&self) -> bool {
-        Self::dense(Operand::View, self.shape()).is_ok_and(|dense| dense.strides == self.strides)
+        self.is_empty() || matches!(*self.loops(), [Axis { len: 1, .. } | Axis { strides: 1, .. }])
     }
 
     /// The number of elements.
@@ -131,11 +131,15 @@ impl Geometry {
         })
     }
 
+    /// The fewest loops that visit the elements in row-major order.
+    fn loops(&self) -> Nest<isize> {
+        let axes = self.shape().iter().zip(self.strides()).rev();
+        Nest::new(axes.map(|(&len, &strides)| Axis { len, strides }))
+    }
+
     /// Where each element lies, in row-major order.
     pub fn positions(self) -> impl ExactSizeIterator<Item = usize> {
-        let axes = self.shape().iter().zip(self.strides()).rev();
-        let loops: Nest<_> = Nest::new(axes.map(|(&len, &strides)| Axis { len, strides }));
-        loops.positions(self.offset as isize).map(|position| position as usize)
+        self.loops().positions(self.offset as isize).map(|position| position as usize)
     }
 
     /// The length of `axis`.
@@ -285,25 +289,17 @@ impl Geometry {
         if self.is_empty() {
             return Ok(dense);
         }
-        // From the innermost axis outward, old axes join an evenly strided run until the next new
-        // axis divides it.
-        let axes = self.shape().iter().zip(self.strides());
-        let mut old_axes = axes.rev().filter(|&(&len, _)| len > 1);
-        let (mut run_len, mut run_stride) = (1_usize, 0_isize);
-        let mut strides = [0; MAX_RANK];
+        // From the inside out, the new axes divide up one evenly strided loop after another.
+        let (mut loops, mut rest, mut strides) = (self.loops(), Axis::UNIT, [0; MAX_RANK]);
         for (axis, &len) in shape.iter().enumerate().rev() {
-            while run_len % len != 0 {
-                let (&old_len, &old_stride) = old_axes.next().ok_or_else(refusal)?;
-                if run_len == 1 {
-                    run_stride = old_stride;
-                } else if run_stride.checked_mul(run_len as isize) != Some(old_stride) {
-                    return Err(refusal());
-                }
-                run_len *= old_len;
+            if rest.len == 1 {
+                rest = loops.take(|_| true);
             }
-            strides[axis] = run_stride;
-            run_len /= len;
-            run_stride = run_stride.wrapping_mul(len as isize);
+            if rest.len % len != 0 {
+                return Err(refusal());
+            }
+            strides[axis] = rest.strides;
+            rest = Axis { len: rest.len / len, strides: rest.strides.wrapping_mul(len as isize) };
         }
         Self::strided(Some(self.offset), shape, &strides[..shape.len()])
     }

@@ -72,14 +72,15 @@ impl<T: Copy> Grid<T> {
     /// at a time, down one column of them after another. A column-major matrix then has whole cache
     /// lines used at once, and a row-major one needs only `band` lines to stay in L1.
     ///
-    /// The hardware does not follow a stride from page to page, so it can prefetch the column that
-    /// is some way `ahead`.
+    /// The hardware does not follow a stride from page to page, so if `ahead` is given, the column
+    /// that many further on is prefetched.
     #[cfg_attr(optimised, inline(always))]
     pub fn zip_in_bands<X: Copy>(
         self,
         other: Grid<X>,
         [rows, cols]: [usize; 2],
-        (band, ahead): (usize, Option<usize>),
+        band: usize,
+        ahead: Option<usize>,
         visit: impl Fn(*mut T, *mut X),
     ) {
         for top in (0..rows).step_by(band) {
@@ -124,7 +125,7 @@ pub(super) unsafe fn copy<T: Copy>(
         unsafe {
             if is_transposed {
                 let (from, to, shape) = (from.transposed(), to.transposed(), [cols.len, rows.len]);
-                from.zip_in_bands(to, shape, (BAND, None), |from, to| to.write(*from));
+                from.zip_in_bands(to, shape, BAND, None, |from, to| to.write(*from));
             } else {
                 from.copy_rows(to, [rows.len, cols.len]);
             }

@@ -6,7 +6,8 @@ use crate::{
     problem::contraction::{Loop, MOST_LOOPS, Role},
 };
 
-/// What a core moves in a cycle from beyond L2, and what starting a run there costs, in bytes.
+/// From beyond L2: the bytes that a core fetches in a cycle, and the bytes that it could have fetched
+/// in the time that starting a contiguous run takes.
 const FAR: [f32; 2] = [5.0, 256.0];
 /// The same from L2.
 const NEAR: [f32; 2] = [32.0, 32.0];
@@ -107,7 +108,7 @@ impl<'a> Model<'a> {
         products
     }
 
-    /// To bring each element of an operand from where it lives, once, in the runs of a block.
+    /// The cycles to fetch all of an operand once, in the contiguous runs that blocks of `lens` have.
     fn fetch(&self, operand: usize, lens: &PerLoop) -> f32 {
         let operand = &self.operands[operand];
         let is_far = operand.elements * self.sizes[0] > (self.machine.l2 / 2) as f32;
@@ -115,7 +116,7 @@ impl<'a> Model<'a> {
         operand.elements * (self.sizes[0] + start / operand.run(lens)) / speed
     }
 
-    /// For `work` multiply-adds in items of `m` by `n` by `k`.
+    /// The cycles for `work` multiply-adds in items of `m` by `n` by `k`.
     fn multiply(&self, work: f32, [m, n, k]: [f32; 3]) -> f32 {
         let vectors = match n as usize {
             1 if k >= self.lanes as f32 => 2.0 / self.lanes as f32,
@@ -125,7 +126,7 @@ impl<'a> Model<'a> {
         work / (m * n * k) * (self.slot * vectors * (m + 1.0) * (k + 4.0) + ITEM)
     }
 
-    /// No gathered blocks can take less.
+    /// A lower bound on the cycles of gathered blocks, however they are cut.
     pub fn floor(&self) -> f32 {
         let whole = self.whole();
         let [cols, rows, items, depth, ..] = self.by_role(|index| whole[index]);
@@ -134,7 +135,7 @@ impl<'a> Model<'a> {
         BLOCK + fetches + copies + cols * rows * items * depth * self.slot / self.lanes as f32
     }
 
-    /// For each element that goes into rows of `len`.
+    /// The cycles to copy one element into rows of `len`.
     fn copy(&self, len: f32) -> f32 {
         self.sizes[1] / 16.0 + 3.0 / len
     }
@@ -197,7 +198,8 @@ impl<'a> Model<'a> {
             [self.fetch(0, lens) + a * self.copy(k), self.fetch(1, lens) + b * self.copy(n)];
         let gathers = [(gathers[0], lone_a_pieces), (gathers[1], lone_b_pieces)]
             .map(|(gather, pieces)| gather + (pieces - 1.0) * BLOCK);
-        // A copy serves the next block too, unless a piece of the depth has taken its place.
+        // How often A and B are gathered, if the copy of B is kept and if that of A is. A copy can be
+        // kept for the next block only if it holds all of the depth.
         let visits = match depth_pieces > 1.0 {
             true => [[col_pieces, row_pieces]; 2],
             false => [

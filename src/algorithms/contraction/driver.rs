@@ -42,7 +42,7 @@ const MATRICES: [[Role; 2]; 3] =
 const LONE: [Role; 2] = [Role::LoneA, Role::LoneB];
 const SUMS: usize = 2;
 
-/// A piece of each loop, by its number.
+/// For each loop: which of its pieces the block has, and how long that is.
 #[derive(Clone, Copy)]
 struct Block {
     pieces: PerLoop,
@@ -60,9 +60,9 @@ pub(crate) struct Driver<'a, T: Stored, E> {
     engine: E,
     isa: Isa,
 
-    /// Those of [`MATRICES`].
+    /// The buffers of the [`MATRICES`].
     matrices: [*mut T::Wide; 3],
-    /// The terms of a factor's own sums: one copy of its block for each.
+    /// For a factor that is summed along loops of its own: a copy of its block for each step of them.
     terms: *mut T::Wide,
     /// The pieces that the copies of A and of B hold.
     held: [Option<PerLoop>; 2],

@@ -81,6 +81,7 @@ fn is_strided(stride: isize) -> bool {
 /// # Safety
 /// At those positions the inputs must be readable and the output writable. An input may be the
 /// output, but must not overlap it in any other way. A strided track needs room for a [`PANEL`].
+/// `kernel` is then given only valid rows.
 unsafe fn map_rows<T: Real>(
     kernel: impl Fn(&Rows<T>),
     tracks: &[Track<T>; 3],
@@ -128,7 +129,7 @@ unsafe fn transfer<T: Copy>(from: Grid<T>, to: Grid<T>, [rows, cols]: [usize; 2]
             _ if from.origin == to.origin => {}
             PANEL_ROWS => {
                 let copy = |from: *mut T, to: *mut T| to.write(*from);
-                from.zip_in_bands(to, [PANEL_ROWS, cols], (PANEL_ROWS, Some(AHEAD)), copy);
+                from.zip_in_bands(to, [PANEL_ROWS, cols], PANEL_ROWS, Some(AHEAD), copy);
             }
             _ => from.copy_rows(to, [rows, cols]),
         }

@@ -110,7 +110,8 @@ impl<T: Real> Pass<'_, T> {
         }
     }
 
-    /// `fold` merges the terms of `exact`, if that is given, or else terms that may round.
+    /// Merges a `term` for each element and its scale, as `fold` does. A search for an extreme also
+    /// names its own fold as `exact`, by which long runs are first cut down to a few candidates.
     #[inline(always)]
     fn over(self, fold: Fold, exact: Option<Fold>, term: impl Fn(f64, f64) -> f64) {
         let take = |sum: &mut f64, x: T, scale| *sum = fold.merge(*sum, term(x.into(), scale));
@@ -151,8 +152,8 @@ impl<T: Real> Pass<'_, T> {
                             take(&mut lanes[lane], group[lane], scale);
                         }
                     }
-                    // If it sees the merge, the compiler narrows the loop above to the merge's last
-                    // two lanes.
+                    // Without `black_box`, the compiler vectorises the loop above only two lanes wide,
+                    // as the last step of this merge is.
                     let mut total = fold.merge(*sum, merge_lanes(fold, black_box(lanes)));
                     for &x in rest {
                         take(&mut total, x, scale);

@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl<T: Stored> Strategy<T> {
-    /// What any rectangle of the output needs.
+    /// The scratch memory of a task, whichever rectangle of the output it has.
     pub fn scratch_bytes(&self, problem: &SparseProblem<'_, T>) -> usize {
         if problem.lacks_product() { 0 } else { bytes_for::<T::Wide, 3>(self.buffer_lens(problem)) }
     }
@@ -26,7 +26,7 @@ impl<T: Stored> Strategy<T> {
         self.skipping.unwrap_or(if problem.scatters && self.packs { STREAMED_ROWS } else { depth })
     }
 
-    /// Of the panel of `D`, of that of the sums, and of the totals of long sums.
+    /// The elements in the panel of `D`, in the panel of the sums, and in the totals of long sums.
     fn buffer_lens(&self, problem: &SparseProblem<'_, T>) -> [usize; 3] {
         [
             (self.packs, self.depth_block(problem)),

@@ -45,14 +45,14 @@ pub(super) struct LongSums {
 }
 
 impl LongSums {
-    /// They depend on the matrix alone, and so do the bits.
+    /// Finds them by sampling. The samples depend on the matrix alone, and so do the bits.
     pub fn of_columns<T: Copy>(sparse: &Compressed<'_, T>) -> Result<Self, NoMemory> {
         const SPACING: usize = LONGEST_RUN / SAMPLES_PER_RUN;
         let entries = sparse.entries();
         if entries <= LONGEST_RUN {
             return Ok(Self::default());
         }
-        // One from each stretch, at a place that no regular pattern of columns follows.
+        // One sample from each stretch of entries, at a place that no regular pattern of columns follows.
         let sample =
             |stretch: usize| sparse.column(stretch * SPACING + scramble(stretch) % SPACING);
         let mut samples = heap::with_capacity(entries / SPACING)?;

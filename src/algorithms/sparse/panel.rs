@@ -7,8 +7,8 @@ use crate::{
     view::grid::Grid,
 };
 
-/// A transposing copy takes 16 rows at a time, a cache line or two of each column, without prefetch.
-const BANDS: (usize, Option<usize>) = (16, None);
+/// A transposing copy takes this many rows at a time: a cache line or two of each column.
+const BAND: usize = 16;
 
 /// A panel that holds the rows of a matrix from `first` on, under their numbers in it.
 #[inline(always)]
@@ -33,7 +33,7 @@ pub(super) unsafe fn pack<T: Stored>(
             (0..rows).for_each(|row| widen_run(isa, from.at(row, 0), panel.add(row * cols), cols));
         } else {
             let widen = |from: *mut T, to: *mut T::Wide| to.write((*from).widen());
-            from.zip_in_bands(Grid::dense(panel, cols), [rows, cols], BANDS, widen);
+            from.zip_in_bands(Grid::dense(panel, cols), [rows, cols], BAND, None, widen);
         }
     }
 }
@@ -57,7 +57,7 @@ pub(super) unsafe fn unpack<T: Stored>(
         if to.col == 1 && !reads {
             (0..rows).for_each(|row| narrow_run(isa, panel.add(row * cols), to.at(row, 0), cols));
         } else {
-            Grid::dense(panel, cols).zip_in_bands(to, [rows, cols], BANDS, |sum, to| {
+            Grid::dense(panel, cols).zip_in_bands(to, [rows, cols], BAND, None, |sum, to| {
                 let sum = if reads { (*sum).plus((*to).widen().scaled(beta)) } else { *sum };
                 to.write(T::narrow(sum));
             });

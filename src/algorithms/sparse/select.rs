@@ -16,18 +16,20 @@ use crate::{
 const GRAIN_BYTES: usize = 128;
 /// A panel is no wider than this, in bytes, however few its rows.
 const WIDEST_BYTES: usize = 2048;
-/// What a panel whose rows are visited at random should fit: half of a small second-level cache.
+/// A panel whose rows are visited at random should fit in this: half of a small L2 cache.
 const CACHED_BYTES: usize = 256 << 10;
-/// What such a panel must fit.
+/// No panel is larger than this.
 const LARGEST_BYTES: usize = 8 << 20;
 /// The rows of a panel whose rows are visited in order, and so only once.
 pub(super) const STREAMED_ROWS: usize = 64;
 /// From this many entries in a column of `S`, on average, a compact copy of the row that they name
 /// pays for itself.
 const REUSE: usize = 16;
-/// With this many rows of `S` for each entry, most of a scatter's copy of `D` would go unused.
+/// With this many rows of `S` for each entry, most rows are empty. A scatter then skips them, and
+/// does not pack `D`, most of which it would not use.
 const MOSTLY_EMPTY: usize = 4;
-/// The columns that such a scatter takes at a time if each is a stream: as many as L1 has ways.
+/// The columns that such a scatter takes at a time if they lie far apart. Each is then a stream of
+/// its own through the cache, so they are as many as L1 has ways.
 const STREAMS: usize = 8;
 
 /// The innermost loops.
@@ -47,8 +49,8 @@ pub(super) struct Strategy<T: Stored> {
     pub packs: bool,
     /// The sums are formed in a panel.
     pub stages: bool,
-    /// A scatter that searches for the rows of `S` with entries takes this many from each that it
-    /// finds. It never packs.
+    /// If a scatter skips the empty rows of `S`: how many rows it takes from each occupied one on,
+    /// before it searches again. Such a scatter never packs.
     pub skipping: Option<usize>,
     /// The rows and columns of the output that are computed at a time.
     pub block: [usize; 2],
@@ -93,7 +95,8 @@ impl<T: CompiledSparse> Strategy<T> {
             _ => (false, !T::IS_LANE),
         };
 
-        // An empty row costs a vector kernel a row of `D`, and a plain one less than a search.
+        // A vector kernel loads a row of `D` even for an empty row of `S`, so it skips them all. For
+        // the plain loops an empty row is cheaper than a search, unless nearly all rows are empty.
         let is_rare = sparse.entries() < sparse.shape()[0] / STREAMED_ROWS;
         let takes_one = is_rare || matches!(loops, Loops::Vector(_));
         let skipping = skips_most.then_some(if takes_one { 1 } else { STREAMED_ROWS });
@@ -103,7 +106,7 @@ impl<T: CompiledSparse> Strategy<T> {
             LongSums::default()
         };
         let width = match loops {
-            // Rare entries share no cache lines of `D`, so more streams evict nothing.
+            // Rare entries never come back to a cache line of `D`, so its eviction costs nothing.
             Loops::PlainByRows if skips_most && (dense.col != 1 || is_column_major) => {
                 if is_rare {
                     8 * STREAMS
@@ -131,7 +134,8 @@ impl<T: CompiledSparse> Strategy<T> {
         })
     }
 
-    /// Its rows are those of the output, or else count the entries: see [`Self::output_rows`].
+    /// For a gather with enough entries, the `rows` of the work count entries and not rows of the
+    /// output. [`Self::output_rows`] translates them.
     pub fn work(&self, problem: &SparseProblem<'_, T>) -> Work {
         /// To read an entry takes as long as to move this many bytes of a dense row.
         const ENTRY_BYTES: usize = 32;
@@ -143,7 +147,8 @@ impl<T: CompiledSparse> Strategy<T> {
         let copies = if self.packs { sparse.shape()[1] as f32 } else { 0.0 };
         let row_extent = match Self::counts_entries(problem) {
             true => Extent { len: sparse.entries(), grain: sparse.entries() / rows, setup: copies },
-            // Each part of a scatter's output takes a pass over all entries, and cannot predict which are its own.
+            // Each task of a scatter passes over all entries, and its test for those that fall in its
+            // own rows is a branch that cannot be predicted.
             false if scatters && cols < 2 * Self::GRAIN => {
                 Extent { grain: rows, ..Extent::new(rows) }
             }
