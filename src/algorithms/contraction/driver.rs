@@ -5,11 +5,11 @@ use core::{ops::Range, ptr};
 use super::{Blocking, PerLoop};
 use crate::{
     gemm::{
-        Factor,
+        Compiled, Factor, Settings,
         epilogue::{Pass, Sums},
         kernel::PackArgs,
     },
-    number::{Number, Stored},
+    number::Number,
     options::Isa,
     parallel::scratch::{Room, bytes_for, pitch},
     problem::{
@@ -19,22 +19,10 @@ use crate::{
     view::walk::Nest,
 };
 
-/// What computes the blocks, once they are gathered.
-pub(crate) trait Engine<T: Stored> {
-    /// Computes `problem` at each of `origins`, whose factors are in the caller's order.
-    ///
-    /// # Safety
-    /// Each must be valid for the problem.
-    unsafe fn multiply(
-        &self,
-        problem: Problem<T::Wide>,
-        origins: impl Iterator<Item = Pointers<T::Wide>>,
-    );
+/// A type whose blocks can be gathered as its wide type, and multiplied as that.
+pub(super) trait Gatherable: Compiled<Wide: Compiled<Wide = Self::Wide>> {}
 
-    /// # Safety
-    /// As [`Pass::run`].
-    unsafe fn finish(&self, pass: Pass<T::Wide>, sums: Sums<T::Wide>, at: Pointers<T>);
-}
+impl<T: Compiled<Wide: Compiled<Wide = T::Wide>>> Gatherable for T {}
 
 /// For the copies of A and of B, and for the sums: the loops along a row, and across rows.
 const MATRICES: [[Role; 2]; 3] =
@@ -55,11 +43,9 @@ struct Layout {
     len: usize,
 }
 
-pub(crate) struct Driver<'a, T: Stored, E> {
+pub(super) struct Driver<'a, T: Gatherable> {
     blocking: &'a Blocking<T::Wide>,
-    engine: E,
-    isa: Isa,
-
+    settings: Settings,
     /// The buffers of the [`MATRICES`].
     matrices: [*mut T::Wide; 3],
     /// For a factor that is summed along loops of its own: a copy of its block for each step of them.
@@ -68,17 +54,16 @@ pub(crate) struct Driver<'a, T: Stored, E> {
     held: [Option<PerLoop>; 2],
 }
 
-impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
-    pub fn new(blocking: &'a Blocking<T::Wide>, engine: E, isa: Isa, mut room: Room<'a>) -> Self {
+impl<'a, T: Gatherable> Driver<'a, T> {
+    pub fn new(blocking: &'a Blocking<T::Wide>, settings: Settings, mut room: Room<'a>) -> Self {
         let [a, b, sums, terms] = room.carve(blocking.buffer_lens());
-        Self { blocking, engine, isa, matrices: [a, b, sums], terms, held: [None; 2] }
+        Self { blocking, settings, matrices: [a, b, sums], terms, held: [None; 2] }
     }
 
     /// Computes some of the output's [blocks](Blocking::blocks).
     ///
     /// # Safety
-    /// The processor must have the instruction set. `origin` must be valid for the contraction, and
-    /// no other thread may touch those blocks.
+    /// `origin` must be valid for the contraction, and no other thread may touch those blocks.
     pub unsafe fn run(&mut self, origin: Pointers<T>, blocks: Range<usize>) {
         let blocking = self.blocking;
         for mut number in blocks {
@@ -124,7 +109,7 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
             });
             let corner = blocking.corner(origin, block);
             // SAFETY: the factor moves along just these loops, and the room is a whole block's.
-            unsafe { copy(self.isa, axes, [corner.a, corner.b][side], to) }
+            unsafe { copy(self.settings.isa(), axes, [corner.a, corner.b][side], to) }
         };
         if !blocking.is_reduced(side) {
             return copy_to(to, &block, &layout);
@@ -142,7 +127,7 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
             problem.orient();
             let at = Pointers::in_place(&one, self.terms, to);
             // SAFETY: a reduced factor's layout has no gaps, so each of the terms was just written.
-            unsafe { self.engine.multiply(problem, [at].into_iter()) };
+            unsafe { self.compute(problem, [at].into_iter()) };
             beta = one;
         }
     }
@@ -183,7 +168,22 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
         problem.orient();
         // SAFETY: the depth lies evenly in both copies, so it was one loop, and those that are left
         // name each element of the output once. An output that is not staged holds lanes.
-        unsafe { self.engine.multiply(problem, nest.positions(at)) }
+        unsafe { self.compute(problem, nest.positions(at)) }
+    }
+
+    /// Has the dense engine compute `problem` at each of `origins`.
+    ///
+    /// # Safety
+    /// Each must be valid for the problem, with its factors in the caller's order.
+    unsafe fn compute(
+        &self,
+        problem: Problem<T::Wide>,
+        origins: impl Iterator<Item = Pointers<T::Wide>>,
+    ) {
+        let gemm = &T::Wide::planning().gemm;
+        let schedule = (gemm.schedule)(problem, self.settings);
+        // SAFETY: the schedule is the problem's, and each origin is valid for it.
+        origins.for_each(|at| unsafe { gemm.run_step(&schedule, at) });
     }
 
     /// Gives the sums their epilogue, on their way to the output at `corner`.
@@ -204,7 +204,14 @@ impl<'a, T: Factor, E: Engine<T>> Driver<'a, T, E> {
         for at in nest.positions(corner.with_factors(self.matrices[SUMS], ptr::null::<T>())) {
             let pass = Pass::along(blocking.contraction.epilogue, [items, rows, cols]);
             // SAFETY: these three loops lie in the block, and in its sums.
-            unsafe { self.engine.finish(pass, Sums::Apart(at.a.cast_mut(), strides), at.cast()) };
+            unsafe {
+                (T::planning().pass)(
+                    pass,
+                    self.settings.isa(),
+                    Sums::Apart(at.a.cast_mut(), strides),
+                    at.cast(),
+                )
+            };
         }
     }
 }

@@ -4,26 +4,17 @@
 //! through the engine's tables.
 
 use alloc::vec::Vec;
-use core::marker::PhantomData;
 
-use super::{Blocking, Driver, Engine};
+use super::{Blocking, Driver, Gatherable};
 use crate::{
     error::Error,
-    gemm::{
-        Compiled, CompiledFor, Route, Schedule, Settings,
-        epilogue::{Pass, Sums},
-    },
+    gemm::{Compiled, CompiledFor, Route, Schedule, Settings},
     heap::NoMemory,
     number::{Number, Stored},
     parallel::{self, Extent, scratch::Purpose},
-    problem::{Pointers, Problem, Single, ViewProduct},
+    problem::{Pointers, Single, ViewProduct},
     view::TensorMut,
 };
-
-/// A type whose blocks can be gathered as its wide type, and multiplied as that.
-trait Gatherable: Compiled<Wide: Compiled<Wide = Self::Wide>> {}
-
-impl<T: Compiled<Wide: Compiled<Wide = T::Wide>>> Gatherable for T {}
 
 /// An equation, with the functions that follow it. A product carries them, so that only programs
 /// that contract link them.
@@ -134,31 +125,9 @@ unsafe fn run<T: Gatherable>(
         settings.max_threads(),
         needs,
         &|blocks, threads, room| {
-            let settings = settings.with_threads(threads);
-            let mut driver =
-                Driver::new(blocking, Tables(settings, PhantomData), settings.isa(), room);
-            // SAFETY: settings name only an instruction set that the processor has, and the ranges of
-            // blocks do not overlap.
+            let mut driver = Driver::new(blocking, settings.with_threads(threads), room);
+            // SAFETY: the origin is valid, and the ranges of blocks do not overlap.
             unsafe { driver.run(*origin, blocks) }
         },
     )
-}
-
-struct Tables<T>(Settings, PhantomData<T>);
-
-impl<T: Gatherable> Engine<T> for Tables<T> {
-    unsafe fn multiply(
-        &self,
-        problem: Problem<T::Wide>,
-        origins: impl Iterator<Item = Pointers<T::Wide>>,
-    ) {
-        let schedule = (T::Wide::planning().gemm.schedule)(problem, self.0);
-        // SAFETY: the schedule is the problem's, and each origin is valid for it.
-        origins.for_each(|at| unsafe { T::Wide::planning().gemm.run_step(&schedule, at) });
-    }
-
-    unsafe fn finish(&self, pass: Pass<T::Wide>, sums: Sums<T::Wide>, at: Pointers<T>) {
-        // SAFETY: the conditions are the same, and the processor has the settings' instruction set.
-        unsafe { (T::planning().pass)(pass, self.0.isa(), sums, at) }
-    }
 }

@@ -13,7 +13,7 @@ mod select;
 
 use alloc::vec::Vec;
 
-pub(crate) use driver::{Driver, Engine};
+use driver::{Driver, Gatherable};
 pub(crate) use method::{Contractible, Contracting, Method};
 
 use crate::problem::contraction::{Contraction, MOST_LOOPS, Role};
