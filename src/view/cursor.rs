@@ -117,9 +117,7 @@ impl<T: Copy> Cursor<'_, T> {
     /// Passes `len` elements of the current run, and gives the first.
     #[inline(always)]
     pub fn pass(&mut self, len: usize) -> *const T {
-        let first = self.next;
-        self.next = self.loops.step(first, &mut self.indices, len);
-        first
+        self.loops.step(&mut self.next, &mut self.indices, len)
     }
 
     /// Whether the next `len` elements lie in one run with this `stride`.

@@ -139,7 +139,8 @@ impl Geometry {
 
     /// Where each element lies, in row-major order.
     pub fn positions(self) -> impl ExactSizeIterator<Item = usize> {
-        self.loops().positions(self.offset as isize).map(|position| position as usize)
+        let (loops, mut next, mut indices) = (self.loops(), self.offset as isize, [0; MAX_RANK]);
+        (0..self.count()).map(move |_| loops.step(&mut next, &mut indices, 1) as usize)
     }
 
     /// The length of `axis`.

@@ -187,19 +187,21 @@ impl<S: Steps, const N: usize> Nest<S, N> {
     }
 
     /// The position at each step, from `at` on.
-    pub fn positions<P: Position<S>>(self, mut at: P) -> impl ExactSizeIterator<Item = P> {
+    pub fn positions<P: Position<S>>(&self, mut at: P) -> impl Iterator<Item = P> {
         let mut indices = [0; N];
-        (0..self.count()).map(move |_| {
-            let next = self.step(at, &mut indices, 1);
-            mem::replace(&mut at, next)
-        })
+        (0..self.count()).map(move |_| self.step(&mut at, &mut indices, 1))
     }
 
-    /// Takes `count` steps, at most the rest of the run, from the position that has these `indices`.
-    /// At the end of a run it carries into the outer loops, as an odometer does.
+    /// Moves `at`, which has these `indices`, by `count` steps, and returns where it was. They must
+    /// not pass the end of the run. There it carries into the outer loops, as an odometer does.
     #[cfg_attr(optimised, inline(always))]
-    pub(super) fn step<P: Position<S>>(&self, at: P, indices: &mut [usize; N], count: usize) -> P {
-        let mut at = at.stepped(&self.axes[0].strides, count);
+    pub(super) fn step<P: Position<S>>(
+        &self,
+        at: &mut P,
+        indices: &mut [usize; N],
+        count: usize,
+    ) -> P {
+        let mut next = at.stepped(&self.axes[0].strides, count);
         indices[0] += count;
         for outer in 1..self.rank {
             let inner = &self.axes[outer - 1];
@@ -207,10 +209,10 @@ impl<S: Steps, const N: usize> Nest<S, N> {
                 break;
             }
             (indices[outer - 1], indices[outer]) = (0, indices[outer] + 1);
-            at = at.stepped(&inner.strides, inner.len.wrapping_neg());
-            at = at.stepped(&self.axes[outer].strides, 1);
+            next = next.stepped(&inner.strides, inner.len.wrapping_neg());
+            next = next.stepped(&self.axes[outer].strides, 1);
         }
-        at
+        mem::replace(at, next)
     }
 }
 

@@ -136,6 +136,7 @@ impl<'a, T: Gatherable> Driver<'a, T> {
     ///
     /// # Safety
     /// The copies must hold a block of these lengths, and so must the sums unless it `is_first`.
+    #[inline(never)]
     unsafe fn multiply(&self, corner: Pointers<T>, lens: &PerLoop, is_first: bool) {
         let (blocking, [a, b, sums]) = (self.blocking, self.matrices);
         let layouts = [0, 1, SUMS].map(|matrix| blocking.layout(matrix, lens).strides);
@@ -190,6 +191,7 @@ impl<'a, T: Gatherable> Driver<'a, T> {
     ///
     /// # Safety
     /// The sums must hold a block of these lengths, which must be ours in the output.
+    #[inline(never)]
     unsafe fn scatter(&self, corner: Pointers<T>, lens: &PerLoop) {
         let blocking = self.blocking;
         let axes = blocking.axes(lens).zip(blocking.layout(SUMS, lens).strides);

@@ -235,8 +235,9 @@ impl<T: Real, const WIDTH: usize> Group<'_, T, WIDTH> {
         fold.apply(Runs::Along(&rows[..self.width]), scales, sums, self.settings);
     }
 
-    /// Folds `part`, which is not empty, of each line.
-    #[inline]
+    /// Folds `part`, which is not empty, of each line. Inlined, its stage would be on the stack twice
+    /// while partial sums are formed.
+    #[inline(never)]
     fn fold_part(&self, fold: Fold, scales: &[f64], part: Range<usize>, buffers: [&mut [f64]; 2]) {
         let leaf_len = self.leaf_len(fold);
         let (mut line, mut stage) = (self.first_line(part.start), Stage::new());
