@@ -30,7 +30,8 @@ pub(crate) struct Accumulator<W> {
     pub first: *mut W,
     /// Between items, and between rows.
     pub strides: [usize; 2],
-    pub is_output: bool,
+    #[cfg_attr(not(feature = "mixed"), expect(dead_code))]
+pub is_output: bool,
 }
 
 impl<W> Accumulator<W> {

@@ -1,6 +1,8 @@
 //! The kernel calls of a thread's last small products. Such a product takes less time than choosing
 //! its kernel does, and whoever makes one usually makes many of the same few shapes.
 
+use core::{any::TypeId, cell::RefCell, mem::MaybeUninit};
+
 use super::{Engine, Sum, tasks};
 use crate::{
     gemm::{Native, Settings, driver::Direct},
@@ -14,8 +16,7 @@ const SLOTS: usize = 8;
 
 /// All that the choice depends on.
 #[derive(Clone, Copy)]
-struct Key {
-    sizes: [usize; 3],
+struct Key { element: Option<TypeId>, sizes: [usize; 3],
     strides: [[isize; 2]; 3],
     flags: u32,
 }
@@ -29,7 +30,7 @@ impl Key {
             .fold((settings.isa() as u32) << 8 | settings.backend() as u32, |flags, flag| {
                 flags << 1 | u32::from(flag)
             });
-        Self { sizes, strides, flags }
+        Self { element: Some(TypeId::of::<W>()), sizes, strides, flags }
     }
 
     /// Word by word, since the words have only just been stored one at a time.
@@ -39,55 +40,62 @@ impl Key {
             self.sizes[axis] == other.sizes[axis]
                 && self.strides[axis][0] == other.strides[axis][0]
                 && self.strides[axis][1] == other.strides[axis][1]
-        }) && self.flags == other.flags
+        }) && (self.flags == other.flags && self.element == other.element)
     }
 }
+
+/// A complex alpha and beta take two more `f64`.
+type Largest = (Kept<f64>, [f64; 2]);
+/// A driver, and whether it takes A and B the other way round. Not every product is small and direct.
+type Kept<T> = Option<(Direct<T>, bool)>;
 
 #[derive(Clone, Copy)]
-struct Slot<T: Native> {
+struct Slot {
     key: Key,
-    /// And whether it takes A and B the other way round. Not every product is small and direct.
-    call: Option<(Direct<T>, bool)>,
+    /// Room for the [`Kept`] of the key's element type. All types share the slots, since glibc takes
+    /// thread-local storage from each thread's stack.
+    kept: MaybeUninit<Largest>,
 }
 
-pub(crate) struct Recent<T: Native>([Slot<T>; SLOTS]);
+std::thread_local! {
+    static RECENT: RefCell<[Slot; SLOTS]> = const {
+        let key = Key { element: None, sizes: [0; 3], strides: [[0; 2]; 3], flags: 0 };
+        RefCell::new([Slot { key, kept: MaybeUninit::uninit() }; SLOTS])
+    };
+}
 
-impl<T: Native<Wide: Sum>> Recent<T> {
-    pub const fn new() -> Self {
-        Self(
-            [Slot { key: Key { sizes: [0; 3], strides: [[0; 2]; 3], flags: 0 }, call: None };
-                SLOTS],
-        )
-    }
-
-    /// Computes `checked` if it is small and has the direct driver. Returns whether it did.
-    #[cfg_attr(optimised, inline(always))]
-    pub(super) fn run(&mut self, checked: &CheckedSingle<'_, T>, settings: &Settings) -> bool {
-        let (single, mut at) = (checked.single(), checked.pointers());
+/// Computes `checked` if it is small and has the direct driver. Returns whether it did.
+pub(super) fn run_recent<T: Native<Wide: Sum>>(checked: &CheckedSingle<'_, T>, settings: &Settings) -> bool {
+    const { assert!(size_of::<Kept<T>>() <= size_of::<Largest>() && align_of::<Kept<T>>() <= align_of::<Largest>()) };
+    let run = |slots: &mut [Slot; SLOTS]| {
+        let (single, at) = (checked.single(), checked.pointers());
         let (key, [m, n, k]) = (Key::new(single, *settings), single.sizes);
-        let hash = m.wrapping_add(n.wrapping_mul(3)).wrapping_add(k.wrapping_mul(9));
-        let slot = &mut self.0[(hash ^ hash >> 3) % SLOTS];
-        if !slot.key.matches(&key) {
-            *slot = Slot { key, call: Self::choose(checked, settings) };
+        let hash = m.wrapping_add(n.wrapping_mul(3)).wrapping_add(k.wrapping_mul(9)) ^ size_of::<T>();
+        let slot = &mut slots[(hash ^ hash >> 3) % SLOTS];
+        let kept = slot.kept.as_mut_ptr().cast::<Kept<T>>();
+        // SAFETY: a slot with this key holds the driver of a product of this type, sizes and strides
+        // that reads the same operands, on an instruction set that the processor has.
+        unsafe {
+            if !slot.key.matches(&key) {
+                kept.write(choose(checked, settings));
+                slot.key = key;
+            }
+            let Some((direct, is_transposed)) = &mut *kept else { return false };
+            direct.rescale(single.alpha, single.beta);
+            direct.run(if *is_transposed { at.swapped() } else { at }.cast(), 1);
         }
-        let Some((call, is_transposed)) = &mut slot.call else { return false };
-        if *is_transposed {
-            at = at.swapped();
-        }
-        call.rescale(single.alpha, single.beta);
-        // SAFETY: the call was made for a product of these sizes and strides that reads the same
-        // operands, on an instruction set that the processor has.
-        unsafe { call.run(at.cast(), 1) };
         true
-    }
+    };
+    // A signal handler that multiplies may find them in use.
+    T::IS_LANE && RECENT.with(|slots| slots.try_borrow_mut().is_ok_and(|mut slots| run(&mut slots)))
+}
 
-    #[inline(never)]
-    fn choose(checked: &CheckedSingle<'_, T>, settings: &Settings) -> Option<(Direct<T>, bool)> {
-        let mut checked = checked.expand();
-        if parallel::may_pay(tasks::cycles(checked.problem()), usize::MAX) {
-            return None;
-        }
-        let engine = Engine::for_checked(&mut checked, *settings);
-        Some((Direct::of_all(engine.native()?, checked.problem())?, checked.problem().transposed))
+#[inline(never)]
+fn choose<T: Native<Wide: Sum>>(checked: &CheckedSingle<'_, T>, settings: &Settings) -> Kept<T> {
+    let mut checked = checked.expand();
+    if parallel::may_pay(tasks::cycles(checked.problem()), usize::MAX) {
+        return None;
     }
+    let engine = Engine::for_checked(&mut checked, *settings);
+    Some((Direct::of_all(engine.native()?, checked.problem())?, checked.problem().transposed))
 }

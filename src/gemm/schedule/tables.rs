@@ -3,11 +3,10 @@
 //! Entry points are generic, and so are compiled in the crates that use them. They reach the engine
 //! only through these tables, which keeps it out of those crates' build times and debug profiles.
 
-#[cfg(feature = "std")]
-use core::cell::RefCell;
+
 
 #[cfg(feature = "std")]
-use super::recent::Recent;
+use super::recent::run_recent;
 use super::{Gemm, Schedule, Settings, Sum, execute, groups::execute_groups};
 use crate::{
     error::Error,
@@ -128,17 +127,6 @@ macro_rules! compile {
 
             #[inline]
             fn entry() -> &'static Entry<Self> {
-                #[cfg(feature = "std")]
-                fn run_recent(single: &CheckedSingle<'_, $type>, settings: &Settings) -> bool {
-                    std::thread_local! {
-                        static RECENT: RefCell<Recent<$type>> = const { RefCell::new(Recent::new()) };
-                    }
-                    // A signal handler that multiplies may find them in use.
-                    let run = |recent: &RefCell<Recent<$type>>| {
-                        recent.try_borrow_mut().is_ok_and(|mut recent| recent.run(single, settings))
-                    };
-                    <$type>::IS_LANE && RECENT.try_with(run).unwrap_or(false)
-                }
                 static ENTRY: Entry<$type> = Entry { execute, run_recent, execute_groups };
                 &ENTRY
             }
