@@ -185,11 +185,23 @@ impl Cut {
         self.layout.counts[SUMS] > 1
     }
 
-    /// The tasks of a slice: one for each line of the fine extent that it meets. Those of all slices
-    /// cover the work once.
-    pub(super) fn tasks(&self, slice: usize) -> impl Iterator<Item = Task> {
+    /// The tasks of a slice. Those of all slices cover the work once.
+    pub(super) fn tasks(&self, slice: usize) -> impl Iterator<Item = Task> + use<> {
+        self.tasks_of(self.start(slice)..self.start(slice + 1))
+    }
+
+    /// The tasks of some `steps`, if all of the work is `len` steps long.
+    pub fn fraction(&self, steps: Range<usize>, len: usize) -> impl Iterator<Item = Task> + use<> {
+        let cell = |step| proportion(self.layout.counts.iter().product(), step, len);
+        self.tasks_of(cell(steps.start)..cell(steps.end))
+    }
+
+    /// One task for each line of the fine extent that these cells meet.
+    fn tasks_of(
+        &self,
+        Range { mut start, end }: Range<usize>,
+    ) -> impl Iterator<Item = Task> + use<> {
         let (Layout { counts, fine, .. }, extents) = (self.layout, self.work.extents());
-        let Range { mut start, end } = self.start(slice)..self.start(slice + 1);
         core::iter::from_fn(move || {
             let (mut line, first) = (start / counts[fine], start % counts[fine]);
             let len = Some((end - start).min(counts[fine] - first)).filter(|&len| len > 0)?;

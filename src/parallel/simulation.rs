@@ -8,7 +8,7 @@ use super::{
 };
 
 /// The cycles of a task on one core, with all that it does over again.
-fn cycles(work: &Work, Task { part, sums }: Task) -> f32 {
+pub(crate) fn cycles(work: &Work, Task { part, sums }: Task) -> f32 {
     let extents = work.extents().into_iter().zip([part.items, part.rows, part.cols, sums]);
     extents.fold(work.cycles, |cycles, (extent, steps)| {
         assert!(
@@ -21,6 +21,11 @@ fn cycles(work: &Work, Task { part, sums }: Task) -> f32 {
 /// When the last of the threads ends, if they have these `speeds`. It panics unless the tasks cover
 /// the work.
 pub(crate) fn duration(cut: &Cut, speeds: &[f32]) -> f32 {
+    duration_by(cut, speeds, |task| cycles(&cut.work, task))
+}
+
+/// The same for tasks that take these `cycles`, whatever the work says.
+pub(crate) fn duration_by(cut: &Cut, speeds: &[f32], cycles: impl Fn(Task) -> f32) -> f32 {
     let (work, threads) = (&cut.work, cut.threads());
     let volume = |Task { part, sums }| {
         [part.items, part.rows, part.cols, sums]
@@ -43,10 +48,10 @@ pub(crate) fn duration(cut: &Cut, speeds: &[f32]) -> f32 {
             break;
         };
         let tasks = cut.tasks(share * each + claimed[share]);
-        clocks[thread] += tasks.map(|task| cycles(work, task)).sum::<f32>() / speeds[thread];
+        clocks[thread] += tasks.map(&cycles).sum::<f32>() / speeds[thread];
         claimed[share] += 1;
     }
-    let mean_speed = speeds.iter().sum::<f32>() / speeds.len() as f32;
+    let mean_speed = speeds[..threads].iter().sum::<f32>() / threads as f32;
     let merging = if cut.shares_out_sums() { work.merging } else { 0.0 };
     clocks.into_iter().fold(0.0, f32::max)
         + (round(work.preparing, threads) + round(merging, threads)) / mean_speed

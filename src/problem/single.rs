@@ -83,3 +83,17 @@ impl<'a, T: Stored> CheckedSingle<'a, T> {
         Checked::new(problem, Source::Strided(self.pointers()))
     }
 }
+
+#[cfg(test)]
+impl Problem<f32> {
+    /// Items without gaps in row-major order, with B transposed or not.
+    pub fn row_major([items, m, n, k]: [usize; 4], transposed: bool) -> Self {
+        let [rows, cols, depth] = [m, n, k].map(|len| len as isize);
+        let b = if transposed { [1, depth] } else { [cols, 1] };
+        let mut problem = Single::new([m, n, k], [[depth, 1], b, [cols, 1]]).problem();
+        let strides = Strides::in_place(rows * depth, depth * cols, rows * cols);
+        problem.repeat_once(Axis { len: items, strides });
+        problem.orient();
+        problem
+    }
+}

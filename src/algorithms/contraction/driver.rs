@@ -1,8 +1,11 @@
 //! The loops over the blocks of a contraction.
 
-use core::{ops::Range, ptr};
+use core::{ops::Range, ptr, slice};
 
-use super::{Blocking, PerLoop};
+use super::{
+    Blocking, PerLoop,
+    block::{Block, LONE, Layout, SUMS},
+};
 use crate::{
     gemm::{
         Compiled, Factor, Settings,
@@ -11,7 +14,7 @@ use crate::{
     },
     number::Number,
     options::Isa,
-    parallel::scratch::{Room, bytes_for, pitch},
+    parallel::{proportion, scratch::Room},
     problem::{
         Axis, Batch, Epilogue, Pointers, Problem, Strides,
         contraction::{MOST_LOOPS, Role},
@@ -24,29 +27,10 @@ pub(super) trait Gatherable: Compiled<Wide: Compiled<Wide = Self::Wide>> {}
 
 impl<T: Compiled<Wide: Compiled<Wide = T::Wide>>> Gatherable for T {}
 
-/// For the copies of A and of B, and for the sums: the loops along a row, and across rows.
-const MATRICES: [[Role; 2]; 3] =
-    [[Role::Depth, Role::Row], [Role::Col, Role::Depth], [Role::Col, Role::Row]];
-const LONE: [Role; 2] = [Role::LoneA, Role::LoneB];
-const SUMS: usize = 2;
-
-/// For each loop: which of its pieces the block has, and how long that is.
-#[derive(Clone, Copy)]
-struct Block {
-    pieces: PerLoop,
-    lens: PerLoop,
-}
-
-/// Where a block's matrices lie in scratch memory.
-struct Layout {
-    strides: [isize; MOST_LOOPS],
-    len: usize,
-}
-
 pub(super) struct Driver<'a, T: Gatherable> {
     blocking: &'a Blocking<T::Wide>,
     settings: Settings,
-    /// The buffers of the [`MATRICES`].
+    /// The buffers of A, of B and of the sums.
     matrices: [*mut T::Wide; 3],
     /// For a factor that is summed along loops of its own: a copy of its block for each step of them.
     terms: *mut T::Wide,
@@ -65,26 +49,80 @@ impl<'a, T: Gatherable> Driver<'a, T> {
     /// # Safety
     /// `origin` must be valid for the contraction, and no other thread may touch those blocks.
     pub unsafe fn run(&mut self, origin: Pointers<T>, blocks: Range<usize>) {
-        let blocking = self.blocking;
-        for mut number in blocks {
-            let mut block = Block { pieces: [0; MOST_LOOPS], lens: blocking.lens };
-            for &index in &blocking.order {
-                blocking.go_to(&mut block, index, number % blocking.pieces(index));
-                number /= blocking.pieces(index);
-            }
-            let mut is_first = true;
-            // SAFETY: the block lies in the contraction. Both factors are gathered before they are
-            // multiplied, and the sums are read only after the first product wrote them.
+        for number in blocks {
+            // SAFETY: the block is ours, and its sums are written before they are read.
             unsafe {
-                while is_first || blocking.step(&mut block, Role::Depth) {
-                    self.gather(0, origin, block);
-                    self.gather(1, origin, block);
-                    self.multiply(blocking.corner(origin, &block), &block.lens, is_first);
-                    is_first = false;
+                self.sum(origin, number, 0..self.blocking.depth_blocks());
+                if self.blocking.is_staged {
+                    self.scatter(origin, number);
                 }
-                if blocking.is_staged {
-                    self.scatter(blocking.corner(origin, &block), &block.lens);
+            }
+        }
+    }
+
+    /// Forms some partial sums, which are numbered block by block, each in its place in `shared`.
+    ///
+    /// # Safety
+    /// `origin` must be valid. `shared` must have room for all, and these must be ours alone.
+    pub unsafe fn form(
+        &mut self,
+        origin: Pointers<T>,
+        numbers: Range<usize>,
+        shared: *mut T::Wide,
+    ) {
+        let (count, len, all) =
+            (self.blocking.partial_sums, self.blocking.sums_len(), self.blocking.depth_blocks());
+        for number in numbers {
+            let [first, end] = [0, 1].map(|next| proportion(all, number % count + next, count));
+            // SAFETY: the place holds a block's sums. Its gaps are zeroed, so that all of it can be added.
+            unsafe {
+                self.matrices[SUMS] = shared.add(number * len);
+                self.matrices[SUMS].write_bytes(0, len);
+                self.sum(origin, number / count, first..end);
+            }
+        }
+    }
+
+    /// Adds up the partial sums of some blocks in their order, and finishes those.
+    ///
+    /// # Safety
+    /// As [`Self::run`], once all have been formed in `shared`.
+    pub unsafe fn merge(
+        &mut self,
+        origin: Pointers<T>,
+        blocks: Range<usize>,
+        shared: *mut T::Wide,
+    ) {
+        let (count, len) = (self.blocking.partial_sums, self.blocking.sums_len());
+        for number in blocks {
+            // SAFETY: these are the block's partial sums, which are ours.
+            unsafe {
+                let (total, rest) =
+                    slice::from_raw_parts_mut(shared.add(number * count * len), count * len)
+                        .split_at_mut(len);
+                for next in rest.chunks(len) {
+                    total.iter_mut().zip(next).for_each(|(sum, term)| *sum = sum.plus(*term));
                 }
+                self.matrices[SUMS] = total.as_mut_ptr();
+                self.scatter(origin, number);
+            }
+        }
+    }
+
+    /// Sums a block of the output over some of the blocks along the depth.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for this block.
+    unsafe fn sum(&mut self, origin: Pointers<T>, number: usize, depths: Range<usize>) {
+        let (blocking, mut block) = (self.blocking, self.blocking.block(number));
+        for depth in depths.clone() {
+            blocking.go_along(&mut block, blocking.loops_of(Role::Depth), depth);
+            // SAFETY: the block lies in the contraction, and both factors are gathered before they are
+            // multiplied.
+            unsafe {
+                self.gather(0, origin, block);
+                self.gather(1, origin, block);
+                self.multiply(blocking.corner(origin, &block), &block.lens, depth == depths.start);
             }
         }
     }
@@ -187,13 +225,14 @@ impl<'a, T: Gatherable> Driver<'a, T> {
         origins.for_each(|at| unsafe { gemm.run_step(&schedule, at) });
     }
 
-    /// Gives the sums their epilogue, on their way to the output at `corner`.
+    /// Gives the sums their epilogue, on their way to this block of the output.
     ///
     /// # Safety
-    /// The sums must hold a block of these lengths, which must be ours in the output.
+    /// The sums must hold the block, which must be ours in the output.
     #[inline(never)]
-    unsafe fn scatter(&self, corner: Pointers<T>, lens: &PerLoop) {
-        let blocking = self.blocking;
+    unsafe fn scatter(&self, origin: Pointers<T>, number: usize) {
+        let (blocking, block) = (self.blocking, self.blocking.block(number));
+        let (corner, lens) = (blocking.corner(origin, &block), &block.lens);
         let axes = blocking.axes(lens).zip(blocking.layout(SUMS, lens).strides);
         let axes = axes.filter(|&(_, a)| a != 0).map(|(Axis { len, strides }, a)| Axis {
             len,
@@ -250,66 +289,5 @@ unsafe fn copy<T: Factor>(
     for [source, target] in nest.positions([0; 2]) {
         // SAFETY: the kernels fit the columns, and these three loops lie in both tensors.
         unsafe { kernels.copy(&args, from.offset(source), to.offset(target)) };
-    }
-}
-
-impl<W> Blocking<W> {
-    /// What a [`Driver`] needs.
-    pub fn scratch_bytes(&self) -> usize {
-        bytes_for::<W, 4>(self.buffer_lens())
-    }
-
-    /// Of the [`MATRICES`], and of the terms of a factor's own sums.
-    fn buffer_lens(&self) -> [usize; 4] {
-        let [a, b, sums] = [0, 1, SUMS].map(|matrix| self.layout(matrix, &self.lens).len);
-        let terms = [(0, a), (1, b)].into_iter().filter(|&(side, _)| self.is_reduced(side));
-        let terms = terms.map(|(side, len)| len * self.side(LONE[side], &self.lens)).max();
-        [a, b, if self.is_staged { sums } else { 0 }, terms.unwrap_or(0)]
-    }
-
-    /// A or B has loops of its own, and is summed along them as it is gathered.
-    fn is_reduced(&self, side: usize) -> bool {
-        self.loops_of(LONE[side]).next().is_some()
-    }
-
-    fn axes(&self, lens: &PerLoop) -> impl Iterator<Item = Axis> {
-        self.contraction.loops.iter().zip(lens).map(|(each, &len)| Axis { len, ..each.axis })
-    }
-
-    fn corner<T>(&self, origin: Pointers<T>, block: &Block) -> Pointers<T> {
-        let axes = self.axes(&self.lens).zip(block.pieces);
-        axes.fold(origin, |at, (axis, piece)| at.advanced(&axis.strides, piece * axis.len))
-    }
-
-    fn go_to(&self, block: &mut Block, index: usize, piece: usize) {
-        let left = self.contraction.loops[index].axis.len - piece * self.lens[index];
-        (block.pieces[index], block.lens[index]) = (piece, left.min(self.lens[index]));
-    }
-
-    /// Moves on along the loops of `role`. At their end it starts over, and returns false.
-    fn step(&self, block: &mut Block, role: Role) -> bool {
-        self.loops_of(role).any(|index| {
-            let next = (block.pieces[index] + 1) % self.pieces(index);
-            self.go_to(block, index, next);
-            next != 0
-        })
-    }
-
-    /// One of [`MATRICES`] for each item. Its length does not fall as `lens` grow.
-    fn layout(&self, matrix: usize, lens: &PerLoop) -> Layout {
-        let ([along, across], mut strides) = (MATRICES[matrix], [0; MOST_LOOPS]);
-        let row = self.stack(&mut strides, along, lens, 1);
-        let row = if matrix != SUMS && self.is_reduced(matrix) { row } else { pitch::<W>(row) };
-        let item = self.stack(&mut strides, across, lens, row);
-        let len = self.stack(&mut strides, Role::Batch, lens, item);
-        Layout { strides, len }
-    }
-
-    /// Lays the loops of `role` around `len` elements, and returns how many that makes.
-    fn stack(&self, strides: &mut [isize], role: Role, lens: &PerLoop, len: usize) -> usize {
-        self.loops_of(role).fold(len, |len, index| {
-            strides[index] = len as isize;
-            len * lens[index]
-        })
     }
 }

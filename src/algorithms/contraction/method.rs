@@ -4,14 +4,19 @@
 //! through the engine's tables.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use super::{Blocking, Driver, Gatherable};
 use crate::{
     error::Error,
     gemm::{Compiled, CompiledFor, Route, Schedule, Settings},
     heap::NoMemory,
+    machine::Machine,
     number::{Number, Stored},
-    parallel::{self, Extent, scratch::Purpose},
+    parallel::{
+        self, Extent,
+        scratch::{Purpose, Shared},
+    },
     problem::{Pointers, Single, ViewProduct},
     view::TensorMut,
 };
@@ -68,12 +73,18 @@ fn choose<T: Gatherable>(
     output: &TensorMut<'_, T>,
     settings: Settings,
 ) -> Result<Method<T, T, T>, Error> {
-    Ok(match Blocking::select::<T>(views.contraction(equation, output)?, settings.isa()) {
-        Ok(blocking) => Method::Gathered(Gathered { blocking, settings, run, route }),
-        Err(contraction) => {
-            Method::Product((T::planning().gemm.schedule)(contraction.as_product(), settings))
-        }
-    })
+    Ok(
+        match Blocking::select::<T>(
+            views.contraction(equation, output)?,
+            settings.isa(),
+            Machine::host(),
+        ) {
+            Ok(blocking) => Method::Gathered(Gathered { blocking, settings, run, route }),
+            Err(contraction) => {
+                Method::Product((T::planning().gemm.schedule)(contraction.as_product(), settings))
+            }
+        },
+    )
 }
 
 impl<T: CompiledFor<A, B>, A, B> Method<T, A, B> {
@@ -117,17 +128,26 @@ unsafe fn run<T: Gatherable>(
     at: Pointers<T>,
 ) -> Result<(), NoMemory> {
     let origin = if blocking.contraction().transposed { &at.swapped() } else { &at };
-    let (blocks, needs) =
-        (Extent::new(blocking.blocks()), (Purpose::Operands, blocking.scratch_bytes()));
-    parallel::run_nested(
-        blocks,
-        blocking.cycles(),
-        settings.max_threads(),
-        needs,
-        &|blocks, threads, room| {
-            let mut driver = Driver::new(blocking, settings.with_threads(threads), room);
-            // SAFETY: the origin is valid, and the ranges of blocks do not overlap.
-            unsafe { driver.run(*origin, blocks) }
-        },
-    )
+    let (blocks, count, cap) = (blocking.blocks(), blocking.partial_sums, settings.max_threads());
+    let round = |tasks, cycles, step: &(dyn Fn(&mut Driver<'_, T>, Range<usize>) + Sync)| {
+        let needs = (Purpose::Operands, blocking.scratch_bytes());
+        parallel::run_nested(Extent::new(tasks), cycles, cap, needs, &|tasks, threads, room| {
+            step(&mut Driver::new(blocking, settings.with_threads(threads), room), tasks)
+        })
+    };
+    if count == 1 {
+        // SAFETY: the origin is valid, and the ranges of blocks do not overlap.
+        return round(blocks, blocking.cycles(), &|driver, blocks| unsafe {
+            driver.run(*origin, blocks)
+        });
+    }
+    let len = blocks * count * blocking.sums_len();
+    let (_scratch, shared) = Shared::new(len)?;
+    // SAFETY: the ranges do not overlap, and the second round begins when the first has ended.
+    unsafe {
+        round(blocks * count, blocking.cycles(), &|driver, sums| {
+            driver.form(*origin, sums, shared.at(0))
+        })?;
+        round(blocks, len as f32, &|driver, blocks| driver.merge(*origin, blocks, shared.at(0)))
+    }
 }

@@ -6,6 +6,7 @@
 //! scattered. A block is a rectangle in every operand, so that the copies are transpositions of
 //! whole cache lines, whichever axis has an operand's unit stride.
 
+mod block;
 mod cost;
 mod driver;
 mod method;
@@ -31,6 +32,8 @@ pub(crate) struct Blocking<W> {
     is_staged: bool,
     /// The loops of the output, from the inside out. The larger copy stays for longest.
     order: Vec<usize>,
+    /// Of each block of the output. With more than one, they are formed in a round of their own.
+    pub partial_sums: usize,
     cycles: f32,
 }
 
@@ -47,6 +50,11 @@ impl<W> Blocking<W> {
     /// Into how many blocks the output is cut.
     pub fn blocks(&self) -> usize {
         self.order.iter().map(|&index| self.pieces(index)).product()
+    }
+
+    /// Into how many blocks the depth is cut.
+    fn depth_blocks(&self) -> usize {
+        self.loops_of(Role::Depth).map(|index| self.pieces(index)).fold(1, usize::saturating_mul)
     }
 
     /// The rows, columns and depth of a whole block.

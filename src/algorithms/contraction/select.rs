@@ -18,6 +18,11 @@ const MOST_SCRATCH_BYTES: f32 = (7 << 20) as f32;
 const GRAIN: usize = 8;
 /// Blocks are looked for only where they could save this many cycles, since that takes time too.
 const SEARCH_CYCLES: f32 = 10_000.0;
+/// A small output has partial sums, for threads to share out: up to this many over all blocks, in at
+/// most these bytes, and with so much work for each byte that adding them costs next to nothing.
+const ENOUGH_TASKS: usize = 512;
+const MOST_SUM_BYTES: usize = 2 << 20;
+const CYCLES_PER_SUM_BYTE: f32 = 25.0;
 
 struct Choice {
     lens: PerLoop,
@@ -31,11 +36,12 @@ impl<W: Number> Blocking<W> {
     pub fn select<T: Factor<Wide = W>>(
         contraction: Contraction<W>,
         isa: Isa,
+        machine: &Machine,
     ) -> Result<Self, Contraction<W>> {
         if contraction.lacks_product() {
             return Err(contraction);
         }
-        let (loops, machine) = (&contraction.loops, Machine::host());
+        let loops = &contraction.loops;
         let (sizes, fmas) = ([size_of::<T>(), size_of::<W>()], if W::IS_COMPLEX { 2 } else { 1 });
         let model = Model::new(loops, machine, sizes, T::kernels(isa).lanes, fmas);
         let sides = contraction.is_one_product().then(|| contraction.sides());
@@ -43,12 +49,22 @@ impl<W: Number> Blocking<W> {
             return Err(contraction);
         };
         let Choice { lens, is_staged, keeps_a, cycles } = choice;
-        let mut blocking = Self { contraction, lens, is_staged, order: alloc::vec![], cycles };
+        let mut blocking =
+            Self { contraction, lens, is_staged, order: alloc::vec![], partial_sums: 1, cycles };
         let [inner, outer] = if keeps_a { [Role::Col, Role::Row] } else { [Role::Row, Role::Col] };
         blocking.order = [inner, outer, Role::Batch]
             .into_iter()
             .flat_map(|role| blocking.loops_of(role))
             .collect();
+        if is_staged {
+            let (blocks, bytes) = (
+                blocking.blocks(),
+                blocking.blocks().saturating_mul(blocking.sums_len() * size_of::<W>()),
+            );
+            let affordable = (cycles / (CYCLES_PER_SUM_BYTE * bytes as f32)) as usize;
+            let most = (ENOUGH_TASKS / blocks).min(MOST_SUM_BYTES / bytes).min(affordable);
+            blocking.partial_sums = blocking.depth_blocks().min(most).max(1);
+        }
         Ok(blocking)
     }
 }

@@ -100,6 +100,11 @@ fn execute<T: CompiledSparse>(
     })
 }
 
+#[cfg(test)]
+pub(super) fn work(problem: &SparseProblem<'_, f32>, isa: Isa) -> parallel::Work {
+    Strategy::choose(problem, isa).unwrap().work(problem)
+}
+
 /// One call of a kernel: some rows of `S`, applied to the first `width` columns of `D` and `out`.
 /// Both are indexed by the row numbers of the whole problem.
 ///

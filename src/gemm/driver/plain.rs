@@ -21,12 +21,28 @@ where
     B: Stored<Wide = Out::Wide>,
     Out: Stored,
 {
-    let Problem { rows, cols, epilogue, .. } = problem;
+    // SAFETY: the conditions are the same.
+    unsafe { run_part(problem, source, Part::whole(problem)) }
+}
+
+/// # Safety
+/// As [`run`], for a part of the output that is ours.
+#[cold]
+pub(crate) unsafe fn run_part<A, B, Out>(
+    problem: &Problem<Out::Wide>,
+    source: &Source<A, B, Out>,
+    part: Part,
+) where
+    A: Stored<Wide = Out::Wide>,
+    B: Stored<Wide = Out::Wide>,
+    Out: Stored,
+{
+    let (Problem { rows, cols, epilogue, .. }, [m, n]) = (problem, part.shape());
     // SAFETY: each stretch lies in a row of one of the items.
     unsafe {
-        for item in Runs::new(problem, source, Part::whole(problem)).items() {
-            for at in (0..rows.len).map(|row| item.advanced(&rows.strides, row)) {
-                for stretch in blocks(0..cols.len, COLS, 0) {
+        for item in Runs::new(problem, source, part).items() {
+            for at in (0..m).map(|row| item.advanced(&rows.strides, row)) {
+                for stretch in blocks(0..n, COLS, 0) {
                     let at = at.advanced(&cols.strides, stretch.start);
                     let mut sums =
                         (!problem.lacks_product()).then(|| sum(problem, at, stretch.len()));

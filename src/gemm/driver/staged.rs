@@ -31,7 +31,7 @@ pub(crate) struct Accumulator<W> {
     /// Between items, and between rows.
     pub strides: [usize; 2],
     #[cfg_attr(not(feature = "mixed"), expect(dead_code))]
-pub is_output: bool,
+    pub is_output: bool,
 }
 
 impl<W> Accumulator<W> {

@@ -1,83 +1,157 @@
-//! Threads for a grouped batch, decided on the work of all its groups.
+//! Threads for a grouped batch. The groups lie end to end on one line, each as long as its work, and
+//! that line is cut. A task has the groups that lie within it, and a fraction of those at its ends.
 
 use core::{
     ops::Range,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
-use super::{Settings, Sum, execute_plainly, tasks};
+use super::{Engine, Settings, Sum, execute_plainly, tasks};
 use crate::{
     gemm::Native,
-    parallel::{self, Extent},
-    problem::Groups,
+    machine::Machine,
+    parallel::{self, Extent, Task, Work, proportion},
+    problem::{Groups, Problem},
 };
 
-/// Groups are dealt into this many hands for each thread, which then count as equal items.
-const HANDS_PER_THREAD: usize = 16;
-/// What it costs to set up a group, in cycles.
-pub(crate) const SETUP_CYCLES: f32 = 150.0;
-/// The most groups that one thread looks at to estimate the work of all.
-const SAMPLES: usize = 256;
+/// The unit of length on the line, in cycles. It is about what setting up a group takes.
+const STEP_CYCLES: f32 = 128.0;
+/// A group of this many cycles fills any machine by itself, and does so better than a task could.
+const HUGE_CYCLES: f32 = 16e6;
+/// To find the length of a group.
+const MEASURING_CYCLES: f32 = 30.0;
+/// The places on the line that are kept. A task finds its own from the one before it.
+const MARKS: usize = 256;
 
-/// Small groups run side by side, one thread each; then each large one is split in turn.
 pub(super) fn execute_groups<T: Native<Wide: Sum>>(groups: &dyn Groups<T>, settings: Settings) {
-    let (count, cycles) =
-        (groups.count(), |index| tasks::cycles(groups.group(index).problem()) + SETUP_CYCLES);
-    let total = if count > 1 && settings.max_threads() > 1 { estimate(count, cycles) } else { 0.0 };
-    let threads = parallel::worth(total, settings.max_threads());
-    if threads == 1 {
-        return execute_each(groups, 0..count, settings);
-    }
-    let (deal, has_large) = (Deal::new(count, total, threads), AtomicBool::new(false));
-    parallel::for_each(Extent::new(deal.hands), total, threads, &|hands| {
-        let is_small = |&index: &usize| {
-            let is_small = deal.takes(cycles(index));
-            if !is_small {
-                has_large.store(true, Ordering::Relaxed);
-            }
-            is_small
-        };
-        execute_each(groups, deal.groups(hands).filter(is_small), settings.with_threads(1));
-    });
-    if has_large.into_inner() {
-        execute_each(groups, (0..count).filter(|&index| !deal.takes(cycles(index))), settings);
-    }
-}
-
-/// The `cycles` of `count` groups together. A large group that the samples miss only waits its turn.
-pub(crate) fn estimate(count: usize, cycles: impl Fn(usize) -> f32) -> f32 {
-    // Odd, so that the samples meet all sizes of a short pattern.
-    let spacing = (count / SAMPLES) | 1;
-    let samples = (0..count).step_by(spacing);
-    count as f32 / samples.len() as f32 * samples.map(cycles).sum::<f32>()
-}
-
-/// Groups dealt in turn, so that the hands are about equal even if the groups are sorted by size.
-pub(crate) struct Deal {
-    count: usize,
-    pub hands: usize,
-    /// Half of a thread's share, in cycles.
-    largest: f32,
-}
-
-impl Deal {
-    pub fn new(count: usize, total: f32, threads: usize) -> Self {
-        Self {
-            count,
-            hands: count.min(threads * HANDS_PER_THREAD),
-            largest: total / (2 * threads) as f32,
+    let (count, cap) = (groups.count(), settings.max_threads());
+    let has_huge = AtomicBool::new(false);
+    let length = |index| {
+        let length = length(groups.group(index).problem());
+        if length == 0 {
+            has_huge.store(true, Relaxed);
         }
+        length
+    };
+    let line = (count > 1 && cap > 1).then(|| Line::new(count, &length, cap)).flatten();
+    let threads = line.as_ref().map_or(1, |line| parallel::worth(line.work().cycles, cap));
+    let Some(line) = line.filter(|_| threads > 1) else {
+        return execute_each(groups, 0..count, settings);
+    };
+    let (Work { items, cycles, .. }, has_huge) = (line.work(), has_huge.load(Relaxed));
+    parallel::for_each(items, cycles, threads, &|steps| {
+        let (whole, ends) = line.within(steps);
+        let whole = whole.filter(|&index| !has_huge || length(index) > 0);
+        execute_each(groups, whole, settings.with_threads(1));
+        for fraction in ends.into_iter().flatten() {
+            let mut group = groups.group(fraction.group);
+            let engine = Engine::for_checked(&mut group, settings.with_threads(1));
+            let (problem, source) = (group.problem(), group.source());
+            for task in line.tasks::<T>(fraction, &engine, problem, Machine::host(), threads) {
+                // SAFETY: the source is valid. Every task that meets this group cuts it in the same
+                // way, and has other cells of that cut.
+                unsafe { engine.run_part::<(T, T, T)>(problem, source, task.part) };
+            }
+        }
+    });
+    if has_huge {
+        execute_each(groups, (0..count).filter(|&index| length(index) == 0), settings);
+    }
+}
+
+/// A group's length on the line. A huge one has none, and waits until the others have ended.
+pub(crate) fn length<W>(problem: &Problem<W>) -> usize {
+    match tasks::cycles(problem) {
+        HUGE_CYCLES.. => 0,
+        cycles => 1 + (cycles / STEP_CYCLES) as usize,
+    }
+}
+
+pub(crate) struct Line<'a> {
+    count: usize,
+    length: &'a (dyn Fn(usize) -> usize + Sync),
+    /// The groups from one mark to the next.
+    spacing: usize,
+    /// Where each of the marks lies. The first is at the start.
+    marks: [usize; MARKS],
+    len: usize,
+}
+
+/// Some `steps` of a group of this `length`.
+pub(crate) struct Fraction {
+    pub group: usize,
+    steps: Range<usize>,
+    length: usize,
+}
+
+impl<'a> Line<'a> {
+    /// Measures the groups on up to `cap` threads. There is no line if it is too long to count.
+    pub fn new(
+        count: usize,
+        length: &'a (dyn Fn(usize) -> usize + Sync),
+        cap: usize,
+    ) -> Option<Self> {
+        let (spacing, lens) = (count.div_ceil(MARKS), [const { AtomicUsize::new(0) }; MARKS]);
+        let used = count.div_ceil(spacing);
+        parallel::for_each(Extent::new(used), count as f32 * MEASURING_CYCLES, cap, &|marks| {
+            for mark in marks {
+                let groups = mark * spacing..count.min((mark + 1) * spacing);
+                lens[mark].store(groups.map(length).fold(0, usize::saturating_add), Relaxed);
+            }
+        });
+        let (mut marks, mut len) = ([usize::MAX; MARKS], 0_usize);
+        for (mark, stretch) in marks.iter_mut().zip(&lens[..used]) {
+            (*mark, len) = (len, len.saturating_add(stretch.load(Relaxed)));
+        }
+        (len < usize::MAX).then_some(Self { count, length, spacing, marks, len })
     }
 
-    /// Whether a group of these `cycles` is dealt, and not split.
-    pub fn takes(&self, cycles: f32) -> bool {
-        cycles <= self.largest || !parallel::may_pay(cycles, usize::MAX)
+    pub fn work(&self) -> Work {
+        Work::of_items(Extent::new(self.len), self.len as f32 * STEP_CYCLES)
     }
 
-    pub fn groups(&self, hands: Range<usize>) -> impl Iterator<Item = usize> {
-        (0..self.count)
-            .step_by(self.hands)
-            .flat_map(move |first| first + hands.start..self.count.min(first + hands.end))
+    /// The group that `step` falls in, with its steps before that.
+    fn locate(&self, step: usize) -> Fraction {
+        let mark = self.marks.partition_point(|&mark| mark <= step) - 1;
+        let mut rest = step - self.marks[mark];
+        for group in mark * self.spacing..self.count {
+            match (self.length)(group) {
+                length if rest < length => return Fraction { group, steps: 0..rest, length },
+                length => rest -= length,
+            }
+        }
+        Fraction { group: self.count, steps: 0..0, length: 0 }
+    }
+
+    /// The groups that lie wholly within `steps`, and the fractions at its two ends.
+    pub fn within(&self, steps: Range<usize>) -> (Range<usize>, [Option<Fraction>; 2]) {
+        let (first, last) = (self.locate(steps.start), self.locate(steps.end));
+        if first.group == last.group {
+            return (
+                0..0,
+                [Some(Fraction { steps: first.steps.end..last.steps.end, ..last }), None],
+            );
+        }
+        let is_begun = !first.steps.is_empty();
+        let whole = first.group + usize::from(is_begun)..last.group;
+        let first = is_begun.then_some(Fraction { steps: first.steps.end..first.length, ..first });
+        (whole, [first, Some(last).filter(|last| !last.steps.is_empty())])
+    }
+
+    /// The tasks of a fraction. Its group is cut for as many of the `threads` as it may meet.
+    pub fn tasks<T: Native<Wide: Sum>>(
+        &self,
+        Fraction { steps, length, .. }: Fraction,
+        engine: &Engine<T::Wide>,
+        problem: &Problem<T::Wide>,
+        machine: &Machine,
+        threads: usize,
+    ) -> impl Iterator<Item = Task> + use<T> {
+        let work = (!problem.is_empty())
+            .then(|| Work { sums: Extent::WHOLE, ..tasks::work::<(T, T, T)>(engine, problem) });
+        let cut = work
+            .map(|work| parallel::cut(work, machine, 2 + proportion(threads, length, self.len)));
+        cut.into_iter().flat_map(move |cut| cut.fraction(steps.clone(), length))
     }
 }
 
@@ -99,7 +173,6 @@ fn execute_each<T: Native<Wide: Sum>>(
     indices: impl Iterator<Item = usize>,
     settings: Settings,
 ) {
-    use super::Engine;
     use crate::{gemm::vendor::Queue, problem::Part};
 
     let mut queue = Queue::new(settings.max_threads());

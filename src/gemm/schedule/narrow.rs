@@ -45,7 +45,7 @@ fn schedule_halves<A: Factor<Wide = f32>, B: Factor<Wide = f32>>(
     settings: Settings,
 ) -> Scheduled {
     let may_pair = product.options.approximate && B::FORMAT == Format::Bf16;
-    Ok(match may_pair.then(|| Strategy::for_pairs(&problem)).flatten() {
+    Ok(match may_pair.then(|| Strategy::for_pairs(&problem, Machine::host())).flatten() {
         Some(strategy) => narrow_schedule(problem, strategy, settings),
         None => Gemm::<A, B, f32>::schedule(problem, settings),
     })
@@ -62,8 +62,13 @@ fn schedule_weights(
     };
     let reason = "quantised weights must be packed, and cannot be a view";
     let encoding = encoding.ok_or(Error::Unsupported { reason })?;
-    let strategy =
-        Strategy::for_weights(&problem, encoding, product.options.approximate, settings.isa());
+    let strategy = Strategy::for_weights(
+        &problem,
+        encoding,
+        product.options.approximate,
+        settings.isa(),
+        Machine::host(),
+    );
     Ok(narrow_schedule(problem, strategy, settings))
 }
 
@@ -242,7 +247,7 @@ pub(crate) fn execute_bytes(
     if sizes[..3].contains(&0) {
         return Ok(());
     }
-    let strategy = Strategy::for_bytes(problem, settings.isa());
+    let strategy = Strategy::for_bytes(problem, settings.isa(), Machine::host());
     let staged = strategy.staged([m, n, k], 1);
     let bytes = Bytes::scratch_bytes(&strategy, problem) + staged.scratch_bytes::<i32>();
     parallel::run(

@@ -16,7 +16,9 @@ const SLOTS: usize = 8;
 
 /// All that the choice depends on.
 #[derive(Clone, Copy)]
-struct Key { element: Option<TypeId>, sizes: [usize; 3],
+struct Key {
+    element: Option<TypeId>,
+    sizes: [usize; 3],
     strides: [[isize; 2]; 3],
     flags: u32,
 }
@@ -65,12 +67,21 @@ std::thread_local! {
 }
 
 /// Computes `checked` if it is small and has the direct driver. Returns whether it did.
-pub(super) fn run_recent<T: Native<Wide: Sum>>(checked: &CheckedSingle<'_, T>, settings: &Settings) -> bool {
-    const { assert!(size_of::<Kept<T>>() <= size_of::<Largest>() && align_of::<Kept<T>>() <= align_of::<Largest>()) };
+pub(super) fn run_recent<T: Native<Wide: Sum>>(
+    checked: &CheckedSingle<'_, T>,
+    settings: &Settings,
+) -> bool {
+    const {
+        assert!(
+            size_of::<Kept<T>>() <= size_of::<Largest>()
+                && align_of::<Kept<T>>() <= align_of::<Largest>()
+        )
+    };
     let run = |slots: &mut [Slot; SLOTS]| {
         let (single, at) = (checked.single(), checked.pointers());
         let (key, [m, n, k]) = (Key::new(single, *settings), single.sizes);
-        let hash = m.wrapping_add(n.wrapping_mul(3)).wrapping_add(k.wrapping_mul(9)) ^ size_of::<T>();
+        let hash =
+            m.wrapping_add(n.wrapping_mul(3)).wrapping_add(k.wrapping_mul(9)) ^ size_of::<T>();
         let slot = &mut slots[(hash ^ hash >> 3) % SLOTS];
         let kept = slot.kept.as_mut_ptr().cast::<Kept<T>>();
         // SAFETY: a slot with this key holds the driver of a product of this type, sizes and strides

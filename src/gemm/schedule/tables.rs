@@ -3,8 +3,6 @@
 //! Entry points are generic, and so are compiled in the crates that use them. They reach the engine
 //! only through these tables, which keeps it out of those crates' build times and debug profiles.
 
-
-
 #[cfg(feature = "std")]
 use super::recent::run_recent;
 use super::{Gemm, Schedule, Settings, Sum, execute, groups::execute_groups};

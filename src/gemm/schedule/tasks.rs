@@ -5,6 +5,7 @@ use crate::{
     gemm::{
         Family, SourceOf, Strategy,
         driver::{Staged, Stages, Widened},
+        plain,
         prepack::SharedPanels,
         strategy::Driver,
     },
@@ -45,6 +46,31 @@ impl<W: Sum> Engine<W> {
             Self::Vendor(call) => max_threads.min(call.max_callers()),
         };
         if cap == 1 { 1 } else { parallel::worth(cycles(problem), cap) }
+    }
+
+    /// Computes one part of the output on this thread, for a call that cannot be refused.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for a B that is not packed, and for a part that is a task of [`work`] and ours.
+    pub(super) unsafe fn run_part<F: Family<Sum = W>>(
+        &self,
+        problem: &Problem<W>,
+        source: &SourceOf<F>,
+        part: Part,
+    ) {
+        // SAFETY: as in `run`.
+        unsafe {
+            match self {
+                Self::Native(strategy, _) => {
+                    match Scratch::take(Purpose::Task, strategy.scratch_bytes::<F>(problem)) {
+                        Ok(mut scratch) => strategy.run::<F>(problem, source, part, scratch.room()),
+                        Err(NoMemory) => plain::run_part(problem, source, part),
+                    }
+                }
+                #[cfg(vendor)]
+                Self::Vendor(call) => call.run(problem, source.as_uniform(), part),
+            }
+        }
     }
 
     /// Computes all of the output.
@@ -131,7 +157,7 @@ pub(crate) fn choose<F: Family<Sum: Sum>>(
     best
 }
 
-pub(super) fn work<F: Family<Sum: Sum>>(
+pub(crate) fn work<F: Family<Sum: Sum>>(
     engine: &Engine<F::Sum>,
     problem: &Problem<F::Sum>,
 ) -> Work {

@@ -31,10 +31,10 @@ const MOST_BYTE_TERMS: usize = 1 << 16;
 const DEPTH_GRAIN: usize = 32;
 
 impl Strategy {
-    pub fn for_bytes(problem: &ByteProblem, isa: Isa) -> Self {
+    pub fn for_bytes(problem: &ByteProblem, isa: Isa, machine: &Machine) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let method = Method::Bytes { packs_b: !problem.b_is_packed };
-        let mut strategy = Self::new(method, sides, None, isa, Machine::host());
+        let mut strategy = Self::new(method, sides, None, isa, machine);
         if problem.has_long_sums {
             strategy.summation.blocks_per_sum = MOST_BYTE_TERMS / strategy.summation.kc;
         }
@@ -47,6 +47,7 @@ impl Strategy {
         encoding: Encoding,
         approximate: bool,
         isa: Isa,
+        machine: &Machine,
     ) -> Self {
         // Each tile dequantises anew, which costs the less the taller it is.
         let kernels = Kernels::of(isa);
@@ -60,23 +61,23 @@ impl Strategy {
         } else {
             Method::Expanded(encoding)
         };
-        Self::for_floats(method, problem, isa)
+        Self::for_floats(method, problem, isa, machine)
     }
 
     /// For a B of `bf16` where A may be rounded, if B is packed for a processor that gains by it.
-    pub fn for_pairs(problem: &Problem<f32>) -> Option<Self> {
+    pub fn for_pairs(problem: &Problem<f32>, machine: &Machine) -> Option<Self> {
         let isa = problem.packed_for.filter(|&isa| PairKernels::of(isa).is_some())?;
         let n = problem.cols.len;
         // Intel's cores take longer over the instruction than over its two FMAs.
-        let gains = Machine::host().family != Microarchitecture::Intel && n >= PANEL;
+        let gains = machine.family != Microarchitecture::Intel && n >= PANEL;
         (gains && bf16::kernels(isa).fitting(n).width() == PANEL)
-            .then(|| Self::for_floats(Method::Pairs, problem, isa))
+            .then(|| Self::for_floats(Method::Pairs, problem, isa, machine))
     }
 
-    fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa) -> Self {
+    fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa, machine: &Machine) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let depth_block = problem.is_batch_invariant.then_some(INVARIANT_PACKED_BLOCK);
-        let mut strategy = Self::new(method, sides, depth_block, isa, Machine::host());
+        let mut strategy = Self::new(method, sides, depth_block, isa, machine);
         let Self { summation, packed_depth, .. } = &mut strategy;
         summation.split(problem, DEPTH_GRAIN);
         // A task that has one partial sum packs only that much of A.

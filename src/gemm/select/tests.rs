@@ -1,21 +1,9 @@
 //! Pins the decision table, on processors that are given and not detected.
 
 use super::*;
-use crate::problem::{Axis, Single, Strides};
-
-/// Dense items in row-major order, with B transposed or not.
-fn problem([items, m, n, k]: [usize; 4], transposed: bool) -> Problem<f32> {
-    let [rows, cols, depth] = [m, n, k].map(|len| len as isize);
-    let b = if transposed { [1, depth] } else { [cols, 1] };
-    let mut problem = Single::new([m, n, k], [[depth, 1], b, [cols, 1]]).problem();
-    let strides = Strides::in_place(rows * depth, depth * cols, rows * cols);
-    problem.repeat_once(Axis { len: items, strides });
-    problem.orient();
-    problem
-}
 
 fn strategy(size: [usize; 4], transposed: bool, isa: Isa, machine: &Machine) -> Strategy {
-    let mut problem = problem(size, transposed);
+    let mut problem = Problem::row_major(size, transposed);
     if is_better_transposed(&problem, f32::kernels(isa).lanes) {
         problem.transpose();
     }
@@ -97,7 +85,10 @@ fn a_small_output_has_even_pieces_for_64_threads() {
     let size = [1, 16, 16, 2_000_000];
     let summation = strategy(size, false, Isa::Portable, &Machine::UNKNOWN).summation;
     assert!(summation.is_shared_out);
-    assert_eq!(summation.blocks(&problem(size, false)).div_ceil(summation.blocks_per_sum), 64);
+    assert_eq!(
+        summation.blocks(&Problem::row_major(size, false)).div_ceil(summation.blocks_per_sum),
+        64
+    );
     let large = strategy([1, 600, 600, 20_000], false, Isa::Portable, &Machine::UNKNOWN);
     assert!(!large.summation.is_shared_out);
 }
@@ -120,7 +111,7 @@ fn a_family_may_have_a_type_for_each_operand() {
         let sizes = [[3, 5, 4], [1, 200, 30], [2, 40, 100], [20, 70, 50], [150, 300, 20]];
         for (isa, [m, n, k]) in Isa::ALL.into_iter().flat_map(|isa| sizes.map(|size| (isa, size))) {
             for transposed in [false, true].into_iter().filter(|_| isa.is_available()) {
-                let problem = problem([1, m, n, k], transposed);
+                let problem = Problem::row_major([1, m, n, k], transposed);
                 let a: Vec<A> = (0..m * k).map(|index| A::narrow(value(index))).collect();
                 let b: Vec<B> = (0..k * n).map(|index| B::narrow(value(index / 3))).collect();
                 let mut c = vec![Out::narrow(f32::NAN); m * n];

@@ -1,0 +1,116 @@
+//! Where a block lies in a contraction, and its matrices in scratch memory.
+
+use super::{Blocking, PerLoop};
+use crate::{
+    parallel::scratch::{bytes_for, pitch},
+    problem::{
+        Axis, Pointers,
+        contraction::{MOST_LOOPS, Role},
+    },
+};
+
+/// For the copies of A and of B, and for the sums: the loops along a row, and across rows.
+const MATRICES: [[Role; 2]; 3] =
+    [[Role::Depth, Role::Row], [Role::Col, Role::Depth], [Role::Col, Role::Row]];
+pub(super) const LONE: [Role; 2] = [Role::LoneA, Role::LoneB];
+pub(super) const SUMS: usize = 2;
+
+/// For each loop: which of its pieces the block has, and how long that is.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub pieces: PerLoop,
+    pub lens: PerLoop,
+}
+
+/// Where a block's matrices lie in scratch memory.
+pub(super) struct Layout {
+    pub strides: [isize; MOST_LOOPS],
+    pub len: usize,
+}
+
+impl<W> Blocking<W> {
+    /// What a task needs.
+    pub fn scratch_bytes(&self) -> usize {
+        bytes_for::<W, 4>(self.buffer_lens())
+    }
+
+    /// Of the [`MATRICES`], and of the terms of a factor's own sums.
+    pub(super) fn buffer_lens(&self) -> [usize; 4] {
+        let [a, b, sums] = [0, 1, SUMS].map(|matrix| self.layout(matrix, &self.lens).len);
+        let terms = [(0, a), (1, b)].into_iter().filter(|&(side, _)| self.is_reduced(side));
+        let terms = terms.map(|(side, len)| len * self.side(LONE[side], &self.lens)).max();
+        [a, b, if self.is_staged { sums } else { 0 }, terms.unwrap_or(0)]
+    }
+
+    /// The elements that the sums of a block take.
+    pub fn sums_len(&self) -> usize {
+        self.layout(SUMS, &self.lens).len
+    }
+
+    /// A block of the output, at the start of the depth.
+    pub(super) fn block(&self, number: usize) -> Block {
+        let mut block = Block { pieces: [0; MOST_LOOPS], lens: self.lens };
+        self.go_along(&mut block, self.order.iter().copied(), number);
+        block
+    }
+
+    /// Goes to step `number` of the pieces of some loops, which are given from the inside out.
+    pub(super) fn go_along(&self, block: &mut Block, loops: impl Iterator<Item = usize>, mut number: usize) {
+        for index in loops {
+            self.go_to(block, index, number % self.pieces(index));
+            number /= self.pieces(index);
+        }
+    }
+
+    /// A or B has loops of its own, and is summed along them as it is gathered.
+    pub(super) fn is_reduced(&self, side: usize) -> bool {
+        self.loops_of(LONE[side]).next().is_some()
+    }
+
+    pub(super) fn axes(&self, lens: &PerLoop) -> impl Iterator<Item = Axis> {
+        self.contraction.loops.iter().zip(lens).map(|(each, &len)| Axis { len, ..each.axis })
+    }
+
+    pub(super) fn corner<T>(&self, origin: Pointers<T>, block: &Block) -> Pointers<T> {
+        let axes = self.axes(&self.lens).zip(block.pieces);
+        axes.fold(origin, |at, (axis, piece)| at.advanced(&axis.strides, piece * axis.len))
+    }
+
+    fn go_to(&self, block: &mut Block, index: usize, piece: usize) {
+        let left = self.contraction.loops[index].axis.len - piece * self.lens[index];
+        (block.pieces[index], block.lens[index]) = (piece, left.min(self.lens[index]));
+    }
+
+    /// Moves on along the loops of `role`. At their end it starts over, and returns false.
+    pub(super) fn step(&self, block: &mut Block, role: Role) -> bool {
+        self.loops_of(role).any(|index| {
+            let next = (block.pieces[index] + 1) % self.pieces(index);
+            self.go_to(block, index, next);
+            next != 0
+        })
+    }
+
+    /// One of [`MATRICES`] for each item. Its length does not fall as `lens` grow.
+    pub(super) fn layout(&self, matrix: usize, lens: &PerLoop) -> Layout {
+        let ([along, across], mut strides) = (MATRICES[matrix], [0; MOST_LOOPS]);
+        let row = self.stack(&mut strides, along, lens, 1);
+        let row = if matrix != SUMS && self.is_reduced(matrix) { row } else { pitch::<W>(row) };
+        let item = self.stack(&mut strides, across, lens, row);
+        let len = self.stack(&mut strides, Role::Batch, lens, item);
+        Layout { strides, len }
+    }
+
+    /// Lays the loops of `role` around `len` elements, and returns how many that makes.
+    fn stack(
+        &self,
+        strides: &mut [isize],
+        role: Role,
+        lens: &PerLoop,
+        len: usize,
+    ) -> usize {
+        self.loops_of(role).fold(len, |len, index| {
+            strides[index] = len as isize;
+            len * lens[index]
+        })
+    }
+}

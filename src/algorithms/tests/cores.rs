@@ -1,0 +1,116 @@
+//! Machines that are not at hand, and how long their threads take over each kind of cut.
+
+use alloc::{string::String, vec::Vec};
+use core::iter;
+
+use fastrand::Rng;
+
+use crate::{
+    gemm::{
+        schedule::{Engine, tasks},
+        select::select,
+    },
+    machine::Machine,
+    options::Isa,
+    parallel::{Extent, Work, cut, cut_among_teams, simulation},
+    problem::Problem,
+};
+
+/// 20 µs at 3 GHz: the least work for each thread of the calls that count.
+const LEAST_CYCLES: f32 = 60_000.0;
+const DRAWS: usize = 200;
+/// Over the ideal time, in which work is shared out perfectly and nothing is repeated.
+pub const MOST_SLOWNESS: f32 = 1.25;
+
+type Floats = (f32, f32, f32);
+
+pub struct Cores {
+    pub machine: Machine,
+    pub speeds: Vec<f32>,
+}
+
+impl Cores {
+    /// 4, 16 and 64 threads: equal ones, and then with every other one at half speed.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let kinds = [(Machine::ZEN_3, 1.0), (Machine::ZEN_3.with_two_kinds_of_core(), 0.5)];
+        [4, 16, 64].into_iter().flat_map(move |threads| {
+            kinds.map(|(machine, slow)| Self { machine, speeds: [1.0, slow].repeat(threads / 2) })
+        })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.speeds.len()
+    }
+
+    fn first(&self, threads: usize) -> Self {
+        Self { machine: self.machine, speeds: self.speeds[..threads].to_vec() }
+    }
+
+    /// Of a call of these `cycles`, if it has enough work to count.
+    pub fn slowness(&self, cycles: f32, duration: impl FnOnce() -> f32) -> Option<f32> {
+        let counts = cycles >= LEAST_CYCLES * self.threads() as f32;
+        counts.then(|| duration() * self.speeds.iter().sum::<f32>() / cycles)
+    }
+
+    pub fn slowness_of(&self, work: Work) -> Option<f32> {
+        let cut = || cut(work, &self.machine, self.threads());
+        self.slowness(work.cycles, || simulation::duration(&cut(), &self.speeds))
+    }
+
+    pub fn engine(&self, problem: &Problem<f32>) -> Engine<f32> {
+        Engine::Native(select::<Floats>(problem, Isa::Avx2, &self.machine), Default::default())
+    }
+
+    /// The duration of a dense product.
+    pub fn product(&self, problem: &Problem<f32>) -> f32 {
+        let (_, cut) = tasks::choose::<Floats>(
+            &self.engine(problem),
+            problem,
+            [false, true],
+            &self.machine,
+            self.threads(),
+        );
+        simulation::duration(&cut, &self.speeds)
+    }
+
+    /// The duration of `blocks` that take `cycles` together. A team shares out the `products` of its
+    /// block, and leaves the `serial` part of the cycles to one thread.
+    pub fn in_teams(
+        &self,
+        blocks: usize,
+        cycles: f32,
+        serial: f32,
+        products: &[Problem<f32>],
+    ) -> f32 {
+        let work = Work::of_items(Extent::new(blocks), cycles);
+        let (cut, team) = cut_among_teams(work, &self.machine, self.threads());
+        if team == 1 {
+            return simulation::duration(&cut, &self.speeds);
+        }
+        let shared: f32 = products.iter().map(|problem| self.first(team).product(problem)).sum();
+        let alone: f32 = products.iter().map(tasks::cycles).sum();
+        let speed_up = (serial + (1.0 - serial) * shared / alone).recip();
+        simulation::duration(&cut, &[speed_up / team as f32].repeat(cut.threads()))
+    }
+}
+
+/// Holds drawn calls to [`MOST_SLOWNESS`]: on 4, 16 and 64 threads, at least these percentages of them.
+pub fn check(percentages: [usize; 3], draw: impl Fn(&mut Rng, &Cores) -> (String, Option<f32>)) {
+    for (cores, least) in Cores::all().zip(percentages.into_iter().flat_map(|each| [each; 2])) {
+        let mut random = Rng::with_seed(1);
+        let calls = iter::repeat_with(|| draw(&mut random, &cores))
+            .filter_map(|(call, slowness)| Some((call, slowness?)));
+        let slow =
+            Vec::from_iter(calls.take(DRAWS).filter(|&(_, slowness)| slowness > MOST_SLOWNESS));
+        let mut slow = slow;
+        slow.sort_by(|a, b| b.1.total_cmp(&a.1));
+        std::println!(
+            "{} {} ok {}%: {:.2?}",
+            cores.threads(),
+            cores.speeds[1],
+            100.0 - slow.len() as f32 / 2.0,
+            Vec::from_iter(slow.iter().step_by(slow.len() / 5 + 1))
+        ); //DEBUG
+        assert!(100 * (DRAWS - slow.len()) >= least * DRAWS, "{:?}: {slow:.2?}", cores.speeds);
+    }
+}
