@@ -55,7 +55,12 @@ impl<W> Blocking<W> {
     }
 
     /// Goes to step `number` of the pieces of some loops, which are given from the inside out.
-    pub(super) fn go_along(&self, block: &mut Block, loops: impl Iterator<Item = usize>, mut number: usize) {
+    pub(super) fn go_along(
+        &self,
+        block: &mut Block,
+        loops: impl Iterator<Item = usize>,
+        mut number: usize,
+    ) {
         for index in loops {
             self.go_to(block, index, number % self.pieces(index));
             number /= self.pieces(index);
@@ -101,7 +106,7 @@ impl<W> Blocking<W> {
     }
 
     /// Lays the loops of `role` around `len` elements, and returns how many that makes.
-    fn stack(
+    pub(super) fn stack(
         &self,
         strides: &mut [isize],
         role: Role,

@@ -94,23 +94,15 @@ impl Cores {
     }
 }
 
-/// Holds drawn calls to [`MOST_SLOWNESS`]: on 4, 16 and 64 threads, at least these percentages of them.
-pub fn check(percentages: [usize; 3], draw: impl Fn(&mut Rng, &Cores) -> (String, Option<f32>)) {
-    for (cores, least) in Cores::all().zip(percentages.into_iter().flat_map(|each| [each; 2])) {
+/// Holds drawn calls to [`MOST_SLOWNESS`]: at least these percentages of them, on each of
+/// [`Cores::all`].
+pub fn check(percentages: [usize; 6], draw: impl Fn(&mut Rng, &Cores) -> (String, Option<f32>)) {
+    for (cores, least) in Cores::all().zip(percentages) {
         let mut random = Rng::with_seed(1);
         let calls = iter::repeat_with(|| draw(&mut random, &cores))
             .filter_map(|(call, slowness)| Some((call, slowness?)));
         let slow =
             Vec::from_iter(calls.take(DRAWS).filter(|&(_, slowness)| slowness > MOST_SLOWNESS));
-        let mut slow = slow;
-        slow.sort_by(|a, b| b.1.total_cmp(&a.1));
-        std::println!(
-            "{} {} ok {}%: {:.2?}",
-            cores.threads(),
-            cores.speeds[1],
-            100.0 - slow.len() as f32 / 2.0,
-            Vec::from_iter(slow.iter().step_by(slow.len() / 5 + 1))
-        ); //DEBUG
         assert!(100 * (DRAWS - slow.len()) >= least * DRAWS, "{:?}: {slow:.2?}", cores.speeds);
     }
 }

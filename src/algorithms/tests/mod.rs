@@ -38,7 +38,7 @@ fn dense(cores: &Cores, problem: &Problem<f32>) -> Option<f32> {
 
 #[test]
 fn dense_products() {
-    check([0; 3], |random, cores| {
+    check([100, 96, 96, 88, 84, 71], |random, cores| {
         let items = if random.bool() { 1 } else { side(random, 1, 3000) };
         let size = [items, side(random, 1, 4000), side(random, 1, 4000), side(random, 1, 100_000)];
         (format!("{size:?}"), dense(cores, &Problem::row_major(size, random.bool())))
@@ -57,7 +57,7 @@ fn a_few_items_with_long_sums() {
 
 #[test]
 fn equal_items() {
-    check([100; 3], |random, cores| {
+    check([100; 6], |random, cores| {
         let len = side(random, 1000, 1 << 30);
         let work = Work::of_items(Extent { grain: 1024, ..Extent::new(len) }, len as f32 / 2.0);
         (format!("{len}"), cores.slowness_of(work))
@@ -66,7 +66,7 @@ fn equal_items() {
 
 #[test]
 fn grouped_products() {
-    check([0; 3], |random, cores| {
+    check([99, 99, 92, 94, 81, 67], |random, cores| {
         let (count, longest) = (side(random, 2, 1000), side(random, 8, 1000));
         let problems = Vec::from_iter((0..count).map(|_| {
             let size = [20, longest, longest, longest].map(|most| side(random, 1, most));
@@ -125,7 +125,7 @@ fn sparse_products() {
         )
         .unwrap()
     }));
-    check([0; 3], |random, cores| {
+    check([66, 62, 59, 51, 37, 34], |random, cores| {
         let (sparse, transposed, cols) =
             (matrices[random.usize(..matrices.len())], random.bool(), side(random, 1, 2000));
         let [rows, depth] = [transposed, !transposed].map(|side| sparse.shape()[usize::from(side)]);
@@ -145,7 +145,7 @@ fn sparse_products() {
 #[test]
 fn chains() {
     let zeros = vec![0.0; MOST_ELEMENTS];
-    check([0; 3], |random, cores| {
+    check([99, 85, 80, 56, 69, 43], |random, cores| {
         let items = if random.bool() { 1 } else { side(random, 1, 100_000) };
         let size @ [m, j, k, n] = [(); 4].map(|()| side(random, 2, 2000));
         let slowness = || {
@@ -176,7 +176,7 @@ fn contractions() {
     let zeros = vec![0.0; MOST_ELEMENTS];
     let equations =
         ["aebf,dfce->abcd", "bda,dc->abc", "ecbfa,fd->abcde", "cad,dcb->ab", "dbea,ec->abcd"];
-    check([0; 3], |random, cores| {
+    check([66, 51, 39, 29, 23, 14], |random, cores| {
         let (equation, lens) =
             (equations[random.usize(..equations.len())], [(); 6].map(|()| side(random, 4, 300)));
         let shapes = equation.split([',', '-', '>']).filter(|letters| !letters.is_empty());
@@ -213,7 +213,7 @@ fn contractions() {
 fn attention() {
     use crate::{algorithms::attention::Blocking, problem::attention::AttentionViews};
 
-    check([0; 3], |random, cores| {
+    check([98, 95, 93, 83, 78, 49], |random, cores| {
         let [key_heads, group_size, keys] =
             [side(random, 1, 32), side(random, 1, 8), side(random, 16, 100_000)];
         let (tokens, dim) = (
@@ -249,7 +249,7 @@ fn quantised_weights() {
         problem::{Coefficient, Encoding},
     };
 
-    check([0; 3], |random, cores| {
+    check([99, 96, 78, 70, 53, 42], |random, cores| {
         let size = [1, side(random, 1, 1000), side(random, 256, 30_000), 32 * side(random, 8, 400)];
         let (problem, bits) = (Problem::row_major(size, false), 4 << random.usize(..2));
         let encoding = Encoding { bits, zero: 0, group: 32, scale: Coefficient::F16, offset: None };
