@@ -1,9 +1,9 @@
 //! The helpers of a calling thread: rayon tasks that stay awake for a moment after a job, so that
 //! the next call finds them without waking anybody.
 
-use alloc::{boxed::Box, sync::Arc};
+use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use core::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     hint,
     mem::ManuallyDrop,
     sync::atomic::{AtomicBool, Ordering},
@@ -52,8 +52,9 @@ struct Helpers {
 }
 
 std::thread_local! {
-    /// A thread never changes its pool, so these serve all of its calls.
-    static HELPERS: ManuallyDrop<Cell<Option<Arc<Helpers>>>> = const { ManuallyDrop::new(Cell::new(None)) };
+    /// A thread never changes its pool, so these serve all of its calls. A job takes the last for as
+    /// long as it runs, and so a team's job within it has other helpers.
+    static IDLE: ManuallyDrop<RefCell<Vec<Arc<Helpers>>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     /// Until when a call counts as following this thread's last one.
     static WARM_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
@@ -114,20 +115,29 @@ impl Helpers {
     }
 }
 
+/// Helpers that have been offered a job. They serve no other of their caller's until this is dropped.
+pub(super) struct Engaged(Arc<Helpers>);
+
+impl Drop for Engaged {
+    fn drop(&mut self) {
+        let _ = IDLE.try_with(|idle| idle.borrow_mut().push(Arc::clone(&self.0)));
+    }
+}
+
 /// Puts `job` before this thread's helpers. A thread that cannot keep any works alone.
-pub(super) fn offer(job: &Arc<Job>) {
-    let _ = HELPERS.try_with(|kept| {
-        let helpers = kept.take().filter(|helpers| helpers.mailboxes.len() + 1 >= job.threads());
-        let helpers = helpers.or_else(|| {
-            let free = || _ = HELPERS.try_with(|kept| kept.take());
-            thread_exit::register(Keeper::Helpers, free).then(|| {
-                let mailboxes =
-                    (1..job.threads().next_power_of_two()).map(|_| Mailbox::default()).collect();
-                Arc::new(Helpers { mailboxes, caller: rayon::current_thread_index() })
-            })
-        });
-        kept.set(helpers.inspect(|helpers| helpers.pass_on(job, 0)));
-    });
+pub(super) fn offer(job: &Arc<Job>) -> Option<Engaged> {
+    let kept = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok()?;
+    let helpers = kept.filter(|helpers| helpers.mailboxes.len() + 1 >= job.threads());
+    let helpers = helpers.or_else(|| {
+        let free = || _ = IDLE.try_with(|idle| idle.take());
+        thread_exit::register(Keeper::Helpers, free).then(|| {
+            let mailboxes =
+                (1..job.threads().next_power_of_two()).map(|_| Mailbox::default()).collect();
+            Arc::new(Helpers { mailboxes, caller: rayon::current_thread_index() })
+        })
+    })?;
+    helpers.pass_on(job, 0);
+    Some(Engaged(helpers))
 }
 
 /// Notes that this thread starts on about `cycles` of work, on as many `threads` as it chooses when
@@ -143,4 +153,36 @@ pub(super) fn start_call(cycles: f32, threads: impl FnOnce(bool) -> usize) -> us
     // A step of a longer call must not cut that short.
     WARM_UNTIL.set(WARM_UNTIL.get().max(now.checked_add(LINGER + duration)));
     threads
+}
+
+#[cfg(test)]
+mod tests {
+    use core::sync::atomic::AtomicUsize;
+
+    use super::*;
+    use crate::parallel::{
+        job,
+        scratch::{Purpose, Scratch},
+    };
+
+    fn on_two_threads(slice: &(dyn Fn() + Sync)) {
+        let mut scratch = Scratch::take(Purpose::Task, 0).unwrap();
+        job::run(2, 2, ((Purpose::Task, 0), &mut scratch), &|_, _| slice(), offer);
+    }
+
+    #[test]
+    fn two_teams_of_two_work_at_once() {
+        let (present, alone) = (AtomicUsize::new(0), AtomicBool::new(false));
+        let meet = || {
+            present.fetch_add(1, Ordering::Relaxed);
+            let start = Instant::now();
+            while present.load(Ordering::Relaxed) < 4 && !alone.load(Ordering::Relaxed) {
+                alone.fetch_or(start.elapsed().as_secs() > 20, Ordering::Relaxed);
+                std::thread::yield_now();
+            }
+        };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+        pool.install(|| on_two_threads(&|| on_two_threads(&meet)));
+        assert!(!alone.into_inner(), "a thread of a team never came");
+    }
 }

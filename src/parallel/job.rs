@@ -114,12 +114,12 @@ impl Drop for AbortOnUnwind {
 }
 
 /// Makes a job of `shares` shares, lets `offer` hand it to helpers, and works until it has ended.
-pub(super) fn run(
+pub(super) fn run<Helpers>(
     shares: usize,
     slices: usize,
     (needs, scratch): (Needs, &mut Scratch),
     slice: &Slice<'_>,
-    offer: impl FnOnce(&Arc<Job>),
+    offer: impl FnOnce(&Arc<Job>) -> Helpers,
 ) {
     let job = Arc::new(Job {
         // SAFETY: only the lifetime changes, and `Job::work` follows the pointer only while this
@@ -134,7 +134,7 @@ pub(super) fn run(
         ended: Condvar::new(),
     });
     let abort = AbortOnUnwind;
-    offer(&job);
+    let _engaged = offer(&job);
     job.work(0, scratch);
     job.wait();
     mem::forget(abort);

@@ -25,7 +25,8 @@ struct Line(MaybeUninit<[u8; CACHE_LINE]>);
 pub(crate) enum Purpose {
     /// The copies and sums of one task.
     Task,
-    /// What the tasks of a call share: a packed factor, or partial sums.
+    /// What the tasks of a call share: a packed factor, or partial sums. A team within a contraction
+    /// that has partial sums finds it taken, and allocates.
     Shared,
     /// The operands of products: a contraction's blocks, a chain's intermediate, attention's scores.
     Operands,
