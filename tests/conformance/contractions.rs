@@ -106,14 +106,15 @@ fn rounded_contractions_keep_the_error_bound() {
 }
 
 /// Several blocks with a ragged last one along the rows, the columns, the sum and the batch, and
-/// letters that are summed before the product.
-const GATHERED: [(&str, &str); 6] = [
+/// letters that are summed before the product. The last has partial sums.
+const GATHERED: [(&str, &str); 7] = [
     ("aibj,jic->cba", "a=61 b=67 c=5 i=7 j=11"),
     ("aibj,jcid->cbda", "a=3 b=2 c=71 d=53 i=5 j=13"),
     ("aibjk,kjic->cab", "a=3 b=5 c=7 i=23 j=29 k=31"),
     ("aibjk,kcjid->cadb", "a=19 b=23 c=17 d=21 i=2 j=3 k=2"),
     ("ieajk,kjbie->bea", "a=5 b=3 e=1201 i=3 j=4 k=5"),
     ("xaibj,jycix->cba", "a=23 b=7 c=19 i=5 j=9 x=3 y=6"),
+    ("cad,dcb->ab", "a=9 b=13 c=151 d=203"),
 ];
 
 #[test]
@@ -148,6 +149,14 @@ fn any_number_of_threads_gives_the_same_bits() {
     };
     // The smallest are worth threads only while the helpers are awake.
     on_threads(8, || with_helpers(compare));
+}
+
+/// The output is one block, so that only its sum can be shared.
+#[test]
+fn threads_share_out_a_long_sum() {
+    let (equation, lens) = GATHERED[GATHERED.len() - 1];
+    let case = contraction(equation, lens, DENSE).scaled(3.0, 0.5).filled(Values::Rounding, 1);
+    on_threads(8, || with_helpers(|| compare_threads(&case, &F32, Entry::WriteTo)));
 }
 
 #[test]

@@ -116,6 +116,21 @@ fn several_groups_with_an_empty_one() {
     }
 }
 
+/// The outputs of one call, of which each case is a group.
+pub fn as_groups<T: Sample>(cases: &[Case], options: Options) -> Vec<Vec<Value>> {
+    let arguments: Vec<Blas> = cases.iter().map(|case| Blas::new(case).unwrap()).collect();
+    let load = |case: &Case| [&case.a, &case.b, &case.out].map(elements::<T>);
+    let mut buffers: Vec<_> = cases.iter().map(load).collect();
+    let mut lists: Vec<_> =
+        arguments.iter().zip(&mut buffers).map(|(blas, [a, b, c])| blas.lists([a, b], c)).collect();
+    let mut groups = Vec::new();
+    for ((case, blas), lists) in cases.iter().zip(&arguments).zip(&mut lists) {
+        groups.push(blas.group([T::scalar(case.alpha), T::scalar(case.beta)], lists));
+    }
+    gemm_batch_with(options, &mut groups).unwrap();
+    buffers.iter().map(|[.., c]| values(c)).collect()
+}
+
 /// One call whose groups differ in everything, a few of them large enough to be split.
 fn mixed_groups<T: Sample>(kind: &Kind) {
     let mut dice = Dice::new(0);
@@ -129,23 +144,10 @@ fn mixed_groups<T: Sample>(kind: &Kind) {
         case.filled(Values::Exact, index).held_as(kind)
     };
     let cases: Vec<Case> = (0..150).map(group).collect();
-    let arguments: Vec<Blas> = cases.iter().map(|case| Blas::new(case).unwrap()).collect();
     let expected: Vec<Expected> = cases.iter().map(|case| Expected::of(case, kind)).collect();
     for options in engines() {
-        let load = |case: &Case| [&case.a, &case.b, &case.out].map(elements::<T>);
-        let mut buffers: Vec<_> = cases.iter().map(load).collect();
-        let mut lists: Vec<_> = arguments
-            .iter()
-            .zip(&mut buffers)
-            .map(|(blas, [a, b, c])| blas.lists([a, b], c))
-            .collect();
-        let mut groups = Vec::new();
-        for ((case, blas), lists) in cases.iter().zip(&arguments).zip(&mut lists) {
-            groups.push(blas.group([T::scalar(case.alpha), T::scalar(case.beta)], lists));
-        }
-        gemm_batch_with(options, &mut groups).unwrap();
-        for (index, [.., c]) in buffers.iter().enumerate() {
-            assert_eq!(expected[index].fault(&values(c)), None, "{options:?}\n{:#?}", cases[index]);
+        for (index, actual) in as_groups::<T>(&cases, options).iter().enumerate() {
+            assert_eq!(expected[index].fault(actual), None, "{options:?}\n{:#?}", cases[index]);
         }
     }
 }

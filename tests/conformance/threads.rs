@@ -5,12 +5,17 @@ use std::{
     thread,
 };
 
-use batchgemm::{BatchRule, Options, Product, TensorRef};
+use batchgemm::{
+    BatchRule, Group, Layout, Options, Product, TensorRef, Transpose, gemm_batch_with,
+};
 use rayon::prelude::*;
 
-use crate::harness::{
-    Case, DENSE, Entry, Form, KINDS, Values, check_in_turn, engines, native_engines, pool,
-    same_bits,
+use crate::{
+    entry_points::as_groups,
+    harness::{
+        Case, DENSE, Entry, Expected, F32, Form, KINDS, Values, check_in_turn, engines,
+        native_engines, pool, same_bits, with_helpers,
+    },
 };
 
 /// Each case is worth eight threads or nearly so, and is cut in another direction.
@@ -60,6 +65,72 @@ fn any_number_of_threads_gives_the_same_bits() {
             }
         }
     });
+}
+
+/// Some groups lie within a task, and several tasks share others.
+#[test]
+fn unequal_groups_give_the_same_bits_on_any_number_of_threads() {
+    let sizes = [
+        [3, 2, 3, 4],
+        [1, 131, 77, 203],
+        [0, 9, 9, 9],
+        [301, 7, 9, 11],
+        [1, 5, 7, 20_011],
+        [2, 9, 5, 0],
+        [1, 1, 2101, 101],
+        [1, 1, 1, 1],
+        [5, 61, 47, 53],
+    ];
+    let case = |(turn, size): (u64, _)| {
+        let forms =
+            [Form::Dense, [Form::Padded, Form::Transposed][turn as usize % 2], Form::Padded];
+        Case::batch(size, forms).scaled(0.5, 3.0).filled(Values::Rounding, turn).held_as(&F32)
+    };
+    let cases = Vec::from_iter((0..).zip(sizes).map(case));
+    for options in native_engines() {
+        let serial = as_groups::<f32>(&cases, options.threads(1));
+        for (case, actual) in cases.iter().zip(&serial) {
+            assert_eq!(Expected::of(case, &F32).fault(actual), None, "{options:?}\n{case:#?}");
+        }
+        for threads in [2, 3, 8] {
+            let shared = || as_groups::<f32>(&cases, options.threads(threads));
+            assert!(pool(8).install(|| with_helpers(shared)) == serial, "{options:?} on {threads}");
+        }
+    }
+}
+
+/// A group that is worth every thread is left out of the line of groups, and computed after it.
+#[test]
+fn a_huge_group_among_small_ones_is_computed_once() {
+    let sizes = [[90, 40, 40, 40], [1, 700, 700, 700], [3, 2, 2, 2]];
+    let ones = vec![1.0_f32; 700 * 700];
+    let mut outputs = sizes.map(|[items, m, n, _]| vec![1.0_f32; items * m * n]);
+    let mut lists = Vec::from_iter(sizes.iter().zip(&mut outputs).map(|(&[items, m, n, _], c)| {
+        (vec![&ones[..]; items], Vec::from_iter(c.chunks_mut(m * n)))
+    }));
+    let mut groups = Vec::from_iter(sizes.iter().zip(&mut lists).map(|(&[_, m, n, k], (a, c))| {
+        let (layout, transa, transb) = (Layout::RowMajor, Transpose::No, Transpose::No);
+        Group {
+            layout,
+            transa,
+            transb,
+            m,
+            n,
+            k,
+            alpha: 1.0,
+            a,
+            lda: k,
+            b: a,
+            ldb: n,
+            beta: 1.0,
+            c,
+            ldc: n,
+        }
+    }));
+    pool(4).install(|| gemm_batch_with(native_engines()[0], &mut groups)).unwrap();
+    for ([.., k], c) in sizes.into_iter().zip(outputs) {
+        assert!(c.iter().all(|&sum| sum == k as f32 + 1.0), "k = {k}");
+    }
 }
 
 #[test]

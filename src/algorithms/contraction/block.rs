@@ -2,9 +2,12 @@
 
 use super::{Blocking, PerLoop};
 use crate::{
-    parallel::scratch::{bytes_for, pitch},
+    parallel::{
+        self, Extent,
+        scratch::{bytes_for, pitch},
+    },
     problem::{
-        Axis, Pointers,
+        Axis, Pointers, Strides,
         contraction::{MOST_LOOPS, Role},
     },
 };
@@ -14,6 +17,10 @@ const MATRICES: [[Role; 2]; 3] =
     [[Role::Depth, Role::Row], [Role::Col, Role::Depth], [Role::Col, Role::Row]];
 pub(super) const LONE: [Role; 2] = [Role::LoneA, Role::LoneB];
 pub(super) const SUMS: usize = 2;
+/// Where elements lie side by side, threads that copy keep this many together.
+const SLAB_GRAIN: usize = 16;
+/// Roughly, for each element.
+const COPY_CYCLES: f32 = 1.0;
 
 /// For each loop: which of its pieces the block has, and how long that is.
 #[derive(Clone, Copy)]
@@ -103,6 +110,49 @@ impl<W> Blocking<W> {
         let item = self.stack(&mut strides, across, lens, row);
         let len = self.stack(&mut strides, Role::Batch, lens, item);
         Layout { strides, len }
+    }
+
+    /// The loop along which a team shares out the copying of one of [`MATRICES`], and its steps.
+    fn slabs(&self, matrix: usize, lens: &PerLoop, layout: &Layout) -> Option<(usize, Extent)> {
+        let loops = self.axes(lens).zip(layout.strides).enumerate();
+        let slabs = loops.filter(|&(_, (_, stride))| stride != 0).map(|(index, (axis, stride))| {
+            let Strides { a, b, c, .. } = axis.strides;
+            let is_unit = stride == 1 || [a, b, c][matrix].unsigned_abs() == 1;
+            (index, Extent { grain: if is_unit { SLAB_GRAIN } else { 1 }, ..Extent::new(axis.len) })
+        });
+        slabs.max_by_key(|(_, extent)| extent.len / extent.grain)
+    }
+
+    /// The copying of each matrix that a whole block has, in slabs.
+    #[cfg(test)]
+    pub fn copies(&self) -> impl Iterator<Item = parallel::Work> {
+        (0..2 + usize::from(self.is_staged)).filter_map(|matrix| {
+            let layout = self.layout(matrix, &self.lens);
+            let (_, slabs) = self.slabs(matrix, &self.lens, &layout)?;
+            Some(parallel::Work::of_items(slabs, layout.len as f32 * COPY_CYCLES))
+        })
+    }
+
+    /// Has up to `threads` call `copy` for the slabs of a block's matrix: with the slab's corner, its
+    /// offset in the `layout`, and its lengths.
+    #[inline(never)]
+    pub(super) fn in_slabs<T: Send + Sync>(
+        &self,
+        (matrix, layout): (usize, &Layout),
+        (origin, block): (Pointers<T>, &Block),
+        threads: usize,
+        copy: &(dyn Fn(Pointers<T>, usize, &PerLoop) + Sync),
+    ) {
+        let corner = self.corner(origin, block);
+        let slabs = (threads > 1).then(|| self.slabs(matrix, &block.lens, layout)).flatten();
+        let Some((index, extent)) = slabs else { return copy(corner, 0, &block.lens) };
+        let strides = self.contraction.loops[index].axis.strides;
+        parallel::for_each(extent, layout.len as f32 * COPY_CYCLES, threads, &|steps| {
+            let mut lens = block.lens;
+            lens[index] = steps.len();
+            let offset = layout.strides[index] as usize * steps.start;
+            copy(corner.advanced(&strides, steps.start), offset, &lens);
+        });
     }
 
     /// Lays the loops of `role` around `len` elements, and returns how many that makes.

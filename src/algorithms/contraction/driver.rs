@@ -11,15 +11,16 @@ use crate::{
         Compiled, Factor, Settings,
         epilogue::{Pass, Sums},
         kernel::PackArgs,
+        schedule::tasks,
     },
     number::Number,
     options::Isa,
-    parallel::{proportion, scratch::Room},
+    parallel::{self, Extent, proportion, scratch::Room},
     problem::{
         Axis, Batch, Epilogue, Pointers, Problem, Strides,
         contraction::{MOST_LOOPS, Role},
     },
-    view::walk::Nest,
+    view::{grid::Grid, walk::Nest},
 };
 
 /// A type whose blocks can be gathered as its wide type, and multiplied as that.
@@ -139,15 +140,18 @@ impl<'a, T: Gatherable> Driver<'a, T> {
             return;
         }
         let mut layout = blocking.layout(side, &block.lens);
+        let (isa, threads) = (self.settings.isa(), self.settings.max_threads());
         let copy_to = |to, block: &Block, layout: &Layout| {
-            let axes = blocking.axes(&block.lens).zip(layout.strides).filter(|&(_, to)| to != 0);
-            let axes = axes.map(|(Axis { len, strides }, to)| Axis {
-                len,
-                strides: [[strides.a, strides.b][side], to],
-            });
-            let corner = blocking.corner(origin, block);
-            // SAFETY: the factor moves along just these loops, and the room is a whole block's.
-            unsafe { copy(self.settings.isa(), axes, [corner.a, corner.b][side], to) }
+            let to = Grid::<T::Wide>::dense(to, 0);
+            blocking.in_slabs((side, layout), (origin, block), threads, &|corner, offset, lens| {
+                let axes = blocking.axes(lens).zip(layout.strides).filter(|&(_, to)| to != 0);
+                let axes = axes.map(|(Axis { len, strides }, to)| Axis {
+                    len,
+                    strides: [[strides.a, strides.b][side], to],
+                });
+                // SAFETY: the factor moves along just these loops, the room is a whole block's, and slabs lie apart.
+                unsafe { copy(isa, axes, [corner.a, corner.b][side], to.at(0, offset)) }
+            })
         };
         if !blocking.is_reduced(side) {
             return copy_to(to, &block, &layout);
@@ -165,7 +169,7 @@ impl<'a, T: Gatherable> Driver<'a, T> {
             problem.orient();
             let at = Pointers::in_place(&one, self.terms, to);
             // SAFETY: a reduced factor's layout has no gaps, so each of the terms was just written.
-            unsafe { self.compute(problem, [at].into_iter()) };
+            unsafe { self.compute(problem, &Nest::new([].into_iter()), at) };
             beta = one;
         }
     }
@@ -207,22 +211,32 @@ impl<'a, T: Gatherable> Driver<'a, T> {
         problem.orient();
         // SAFETY: the depth lies evenly in both copies, so it was one loop, and those that are left
         // name each element of the output once. An output that is not staged holds lanes.
-        unsafe { self.compute(problem, nest.positions(at)) }
+        unsafe { self.compute(problem, &nest, at) }
     }
 
-    /// Has the dense engine compute `problem` at each of `origins`.
+    /// Has the dense engine compute `problem` at each position of a `nest`. A team shares out the
+    /// positions if there are enough, and otherwise each product.
     ///
     /// # Safety
-    /// Each must be valid for the problem, with its factors in the caller's order.
+    /// Each must be valid for the problem, with its factors in the caller's order, and have outputs of
+    /// its own.
     unsafe fn compute(
         &self,
         problem: Problem<T::Wide>,
-        origins: impl Iterator<Item = Pointers<T::Wide>>,
+        nest: &Nest<Strides, MOST_LOOPS>,
+        origin: Pointers<T::Wide>,
     ) {
-        let gemm = &T::Wide::planning().gemm;
-        let schedule = (gemm.schedule)(problem, self.settings);
-        // SAFETY: the schedule is the problem's, and each origin is valid for it.
-        origins.for_each(|at| unsafe { gemm.run_step(&schedule, at) });
+        let (gemm, count, threads) =
+            (&T::Wide::planning().gemm, nest.count(), self.settings.max_threads());
+        let [across, within] = if count >= 2 * threads { [threads, 1] } else { [1, threads] };
+        let cycles = tasks::cycles(&problem) * count as f32;
+        let schedule = (gemm.schedule)(problem, self.settings.with_threads(within));
+        // SAFETY: the schedule is the problem's, and each position is valid for it and run once.
+        let run = |at| unsafe { gemm.run_step(&schedule, at) };
+        match across {
+            1 => nest.positions(origin).for_each(run),
+            _ => share_out(count, cycles, across, &|index| run(nest.position(origin, index))),
+        }
     }
 
     /// Gives the sums their epilogue, on their way to this block of the output.
@@ -232,29 +246,39 @@ impl<'a, T: Gatherable> Driver<'a, T> {
     #[inline(never)]
     unsafe fn scatter(&self, origin: Pointers<T>, number: usize) {
         let (blocking, block) = (self.blocking, self.blocking.block(number));
-        let (corner, lens) = (blocking.corner(origin, &block), &block.lens);
-        let axes = blocking.axes(lens).zip(blocking.layout(SUMS, lens).strides);
-        let axes = axes.filter(|&(_, a)| a != 0).map(|(Axis { len, strides }, a)| Axis {
-            len,
-            strides: Strides { a, b: 0, ..strides },
+        let (layout, sums) =
+            (blocking.layout(SUMS, &block.lens), Grid::dense(self.matrices[SUMS], 0));
+        let (isa, threads) = (self.settings.isa(), self.settings.max_threads());
+        blocking.in_slabs((SUMS, &layout), (origin, &block), threads, &|corner, offset, lens| {
+            let axes = blocking.axes(lens).zip(layout.strides);
+            let axes = axes.filter(|&(_, a)| a != 0).map(|(Axis { len, strides }, a)| Axis {
+                len,
+                strides: Strides { a, b: 0, ..strides },
+            });
+            let mut nest = in_output_order(axes);
+            let cols = nest.take(|axis| axis.strides.a == 1);
+            let [rows, items] = [(); 2].map(|()| nest.take(|_| true));
+            let strides = [items, rows].map(|axis| axis.strides.a as usize);
+            for at in nest.positions(corner.with_factors(sums.at(0, offset), ptr::null::<T>())) {
+                let pass = Pass::along(blocking.contraction.epilogue, [items, rows, cols]);
+                // SAFETY: these three loops lie in the slab, which is ours, and in its sums.
+                unsafe {
+                    (T::planning().pass)(
+                        pass,
+                        isa,
+                        Sums::Apart(at.a.cast_mut(), strides),
+                        at.cast(),
+                    )
+                };
+            }
         });
-        let mut nest = in_output_order(axes);
-        let cols = nest.take(|axis| axis.strides.a == 1);
-        let [rows, items] = [(); 2].map(|()| nest.take(|_| true));
-        let strides = [items, rows].map(|axis| axis.strides.a as usize);
-        for at in nest.positions(corner.with_factors(self.matrices[SUMS], ptr::null::<T>())) {
-            let pass = Pass::along(blocking.contraction.epilogue, [items, rows, cols]);
-            // SAFETY: these three loops lie in the block, and in its sums.
-            unsafe {
-                (T::planning().pass)(
-                    pass,
-                    self.settings.isa(),
-                    Sums::Apart(at.a.cast_mut(), strides),
-                    at.cast(),
-                )
-            };
-        }
     }
+}
+
+/// A frame of its own, which one thread never has on its stack.
+#[inline(never)]
+fn share_out(count: usize, cycles: f32, threads: usize, task: &(dyn Fn(usize) + Sync)) {
+    parallel::for_each(Extent::new(count), cycles, threads, &|range| range.for_each(task));
 }
 
 fn in_output_order(axes: impl Iterator<Item = Axis>) -> Nest<Strides, MOST_LOOPS> {

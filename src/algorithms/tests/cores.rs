@@ -74,23 +74,31 @@ impl Cores {
     }
 
     /// The duration of `blocks` that take `cycles` together. A team shares out the `products` of its
-    /// block, and leaves the `serial` part of the cycles to one thread.
+    /// block and its `copies`, one after another.
     pub fn in_teams(
         &self,
         blocks: usize,
         cycles: f32,
-        serial: f32,
         products: &[Problem<f32>],
+        copies: &[Work],
     ) -> f32 {
         let work = Work::of_items(Extent::new(blocks), cycles);
-        let (cut, team) = cut_among_teams(work, &self.machine, self.threads());
+        let (among_teams, team) = cut_among_teams(work, &self.machine, self.threads());
         if team == 1 {
-            return simulation::duration(&cut, &self.speeds);
+            return simulation::duration(&among_teams, &self.speeds);
         }
-        let shared: f32 = products.iter().map(|problem| self.first(team).product(problem)).sum();
-        let alone: f32 = products.iter().map(tasks::cycles).sum();
-        let speed_up = (serial + (1.0 - serial) * shared / alone).recip();
-        simulation::duration(&cut, &[speed_up / team as f32].repeat(cut.threads()))
+        let cores = self.first(team);
+        let products = products.iter().map(|each| [tasks::cycles(each), cores.product(each)]);
+        let copies = copies.iter().map(|&each| {
+            [each.cycles, simulation::duration(&cut(each, &self.machine, team), &cores.speeds)]
+        });
+        let [alone, shared] = products
+            .chain(copies)
+            .fold([0.0; 2], |sums, each| [sums[0] + each[0], sums[1] + each[1]]);
+        simulation::duration(
+            &among_teams,
+            &[alone / shared / team as f32].repeat(among_teams.threads()),
+        )
     }
 }
 

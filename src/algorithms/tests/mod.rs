@@ -160,7 +160,7 @@ fn chains() {
             let products = chain.products(blocks.shape);
             match blocks.cycles_apart() {
                 Some(cycles) => cores
-                    .slowness(cycles, || cores.in_teams(blocks.count(), cycles, 0.0, &products)),
+                    .slowness(cycles, || cores.in_teams(blocks.count(), cycles, &products, &[])),
                 None => cores.slowness(products.iter().map(tasks::cycles).sum(), || {
                     products.iter().map(|each| cores.product(each)).sum()
                 }),
@@ -176,7 +176,7 @@ fn contractions() {
     let zeros = vec![0.0; MOST_ELEMENTS];
     let equations =
         ["aebf,dfce->abcd", "bda,dc->abc", "ecbfa,fd->abcde", "cad,dcb->ab", "dbea,ec->abcd"];
-    check([66, 51, 39, 29, 23, 14], |random, cores| {
+    check([99, 93, 92, 73, 81, 48], |random, cores| {
         let (equation, lens) =
             (equations[random.usize(..equations.len())], [(); 6].map(|()| side(random, 4, 300)));
         let shapes = equation.split([',', '-', '>']).filter(|letters| !letters.is_empty());
@@ -189,20 +189,13 @@ fn contractions() {
             let mut out = vec![0.0; MOST_ELEMENTS];
             let contraction =
                 product.contraction(equation, &TensorMut::new(&mut out, &shapes[2]).ok()?).unwrap();
-            let terms: f32 = contraction.loops.iter().map(|each| each.axis.len as f32).product();
+
             let blocking = Blocking::select::<f32>(contraction, Isa::Avx2, &cores.machine).ok()?;
             let ([m, n, k], cycles) = (blocking.shape(), blocking.cycles());
             let block = Problem::row_major([1, m, n, k], false);
-            let gathering =
-                (1.0 - tasks::cycles(&block) * terms / (m * n * k) as f32 / cycles).max(0.0);
-            cores.slowness(cycles, || {
-                cores.in_teams(
-                    blocking.blocks() * blocking.partial_sums,
-                    cycles,
-                    gathering,
-                    &[block],
-                )
-            })
+            let copies = Vec::from_iter(blocking.copies());
+            let blocks = blocking.blocks() * blocking.partial_sums;
+            cores.slowness(cycles, || cores.in_teams(blocks, cycles, &[block], &copies))
         };
         (format!("{equation} of {lens:?}"), slowness())
     });
