@@ -174,9 +174,13 @@ fn a_warm_plan_on_one_thread_allocates_nothing() {
 
 fn growing_batches<T: Element>() {
     each_case(|options, [items, m, n, k], variant| {
-        // A batch that shares B may become more rows, which fill their block only from some size.
-        let folds = matches!(variant, Variant::SharedB | Variant::PackedB);
-        let items = if folds { items.max(400 / m) } else { items.max(3) };
+        let items = items.max(match variant {
+            // The batch may become more rows, which fill their block only from some size.
+            Variant::SharedB | Variant::PackedB => 400 / m,
+            // It is a longer sum, which has a block for partial sums only from some length.
+            Variant::Summed => 5000 / k,
+            _ => 3,
+        });
         let [few, many] = [items, 10 * items].map(|items| {
             let mut counted = Tally::default();
             with_product::<T>([items, m, n, k], variant, &mut |product, out, view, _| {

@@ -180,7 +180,6 @@ impl<S: Steps, const N: usize> Nest<S, N> {
     }
 
     /// The position `index` steps after `first`.
-    #[cfg(any(feature = "math", feature = "mixed"))]
     #[inline]
     pub fn position<P: Position<S>>(&self, first: P, index: usize) -> P {
         position(first, self.axes[..self.rank].iter().copied(), index)

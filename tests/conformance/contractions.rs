@@ -114,7 +114,7 @@ const GATHERED: [(&str, &str); 7] = [
     ("aibjk,kcjid->cadb", "a=19 b=23 c=17 d=21 i=2 j=3 k=2"),
     ("ieajk,kjbie->bea", "a=5 b=3 e=1201 i=3 j=4 k=5"),
     ("xaibj,jycix->cba", "a=23 b=7 c=19 i=5 j=9 x=3 y=6"),
-    ("cad,dcb->ab", "a=9 b=13 c=151 d=203"),
+    ("iajk,kjib->ab", "a=9 b=13 i=31 j=29 k=37"),
 ];
 
 #[test]

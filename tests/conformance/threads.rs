@@ -24,6 +24,7 @@ fn any_number_of_threads_gives_the_same_bits() {
     let [dense, transposed] = [Form::Dense, Form::Transposed];
     let summed = Case::shaped([&[9, 61, 75], &[9, 75, 101], &[61, 101]], DENSE);
     let long_sum = Case::shaped([&[301, 9, 50], &[301, 50, 20], &[9, 20]], DENSE);
+    let few_summands = Case::shaped([&[151, 9, 203], &[151, 203, 13], &[9, 13]], DENSE);
     let cyclic = Case::shaped([&[3, 30, 41], &[67, 41, 35], &[67, 30, 35]], DENSE);
     let cases = [
         (Case::batch([9001, 4, 4, 4], DENSE), Entry::WriteTo),
@@ -51,6 +52,7 @@ fn any_number_of_threads_gives_the_same_bits() {
         (Case::batch([1, 7, 30_011, 3], [dense, transposed, dense]), Entry::WriteTo),
         (Case::batch([9001, 3, 5, 4], [Form::Interleaved; 3]).scaled(0.5, 3.0), Entry::WriteTo),
         (long_sum.with_rule(BatchRule::Summed), Entry::WriteTo),
+        (few_summands.with_rule(BatchRule::Summed).scaled(0.5, 3.0), Entry::WriteTo),
         (summed.with_rule(BatchRule::Summed), Entry::WriteTo),
         (cyclic.with_rule(BatchRule::Cyclic), Entry::WriteTo),
     ];

@@ -24,18 +24,27 @@ impl Summation {
             _ => 0,
         };
 
-        let sums = (k / m.max(n).saturating_mul(8).clamp(FEWEST_TERMS[0], FEWEST_TERMS[1]))
-            .min(k.saturating_mul(m + n).saturating_mul(size_of::<W>()) / READ_BYTES)
+        let terms = k.saturating_mul(problem.summed.len);
+        let sums = (terms / m.max(n).saturating_mul(8).clamp(FEWEST_TERMS[0], FEWEST_TERMS[1]))
+            .min(terms.saturating_mul(m + n).saturating_mul(size_of::<W>()) / READ_BYTES)
             .min(room.min(MOST_SUMS));
-        if sums >= 2 && problem.summed.len == 1 && !problem.is_batch_invariant {
-            // A power of two shares out evenly.
-            let sums = 1 << sums.ilog2();
+        // A power of two shares out evenly.
+        let sums = (sums >= 2 && !problem.is_batch_invariant).then(|| 1_usize << sums.ilog2());
+        if let Some(sums) = sums
+            && problem.summed.len == 1
+        {
             let blocks_per_sum = k.div_ceil(sums).div_ceil(self.kc);
             let kc = k.div_ceil(sums * blocks_per_sum).next_multiple_of(grain);
             *self = Self { kc, blocks_per_sum, is_shared_out: true };
-        } else if let blocks @ MOST_BLOCKS.. = self.blocks(problem) {
-            self.blocks_per_sum = blocks.div_ceil(MOST_SUMS).max(MOST_BLOCKS / 4);
-            self.is_shared_out = blocks.div_ceil(self.blocks_per_sum) <= room;
+            return;
+        }
+        let blocks = self.blocks(problem);
+        let for_threads = sums.map(|sums| blocks.div_ceil(sums));
+        let for_accuracy =
+            (blocks >= MOST_BLOCKS).then(|| blocks.div_ceil(MOST_SUMS).max(MOST_BLOCKS / 4));
+        if let Some(blocks_per_sum) = for_threads.into_iter().chain(for_accuracy).min() {
+            self.blocks_per_sum = blocks_per_sum;
+            self.is_shared_out = blocks.div_ceil(blocks_per_sum) <= room;
         }
     }
 }
