@@ -115,18 +115,18 @@ impl Helpers {
     }
 }
 
-/// Helpers that have been offered a job. They serve no other of their caller's until this is dropped.
-pub(super) struct Engaged(Arc<Helpers>);
+/// Helpers that have been offered a job, if any. They serve no other of their caller's until this is dropped.
+pub(super) struct Engaged(Option<Arc<Helpers>>);
 
 impl Drop for Engaged {
     fn drop(&mut self) {
-        let _ = IDLE.try_with(|idle| idle.borrow_mut().push(Arc::clone(&self.0)));
+        let _ = IDLE.try_with(|idle| idle.borrow_mut().extend(self.0.take()));
     }
 }
 
 /// Puts `job` before this thread's helpers. A thread that cannot keep any works alone.
-pub(super) fn offer(job: &Arc<Job>) -> Option<Engaged> {
-    let kept = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok()?;
+pub(super) fn offer(job: &Arc<Job>) -> Engaged {
+    let Ok(kept) = IDLE.try_with(|idle| idle.borrow_mut().pop()) else { return Engaged(None) };
     let helpers = kept.filter(|helpers| helpers.mailboxes.len() + 1 >= job.threads());
     let helpers = helpers.or_else(|| {
         let free = || _ = IDLE.try_with(|idle| idle.take());
@@ -135,9 +135,8 @@ pub(super) fn offer(job: &Arc<Job>) -> Option<Engaged> {
                 (1..job.threads().next_power_of_two()).map(|_| Mailbox::default()).collect();
             Arc::new(Helpers { mailboxes, caller: rayon::current_thread_index() })
         })
-    })?;
-    helpers.pass_on(job, 0);
-    Some(Engaged(helpers))
+    });
+    Engaged(helpers.inspect(|helpers| helpers.pass_on(job, 0)))
 }
 
 /// Notes that this thread starts on about `cycles` of work, on as many `threads` as it chooses when

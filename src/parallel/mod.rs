@@ -73,8 +73,10 @@ impl Cut {
         task: &(dyn Fn(Task, Room<'_>) + Sync),
     ) -> Result<(), NoMemory> {
         let mut scratch = Scratch::take(needs.0, needs.1)?;
-        let slice = |slice, scratch: &mut Scratch| {
-            self.tasks(slice).for_each(|each| task(each, scratch.room()))
+        // By value, so that a helper has one pointer less to follow into the caller's cache.
+        let cut = *self;
+        let slice = move |slice, scratch: &mut Scratch| {
+            cut.tasks(slice).for_each(|each| task(each, scratch.room()))
         };
         match self.threads() {
             #[cfg(feature = "rayon")]
