@@ -51,10 +51,13 @@ struct Helpers {
     caller: Option<usize>,
 }
 
+/// Helpers and their last job, which the caller frees: it then allocates the next from its own cache.
+type Kept = (Arc<Helpers>, Arc<Job>);
+
 std::thread_local! {
     /// A thread never changes its pool, so these serve all of its calls. A job takes the last for as
     /// long as it runs, and so a team's job within it has other helpers.
-    static IDLE: ManuallyDrop<RefCell<Vec<Arc<Helpers>>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static IDLE: ManuallyDrop<RefCell<Vec<Kept>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     /// Until when a call counts as following this thread's last one.
     static WARM_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
@@ -116,7 +119,7 @@ impl Helpers {
 }
 
 /// Helpers that have been offered a job, if any. They serve no other of their caller's until this is dropped.
-pub(super) struct Engaged(Option<Arc<Helpers>>);
+pub(super) struct Engaged(Option<Kept>);
 
 impl Drop for Engaged {
     fn drop(&mut self) {
@@ -127,7 +130,8 @@ impl Drop for Engaged {
 /// Puts `job` before this thread's helpers. A thread that cannot keep any works alone.
 pub(super) fn offer(job: &Arc<Job>) -> Engaged {
     let Ok(kept) = IDLE.try_with(|idle| idle.borrow_mut().pop()) else { return Engaged(None) };
-    let helpers = kept.filter(|helpers| helpers.mailboxes.len() + 1 >= job.threads());
+    let (helpers, _last_job) = kept.unzip();
+    let helpers = helpers.filter(|helpers| helpers.mailboxes.len() + 1 >= job.threads());
     let helpers = helpers.or_else(|| {
         let free = || _ = IDLE.try_with(|idle| idle.take());
         thread_exit::register(Keeper::Helpers, free).then(|| {
@@ -136,7 +140,7 @@ pub(super) fn offer(job: &Arc<Job>) -> Engaged {
             Arc::new(Helpers { mailboxes, caller: rayon::current_thread_index() })
         })
     });
-    Engaged(helpers.inspect(|helpers| helpers.pass_on(job, 0)))
+    Engaged(helpers.inspect(|helpers| helpers.pass_on(job, 0)).zip(Some(Arc::clone(job))))
 }
 
 /// Notes that this thread starts on about `cycles` of work, on as many `threads` as it chooses when

@@ -22,8 +22,11 @@ type Slice<'a> = dyn Fn(usize, &mut Scratch) + Sync + 'a;
 /// How many slices of one thread's share have been claimed. That thread starts on them, so that a
 /// repeated call finds its data in the same cache.
 #[derive(Default)]
-#[repr(align(128))]
-struct Claimed(AtomicUsize);
+struct Claimed {
+    count: AtomicUsize,
+    /// Keeps counts off each other's cache lines. An alignment would take the allocator's slow path.
+    _padding: [u64; 15],
+}
 
 pub(super) struct Job {
     /// Dangles once `unfinished` is zero, and is followed only for a claimed slice.
@@ -61,16 +64,20 @@ impl Job {
     /// were any.
     fn work(&self, home: usize, scratch: &mut Scratch) -> bool {
         let (abort, mut has_worked) = (AbortOnUnwind, false);
-        for (share, last) in visits(home, self.threads(), self.slices) {
-            let (Claimed(claimed), mut done) = (&self.shares[share], 0);
-            // Every thread passes every share, and one that only reads does not hold up the others.
-            while claimed.load(Ordering::Relaxed) <= last {
+        let (task, shares, slices) = (self.slice, &*self.shares, self.slices);
+        for (share, last) in visits(home, shares.len(), slices) {
+            let (claimed, mut done) = (&shares[share].count, 0);
+            // Each look at a count may fetch it from another core, so a thread claims from its own
+            // share at once. It passes every other, and holds up nobody there by only reading.
+            let mut next = if share == home { 0 } else { claimed.load(Ordering::Relaxed) };
+            while next <= last {
                 let slice = claimed.fetch_add(1, Ordering::Relaxed);
-                if slice < self.slices {
+                if slice < slices {
                     // SAFETY: this slice counts as unfinished, so `run` has not returned.
-                    unsafe { (*self.slice)(share * self.slices + slice, scratch) };
+                    unsafe { (*task)(share * slices + slice, scratch) };
                     done += 1;
                 }
+                next = slice + 1;
             }
             has_worked |= done > 0;
             // At once, so that the caller does not wait while this thread looks for more.
