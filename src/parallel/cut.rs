@@ -26,8 +26,6 @@ const TASK_CYCLES: f32 = 1000.0;
 const SEARCH_CYCLES: f32 = 4000.0;
 /// To hand the threads another job and to wait for its end, while they are awake.
 const ROUND_CYCLES: f32 = 3000.0;
-/// What the caller gets done before a helper that is awake has fetched a job from its cache.
-const HEAD_START_CYCLES: f32 = 2500.0;
 /// For how much of a share's last slice threads stand idle: with cores of one kind, where only the
 /// system delays some, and of two.
 const IDLE: [f32; 2] = [0.1, 0.5];
@@ -56,8 +54,6 @@ struct Layout {
     threads: usize,
     /// In each share.
     slices: usize,
-    /// The cells that the caller has besides its share. More slices would even that out by themselves.
-    head_start: usize,
     cycles: f32,
 }
 
@@ -143,12 +139,7 @@ impl Layout {
             let idle = IDLE[usize::from(machine.has_two_kinds_of_core)] * last_slice.max(cell);
             let overhead = cuts as f32 * cut_cycles / threads as f32 + slices as f32 * TASK_CYCLES;
             let waiting = if threads > 1 { idle + unevenness } else { 0.0 };
-            let head_start = match slices == 1 && (fine == ITEMS || lines == 1) {
-                true => ((HEAD_START_CYCLES / cell) as usize).min(cells - threads),
-                false => 0,
-            };
-            let cycles = rounds + share + overhead + waiting;
-            Self { counts, fine, threads, slices, head_start, cycles }
+            Self { counts, fine, threads, slices, cycles: rounds + share + overhead + waiting }
         };
         let most = if threads > 1 { SLICE_STARTS.len().min(cells.div_ceil(threads)) } else { 1 };
         (2..=most)
@@ -228,10 +219,8 @@ impl Cut {
 
     /// The first cell of a slice.
     fn start(&self, slice: usize) -> usize {
-        let Layout { counts, threads, slices, head_start, .. } = self.layout;
-        let shared = counts.iter().product::<usize>() - head_start;
-        let share =
-            |thread| if thread == 0 { 0 } else { head_start + proportion(shared, thread, threads) };
+        let Layout { counts, threads, slices, .. } = self.layout;
+        let share = |thread| proportion(counts.iter().product(), thread, threads);
         let first = share(slice / slices);
         match slice % slices {
             0 => first,

@@ -37,6 +37,7 @@ fn dense(cores: &Cores, problem: &Problem<f32>) -> Option<f32> {
 }
 
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn dense_products() {
     check([100, 96, 96, 88, 84, 71], |random, cores| {
         let items = if random.bool() { 1 } else { side(random, 1, 3000) };
@@ -46,6 +47,7 @@ fn dense_products() {
 }
 
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn a_few_items_with_long_sums() {
     for size in [[37, 120, 120, 2100], [55, 60, 64, 1500]] {
         for cores in Cores::all().filter(|cores| cores.threads() <= 16) {
@@ -65,6 +67,7 @@ fn equal_items() {
 }
 
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn grouped_products() {
     check([99, 99, 92, 94, 81, 67], |random, cores| {
         let (count, longest) = (side(random, 2, 1000), side(random, 8, 1000));
@@ -108,6 +111,7 @@ fn grouped_products() {
 }
 
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn sparse_products() {
     let (zeros, mut random) = (vec![0.0; MOST_ELEMENTS], Rng::with_seed(2));
     let arrays = Vec::from_iter((0..20).map(|_| {
@@ -143,6 +147,7 @@ fn sparse_products() {
 }
 
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn chains() {
     let zeros = vec![0.0; MOST_ELEMENTS];
     check([99, 85, 80, 56, 69, 43], |random, cores| {
@@ -172,6 +177,7 @@ fn chains() {
 
 /// Those that are gathered. The others are dense products.
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn contractions() {
     let zeros = vec![0.0; MOST_ELEMENTS];
     let equations =
@@ -202,6 +208,7 @@ fn contractions() {
 }
 
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 #[cfg(feature = "math")]
 fn attention() {
     use crate::{algorithms::attention::Blocking, problem::attention::AttentionViews};
@@ -232,6 +239,7 @@ fn attention() {
 }
 
 #[test]
+#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 #[cfg(feature = "mixed")]
 fn quantised_weights() {
     use crate::{
