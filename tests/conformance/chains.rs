@@ -115,7 +115,8 @@ fn any_number_of_threads_gives_the_same_bits() {
             same_bits(&case.filled(Values::Rounding, 1), &F64, Entry::WriteTo);
         }
         let mut cases = blocked();
-        // The one that is too small for threads.
+        // Those that are too small to wake a thread.
+        cases[4] = chain([1, 1, 5], [3301, 9, 101, 11], Form::Dense);
         cases[5] =
             chain([1; 3], [110_003, 2, 11, 1], Form::Dense).with_bias(&[110_003, 1], Form::Dense);
         for (turn, case) in cases.into_iter().take(7).enumerate() {
