@@ -239,23 +239,28 @@ fn attention() {
 }
 
 #[test]
-#[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
-#[cfg(feature = "mixed")]
+#[cfg(all(x86_simd, feature = "mixed"))]
 fn quantised_weights() {
     use crate::{
         gemm::{
+            family::narrow::x86::AVX2,
             schedule::narrow::{cut_narrow, narrow_work},
             strategy::narrow::Strategy,
         },
         problem::{Coefficient, Encoding},
     };
 
-    check([99, 96, 78, 70, 53, 42], |random, cores| {
+    check([99, 95, 77, 70, 53, 42], |random, cores| {
         let size = [1, side(random, 1, 1000), side(random, 256, 30_000), 32 * side(random, 8, 400)];
         let (problem, bits) = (Problem::row_major(size, false), 4 << random.usize(..2));
         let encoding = Encoding { bits, zero: 0, group: 32, scale: Coefficient::F16, offset: None };
-        let strategy =
-            Strategy::for_weights(&problem, encoding, random.bool(), Isa::Avx2, &cores.machine);
+        let strategy = Strategy::for_weights(
+            &problem,
+            encoding,
+            random.bool(),
+            (Isa::Avx2, &AVX2),
+            &cores.machine,
+        );
         let cut = || cut_narrow(&strategy, &problem, &cores.machine, cores.threads()).1;
         let duration = || simulation::duration(&cut(), &cores.speeds);
         (

@@ -7,7 +7,7 @@
 #[macro_use]
 mod shapes;
 #[cfg(feature = "mixed")]
-pub(super) mod narrow;
+pub(crate) mod narrow;
 #[cfg(neon_simd)]
 mod neon;
 mod panels;

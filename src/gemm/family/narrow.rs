@@ -92,7 +92,7 @@ target!(baseline);
 static PORTABLE: Kernels = kernels!(Portable, baseline, Plain<4>, bytes: [1 x 4 2 x 4], rounded: [1 x 4 2 x 4], exact: [1 x 4], expand: 4);
 
 #[cfg(x86_simd)]
-mod x86 {
+pub(crate) mod x86 {
     use super::*;
     use crate::simd::words::x86::*;
 

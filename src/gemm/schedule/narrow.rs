@@ -13,6 +13,7 @@ use crate::{
             Staged,
             narrow::{self, Bytes, Floats},
         },
+        family::narrow::Kernels,
         strategy::narrow::{Method, Strategy},
     },
     heap::NoMemory,
@@ -66,7 +67,7 @@ fn schedule_weights(
         &problem,
         encoding,
         product.options.approximate,
-        settings.isa(),
+        (settings.isa(), Kernels::of(settings.isa())),
         Machine::host(),
     );
     Ok(narrow_schedule(problem, strategy, settings))

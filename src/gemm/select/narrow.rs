@@ -34,7 +34,7 @@ impl Strategy {
     pub fn for_bytes(problem: &ByteProblem, isa: Isa, machine: &Machine) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let method = Method::Bytes { packs_b: !problem.b_is_packed };
-        let mut strategy = Self::new(method, sides, None, isa, machine);
+        let mut strategy = Self::new(method, sides, None, (isa, Kernels::of(isa)), machine);
         if problem.has_long_sums {
             strategy.summation.blocks_per_sum = MOST_BYTE_TERMS / strategy.summation.kc;
         }
@@ -46,11 +46,10 @@ impl Strategy {
         problem: &Problem<f32>,
         encoding: Encoding,
         approximate: bool,
-        isa: Isa,
+        (isa, kernels): (Isa, &'static Kernels),
         machine: &Machine,
     ) -> Self {
         // Each tile dequantises anew, which costs the less the taller it is.
-        let kernels = Kernels::of(isa);
         let tallest = kernels.weights(encoding.bits).exact.len();
         // Portable tiles would neither keep up with those of `isa`, nor round as they do.
         let has_tiles = kernels.isa != Isa::Portable || isa == Isa::Portable;
@@ -61,7 +60,7 @@ impl Strategy {
         } else {
             Method::Expanded(encoding)
         };
-        Self::for_floats(method, problem, isa, machine)
+        Self::for_floats(method, problem, (isa, kernels), machine)
     }
 
     /// For a B of `bf16` where A may be rounded, if B is packed for a processor that gains by it.
@@ -71,13 +70,18 @@ impl Strategy {
         // Intel's cores take longer over the instruction than over its two FMAs.
         let gains = machine.family != Microarchitecture::Intel && n >= PANEL;
         (gains && bf16::kernels(isa).fitting(n).width() == PANEL)
-            .then(|| Self::for_floats(Method::Pairs, problem, isa, machine))
+            .then(|| Self::for_floats(Method::Pairs, problem, (isa, Kernels::of(isa)), machine))
     }
 
-    fn for_floats(method: Method, problem: &Problem<f32>, isa: Isa, machine: &Machine) -> Self {
+    fn for_floats(
+        method: Method,
+        problem: &Problem<f32>,
+        target: (Isa, &'static Kernels),
+        machine: &Machine,
+    ) -> Self {
         let sides = [problem.rows.len, problem.cols.len, problem.depth.len];
         let depth_block = problem.is_batch_invariant.then_some(INVARIANT_PACKED_BLOCK);
-        let mut strategy = Self::new(method, sides, depth_block, isa, machine);
+        let mut strategy = Self::new(method, sides, depth_block, target, machine);
         let Self { summation, packed_depth, .. } = &mut strategy;
         summation.split(problem, DEPTH_GRAIN);
         // A task that has one partial sum packs only that much of A.
@@ -91,15 +95,21 @@ impl Strategy {
         method: Method,
         sides: [usize; 3],
         depth_block: Option<usize>,
-        isa: Isa,
+        (isa, kernels): (Isa, &'static Kernels),
         machine: &Machine,
     ) -> Self {
         let [m, n, k] = sides.map(|len| len.max(1));
-        let padding = if method == Method::Pairs { PANEL } else { Kernels::of(isa).width };
+        let padding = if method == Method::Pairs { PANEL } else { kernels.width };
         let staging = Staging { items: 1, rows: m, cols: n, fewest_cols: 0, padding };
         let packed_depth = even_block(k, MOST_PACKED_DEPTH, DEPTH_GRAIN);
-        let strategy =
-            Self { isa, method, staging, summation: Summation::in_blocks_of(k), packed_depth };
+        let strategy = Self {
+            isa,
+            kernels,
+            method,
+            staging,
+            summation: Summation::in_blocks_of(k),
+            packed_depth,
+        };
         let (mc, nc, kc) = if let Method::Expanded(_) = method {
             // The panels and the sums each take a quarter of L2, and each block of rows expands anew.
             let side = (machine.l2 / 16).isqrt();

@@ -22,9 +22,11 @@ pub(crate) enum Method {
     Rounded(Encoding, usize),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(crate) struct Strategy {
     pub isa: Isa,
+    /// Within `isa`, they differ by the processor's dot instructions.
+    pub kernels: &'static Kernels,
     pub method: Method,
     pub(in crate::gemm) staging: Staging,
     pub(in crate::gemm) summation: Summation,
@@ -45,13 +47,13 @@ impl Strategy {
     /// The bytes that `steps` take in a packed row of A. They add up at multiples of 32 steps.
     #[inline]
     pub fn packed_bytes(&self, steps: usize) -> usize {
-        let widens = || Kernels::of(self.isa).widens && self.bits() == 8;
+        let widens = self.kernels.widens && self.bits() == 8;
         match self.method {
-            Method::Bytes { .. } => steps.next_multiple_of(4) << u32::from(widens()),
+            Method::Bytes { .. } => steps.next_multiple_of(4) << u32::from(widens),
             Method::Pairs => 2 * steps.next_multiple_of(16),
             Method::Exact(_) => 4 * steps,
             Method::Expanded(_) => 0,
-            Method::Rounded(_, block) => steps.div_ceil(block) * block_bytes(block, widens()),
+            Method::Rounded(_, block) => steps.div_ceil(block) * block_bytes(block, widens),
         }
     }
 

@@ -101,7 +101,7 @@ impl<'a> Bytes<'a> {
         let [row_sums, col_sums, totals] = room.carve::<u8, 3>(Self::sum_bytes(strategy, problem));
         let (row_sums, col_sums, totals) = (row_sums.cast(), col_sums.cast(), totals.cast());
         Self {
-            kernels: Kernels::of(strategy.isa),
+            kernels: strategy.kernels,
             problem,
             origins,
             at: *origins,

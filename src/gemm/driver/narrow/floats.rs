@@ -7,10 +7,7 @@ use crate::{
     gemm::{
         driver::staged::{Accumulator, Stages},
         epilogue::{Pass, STRETCH, Sums, view},
-        family::{
-            Factor, PanelLayout, TilePlan,
-            narrow::{Kernels, PairKernels},
-        },
+        family::{Factor, PanelLayout, TilePlan, narrow::PairKernels},
         kernel::{
             KernelArgs, Prefetch,
             narrow::{ExpandArgs, RowArgs, TileArgs, WeightArgs},
@@ -83,7 +80,7 @@ impl Strategy {
                 match self.method {
                     Method::Pairs => (self.pairs().round)(&RowArgs { from, len, to, extra: () }),
                     Method::Rounded(Encoding { bits, zero, .. }, steps) => {
-                        let round = Kernels::of(self.isa).weights(bits).round_blocks;
+                        let round = self.kernels.weights(bits).round_blocks;
                         round(&RowArgs { from, len, to, extra: (steps, zero) });
                     }
                     _ => ptr::copy_nonoverlapping(from, to.cast(), len),
@@ -154,7 +151,7 @@ impl<'a, A: Stored<Wide = f32>> Floats<'a, A> {
     /// As [`Stages::sum`], for a step whose A is packed.
     unsafe fn multiply(&self, step: &Step<'_>) {
         let strategy = self.buffers.strategy;
-        let (kernels, rows) = (Kernels::of(strategy.isa), step.block.rows.len());
+        let (kernels, rows) = (strategy.kernels, step.block.rows.len());
         // SAFETY: B has the layout that the method was selected for, and A was packed for it.
         unsafe {
             match strategy.method {
@@ -212,7 +209,7 @@ impl<'a, A: Stored<Wide = f32>> Floats<'a, A> {
         // SAFETY: the panels have room for `nc` by `kc`, and the sums are padded further than the
         // strips. Against quantised weights A is `f32`.
         unsafe {
-            let expand = Kernels::of(isa).weights(encoding.bits).expand;
+            let expand = self.buffers.strategy.kernels.weights(encoding.bits).expand;
             expand(&ExpandArgs { tile, to: panels, width: layout.width });
             let at = Pointers::in_place(a, panels, step.sums.first.cast());
             TilePlan::tiled(kernels, shape, depth).run(&args, &at, 1);
