@@ -8,7 +8,7 @@ use proptest::{prelude::*, sample::select};
 
 use crate::harness::{
     Array, Buffer, Dice, Form, Placement, Sample, elements, engines, for_all, on_threads, view,
-    view_mut,
+    view_mut, with_helpers,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -181,6 +181,18 @@ fn several_blocks_of_queries_and_of_keys() {
             mask,
             seed,
         });
+    }
+}
+
+/// One strip of queries on one head of keys leaves the threads only the keys to share out.
+#[test]
+fn threads_share_out_the_keys() {
+    let calls = [(1, 1, None), (4, 1, Some(0)), (2, 5, None), (1, 24, Some(6)), (3, 2, Some(3))];
+    for (seed, (group_size, tokens, mask)) in (0..).zip(calls) {
+        let (items, key_heads, keys, dims, is_causal) = ([1, 1], 1, 6001, [24, 17], tokens > 1);
+        let recipe =
+            Recipe { items, key_heads, group_size, tokens, keys, dims, is_causal, mask, seed };
+        on_threads(5, || with_helpers(|| hold_any(recipe)));
     }
 }
 

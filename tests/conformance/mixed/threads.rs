@@ -15,9 +15,8 @@ const SIZES: [Size; 7] = [
     [1, 2003, 19, 64],
     [1, 37, 1401, 97],
     [151, 9, 33, 65],
-    LONG_SUM,
+    [1, 13, 17, 20_011],
 ];
-const LONG_SUM: Size = [1, 13, 17, 20_011];
 
 /// Runs on 1, 2, 3 and 8 threads: the first result must be right, and the others the same.
 fn same_bits(trial: &dyn Trial, entry: Entry) {
@@ -66,12 +65,11 @@ fn of_quantized_weights() {
     at_each_size(|size, dice| {
         let trial = QuantizedTrial::layer(size, dice).approximate(dice.one_in(2));
         let entry = dice.pick(&trial.entries());
-        let compare = || same_bits(&trial, entry);
-        // Threads do not share out the k of quantised weights.
-        if size == LONG_SUM { compare() } else { with_helpers(compare) }
+        with_helpers(|| same_bits(&trial, entry));
     });
 }
 
+/// Integers leave no sign of who computed them.
 #[test]
 fn of_bytes() {
     at_each_size(|size, dice| {
