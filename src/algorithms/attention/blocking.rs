@@ -23,6 +23,11 @@ const ENOUGH_TASKS: usize = 512;
 /// Reading a key takes as long as this many rows of FMAs with it, and packing it as long as these.
 const READING: f32 = 3.0;
 const PACKING: f32 = 10.0;
+/// Beside the FMAs, and on short heads far more than those: to set up a group's two products, to
+/// start and finish a row's softmax, and to weigh a score.
+const GROUP_CYCLES: f32 = 800.0;
+const ROW_CYCLES: f32 = 200.0;
+const SCORE_CYCLES: f32 = 1.0;
 
 /// All but `rows` follow from the shape alone, and the bits of the result follow from them.
 #[derive(Clone, Copy, Debug)]
@@ -75,8 +80,9 @@ impl Blocking {
         let strips = rows.div_ceil(STRIP);
         let len = if attention.is_causal { strips.div_ceil(2) } else { strips };
         let seen = (attention.visible(0) as f32 + keys as f32) / 2.0;
-        let row_cycles = seen * ((dim + value_dim) * size_of::<T>()) as f32 / 64.0;
-        let setup = if self.packs { PACKING } else { READING };
+        let fmas = seen * ((dim + value_dim) * size_of::<T>()) as f32 / 64.0;
+        let row_cycles = fmas + seen * SCORE_CYCLES + ROW_CYCLES;
+        let setup = (GROUP_CYCLES + fmas * if self.packs { PACKING } else { READING }) / row_cycles;
         let mut work = Work {
             rows: Extent { setup: setup * len as f32 / rows as f32, ..Extent::new(len) },
             ..Work::of_items(

@@ -213,7 +213,7 @@ fn contractions() {
 fn attention() {
     use crate::{algorithms::attention::Blocking, problem::attention::AttentionViews};
 
-    check([98, 95, 93, 83, 78, 49], |random, cores| {
+    check([98, 94, 93, 84, 78, 54], |random, cores| {
         let [key_heads, group_size, keys] =
             [side(random, 1, 32), side(random, 1, 8), side(random, 16, 100_000)];
         let (tokens, dim) = (
