@@ -87,13 +87,16 @@ fn installed() -> PathBuf {
 
 /// Settings for the peers' OpenMP runtimes. Their idle threads spin for a millisecond at most: from
 /// one call to the next, not into another's turn.
-pub(crate) fn openmp_environment() -> [(&'static str, String); 3] {
+pub(crate) fn openmp_environment() -> [(&'static str, String); 4] {
     [
         ("KMP_BLOCKTIME", "1".to_owned()),
         // GNU's runtime counts pause instructions, which take up to 50 ns.
         ("GOMP_SPINCOUNT", "20000".to_owned()),
         // MKL and AOCL each bring a copy of LLVM's runtime. They never run at the same time.
         ("KMP_DUPLICATE_LIB_OK", "TRUE".to_owned()),
+        // Beside the other copy, MKL's binds the calling thread to one core. The threads that a peer
+        // starts after that would inherit the binding.
+        ("KMP_AFFINITY", "disabled".to_owned()),
     ]
 }
 
