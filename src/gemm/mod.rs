@@ -25,6 +25,8 @@ pub(crate) mod vendor;
 #[cfg(feature = "mixed")]
 pub(crate) mod weights;
 
+#[cfg(feature = "math")]
+pub(crate) use driver::Direct;
 pub(crate) use driver::plain;
 pub(crate) use family::{Factor, Family, Native, SourceOf};
 pub use schedule::Route;

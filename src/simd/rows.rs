@@ -1,12 +1,16 @@
 //! The steps of a softmax or a normalisation over one contiguous row, for the compiler to vectorise.
 
-use core::hint::black_box;
+use core::{hint::black_box, mem::MaybeUninit};
 
 use super::{
-    MOST_LANES,
+    MOST_LANES, end_of_step,
     float::{Fma, Real, at_least},
     series::decay,
 };
+
+/// As many values as the widest vector has. A loop over them ends each step with [`end_of_step`], or
+/// the compiler would vectorise it across the steps.
+pub(crate) type Lanes<T> = [T; MOST_LANES];
 
 /// Merges a term for each value, in as many lanes as hide the latency of `merge`. Merging `start`
 /// twice must be the same as once.
@@ -57,11 +61,75 @@ pub(crate) fn sum<T: Copy, S: Real>(values: &[T], term: impl Fn(T) -> S) -> S {
     fold(values, S::narrow(0.0), term, |sum, term| sum + term)
 }
 
-/// Replaces each value, which is at most `peak`, with `exp(value - peak)`. Returns their sum.
+/// Sets `to` to `function` of each of as many `values`. The last vector overlaps the one before it,
+/// since on a short row the compiler's loops for a remainder cost more than the row.
 #[inline(always)]
-pub(crate) fn exponentiate<T: Real>(fma: Fma, values: &mut [T], peak: T) -> T {
-    for value in &mut *values {
-        *value = decay(fma, *value - peak);
+pub(crate) fn map<T: Copy>(values: &[T], to: &mut [MaybeUninit<T>], function: impl Fn(T) -> T) {
+    let vector = |values: &Lanes<T>, to: &mut Lanes<MaybeUninit<T>>| {
+        let values = *values;
+        for lane in 0..MOST_LANES {
+            to[lane].write(function(values[lane]));
+        }
+    };
+    if let (Some(last), Some(end)) = (values.last_chunk(), to.last_chunk_mut()) {
+        vector(last, end);
+        for (values, to) in
+            values[..values.len() - 1].as_chunks().0.iter().zip(to.as_chunks_mut().0)
+        {
+            vector(values, to);
+            end_of_step();
+        }
+    } else {
+        for (&value, to) in values.iter().zip(to) {
+            to.write(function(value));
+        }
     }
-    sum(values, |value| value)
+}
+
+/// The greatest that is not NaN in each lane of `vectors`, or `floor`.
+#[inline(always)]
+pub(crate) fn peaks<T: Real>(vectors: &[Lanes<T>], floor: T) -> Lanes<T> {
+    let mut peaks = [floor; MOST_LANES];
+    for vector in vectors {
+        for lane in 0..MOST_LANES {
+            peaks[lane] = at_least(peaks[lane], vector[lane]);
+        }
+        end_of_step();
+    }
+    peaks
+}
+
+/// Replaces each value, which is at most `peak`, with `exp(value - peak)`. Returns each lane's sum.
+#[inline(always)]
+pub(crate) fn exponentiate<T: Real>(fma: Fma, vectors: &mut [Lanes<T>], peak: T) -> Lanes<T> {
+    let mut sums = [T::narrow(0.0); MOST_LANES];
+    for vector in vectors {
+        for lane in 0..MOST_LANES {
+            vector[lane] = decay(fma, vector[lane] - peak);
+            sums[lane] = sums[lane] + vector[lane];
+        }
+        end_of_step();
+    }
+    sums
+}
+
+/// Merges the lanes of each of the first `count` vectors, of an even `N`. Two vectors become one at
+/// each step, so that no lane is idle.
+#[inline(always)]
+pub(crate) fn merge_each<T: Copy, const N: usize>(
+    vectors: &mut [Lanes<T>; N],
+    count: usize,
+    merge: impl Fn(T, T) -> T,
+) -> &[T] {
+    for step in 1..=MOST_LANES.ilog2() {
+        for index in 0..count.div_ceil(1 << step).min(N / 2) {
+            let pair = [vectors[2 * index], vectors[2 * index + 1]];
+            let pair = pair.as_flattened();
+            for lane in 0..MOST_LANES {
+                vectors[index][lane] = merge(pair[2 * lane], pair[2 * lane + 1]);
+            }
+            end_of_step();
+        }
+    }
+    &vectors.as_flattened()[..count]
 }

@@ -1,7 +1,10 @@
 //! A block of keys or of values, as the right operand of a product.
 
+use super::blocking::STRIP;
 use crate::{
-    gemm::{Factor, Family, SourceOf, family::PanelLayout, plain, select::select},
+    gemm::{
+        Direct, Factor, Family, SourceOf, Strategy, family::PanelLayout, plain, select::select,
+    },
     heap::NoMemory,
     machine::Machine,
     number::Number,
@@ -15,6 +18,22 @@ use crate::{
 
 /// Rows of a matrix, and the distance between them.
 type Rows<W> = (*mut W, usize);
+
+/// The kernel calls of one of an attention's two products, which on short heads take less time than
+/// choosing them does.
+pub(super) struct Kept<B: Factor> {
+    in_place: Calls<B>,
+    packed: Calls<B::Wide>,
+}
+
+/// For the last whole strip and the last shorter one, with their sizes and their strides of B.
+type Calls<B> = [Option<(([usize; 3], [isize; 2]), Direct<B>)>; 2];
+
+impl<B: Factor> Kept<B> {
+    pub fn new() -> Self {
+        Self { in_place: [None; 2], packed: [None; 2] }
+    }
+}
 
 /// A matrix, and its packed copy if it has one.
 pub(super) struct Block<B: Factor> {
@@ -41,10 +60,12 @@ impl<B: Factor<Wide: Real + Factor<Wide = B::Wide>>> Block<B> {
     ///
     /// # Safety
     /// The processor must have `isa`, and the matrices be valid and apart. `m` must be from one to
-    /// a strip, and `n` not zero. Of panels, `n` must be all columns or whole vectors.
+    /// a strip, and `n` not zero. Of panels, `n` must be all columns or whole vectors. All calls that
+    /// share `kept` must have the same `isa`, `beta` and distances between rows.
     #[inline]
     pub unsafe fn multiply(
         &self,
+        kept: &mut Kept<B>,
         isa: Isa,
         sizes: [usize; 3],
         a: Rows<B::Wide>,
@@ -55,8 +76,8 @@ impl<B: Factor<Wide: Real + Factor<Wide = B::Wide>>> Block<B> {
         // SAFETY: the conditions are the same, and a product that was refused has written nothing.
         unsafe {
             let outcome = match &self.packed {
-                Some(packed) => step.run(packed),
-                None => step.run(&self.matrix),
+                Some(packed) => step.run(packed, &mut kept.packed),
+                None => step.run(&self.matrix, &mut kept.in_place),
             };
             outcome.unwrap_or_else(|NoMemory| step.run_plainly(&self.matrix));
         }
@@ -154,27 +175,50 @@ impl<W: Number + Factor<Wide = W>> Step<W> {
     }
 
     #[inline(never)]
-    unsafe fn run<B: Factor<Wide = W>>(&self, b: &Matrix<B>) -> Result<(), NoMemory> {
-        let mut problem = self.problem(b.chosen_for, b.is_packed);
-        let source = Source::Strided(Pointers::in_place(self.a.0, b.first, self.c.0));
-        // SAFETY: the types and the source are in the problem's order.
+    unsafe fn run<B: Factor<Wide = W>>(
+        &self,
+        b: &Matrix<B>,
+        calls: &mut Calls<B>,
+    ) -> Result<(), NoMemory> {
+        let (at, key) = (Pointers::in_place(self.a.0, b.first, self.c.0), (self.sizes, b.strides));
+        let kept = &mut calls[usize::from(self.sizes[0] < STRIP)];
+        // A copy has its original's kernels, which those kept for its own strides may not be.
+        let may_keep = b.strides == b.chosen_for;
+        // SAFETY: what is kept was made for this very problem. The types and the source are in the
+        // problem's order.
         unsafe {
-            match problem.transposed {
-                true => self.run_as::<(B, W, W), B>(b, &mut problem, &source.swapped()),
-                false => self.run_as::<(W, B, W), B>(b, &mut problem, &source),
+            if let Some((_, direct)) = kept.as_ref().filter(|kept| may_keep && kept.0 == key) {
+                direct.run(at, 1);
+                return Ok(());
             }
+            let mut problem = self.problem(b.chosen_for, b.is_packed);
+            if problem.transposed {
+                let strategy = select::<(B, W, W)>(&problem, self.isa, Machine::host());
+                return self.run_as::<(B, W, W), B>(
+                    b,
+                    &strategy,
+                    &mut problem,
+                    &Source::Strided(at.swapped()),
+                );
+            }
+            let strategy = select::<(W, B, W)>(&problem, self.isa, Machine::host());
+            if may_keep && let Some(direct) = Direct::of_all(&strategy, &problem) {
+                kept.insert((key, direct)).1.run(at, 1);
+                return Ok(());
+            }
+            self.run_as::<(W, B, W), B>(b, &strategy, &mut problem, &Source::Strided(at))
         }
     }
 
-    /// `problem` is the one that the kernels are chosen for.
+    /// `problem` is the one that `strategy` was chosen for.
     #[inline(always)]
     unsafe fn run_as<F: Family<Sum = W>, B>(
         &self,
         b: &Matrix<B>,
+        strategy: &Strategy,
         problem: &mut Problem<W>,
         source: &SourceOf<F>,
     ) -> Result<(), NoMemory> {
-        let strategy = select::<F>(problem, self.isa, Machine::host());
         let mut scratch = Scratch::take(Purpose::Task, strategy.scratch_bytes::<F>(problem))?;
         if b.strides != b.chosen_for {
             *problem = self.problem(b.strides, b.is_packed);

@@ -14,7 +14,7 @@ mod softmax;
 mod sums;
 
 pub(crate) use self::blocking::Blocking;
-use self::{softmax::Pass, sums::Sums};
+use self::{matrix::Kept, softmax::Pass, sums::Sums};
 use crate::{
     error::Error,
     gemm::{Factor, Settings},
@@ -92,6 +92,7 @@ where
     /// The call must be valid, and no other task may have those results.
     unsafe fn whole(&self, task: Task, mut room: Room<'_>) {
         let &Self { attention, ref blocking, scale, isa } = self;
+        let kept = &mut [Kept::new(), Kept::new()];
         for number in task.part.items {
             let group = attention.group(number);
             for rows in blocking.rows_of(attention, task.part.rows.clone()) {
@@ -102,9 +103,9 @@ where
                 // SAFETY: these are whole strips, and each of the sums is written before it is read.
                 unsafe {
                     let pass = Pass::new(&group, blocking, scale, rows.clone(), isa, &mut room);
-                    pass.over(blocking.keys_of(0, group.keys), total);
+                    pass.over(blocking.keys_of(0, group.keys), total, kept);
                     for sum in 1..blocking.partial_sums {
-                        pass.over(blocking.keys_of(sum, group.keys), next);
+                        pass.over(blocking.keys_of(sum, group.keys), next, kept);
                         total.merge(&next, isa);
                     }
                     total.finish(&group, rows.start, isa);
@@ -125,6 +126,7 @@ where
             Sums::new(shared.at((group * count + sum) * sums::len(all, width)), all, width)
         };
         cut.run((Purpose::Operands, bytes), &|Task { part, sums }, mut room| {
+            let kept = &mut [Kept::new(), Kept::new()];
             for number in part.items {
                 let group = attention.group(number);
                 for rows in blocking.rows_of(attention, part.rows.clone()) {
@@ -142,6 +144,7 @@ where
                             pass.over(
                                 blocking.keys_of(sum, group.keys),
                                 sums_of(number, sum).of(rows.clone()),
+                                kept,
                             );
                         }
                     }

@@ -8,7 +8,7 @@ use core::{ops::Range, slice};
 
 use super::{
     blocking::{Blocking, STRIP},
-    matrix::{Block, Matrix},
+    matrix::{Block, Kept, Matrix},
     sums::Sums,
 };
 use crate::{
@@ -22,13 +22,18 @@ use crate::{
     parallel::scratch::{self, Room},
     problem::{advance, attention::Attention, blocks},
     simd::{
-        MOST_LANES,
-        float::Real,
-        rows,
+        MOST_LANES, end_of_step,
+        float::{Real, at_least},
+        rows::{self, Lanes},
         series::decay,
         target::{enter, enter_with_fma},
     },
 };
+
+/// Of the rows of scores, which have room for a vector after a `block` of keys.
+fn pitch<T>(block: usize) -> usize {
+    scratch::pitch::<T>(block + MOST_LANES)
+}
 
 /// The elements in the buffers of a [`Pass`] of `rows`, in the order of its fields.
 pub(super) fn buffer_lens<T: Copy, K: Factor>(
@@ -44,7 +49,7 @@ pub(super) fn buffer_lens<T: Copy, K: Factor>(
             false => 0,
         });
     let finite = if attention.hides_keys() { block * value_dim } else { 0 };
-    [rows * dim, rows.min(STRIP) * scratch::pitch::<T>(block), block, keys, values, finite]
+    [rows * dim, rows.min(STRIP) * pitch::<T>(block), block, keys, values, finite]
 }
 
 /// Some rows of a group. All buffers are scratch memory.
@@ -95,15 +100,19 @@ where
                 || {
                     let count = if dim > 0 { rows.len() } else { 0 };
                     for (row, (head, token)) in (0..count).zip(group.queries_from(rows.start)) {
-                        let query =
-                            gather(isa, q.row(head, token), q.element, queries.add(row * dim), dim);
-                        query.iter_mut().for_each(|element| *element = *element * scale);
+                        let (from, to) = (q.row(head, token), queries.add(row * dim));
+                        if q.element == 1 {
+                            let to = slice::from_raw_parts_mut(to.cast(), dim);
+                            rows::map(slice::from_raw_parts(from, dim), to, |x| x * scale);
+                        } else {
+                            let query = gather(isa, from, q.element, to, dim);
+                            query.iter_mut().for_each(|element| *element = *element * scale);
+                        }
                     }
                 },
             );
         }
-        let (pitch, panels) =
-            (scratch::pitch::<T>(block), blocking.packs.then_some([keys, values]));
+        let (pitch, panels) = (pitch::<T>(block), blocking.packs.then_some([keys, values]));
         Self {
             group,
             isa,
@@ -118,13 +127,14 @@ where
         }
     }
 
-    /// Sets `sums` to what the rows make of `keys`, which start at a block.
-    pub unsafe fn over(&self, keys: Range<usize>, sums: Sums<T>) {
+    /// Sets `sums` to what the rows make of `keys`, which start at a block. `kept` is for the two
+    /// products of this call.
+    pub unsafe fn over(&self, keys: Range<usize>, sums: Sums<T>, kept: &mut [Kept<K>; 2]) {
         // SAFETY: the conditions are the same.
         unsafe {
-            self.pass(keys.clone(), sums, false);
+            self.pass(keys.clone(), sums, kept, false);
             if self.group.hides_keys() && !sums.are_finite(self.isa) {
-                self.pass(keys, sums, true);
+                self.pass(keys, sums, kept, true);
             }
         }
     }
@@ -132,7 +142,13 @@ where
     /// If it `sets_apart` the values that are not finite, it multiplies by the others, and adds
     /// those only to the rows that see them.
     #[inline(never)]
-    unsafe fn pass(&self, all: Range<usize>, sums: Sums<T>, sets_apart: bool) {
+    unsafe fn pass(
+        &self,
+        all: Range<usize>,
+        sums: Sums<T>,
+        [for_keys, for_values]: &mut [Kept<K>; 2],
+        sets_apart: bool,
+    ) {
         let (group @ &Attention { dim, value_dim, .. }, isa) = (self.group, self.isa);
         // Whole vectors, so that a packed block can be cut short.
         let reach = |rows: &Range<usize>| {
@@ -166,6 +182,7 @@ where
                     let (first, count) = (strip.start - self.rows.start, strip.len());
                     let (sums, scores) = (sums.of(first..first + count), (self.scores, self.pitch));
                     k.multiply(
+                        for_keys,
                         isa,
                         [count, seen.len(), dim],
                         (self.queries.add(first * dim), dim),
@@ -174,6 +191,7 @@ where
                     );
                     self.weigh(strip.start, seen.clone(), sums, keys.start > all.start);
                     v.multiply(
+                        for_values,
                         isa,
                         [count, value_dim, seen.len()],
                         scores,
@@ -198,40 +216,75 @@ where
         unsafe {
             let [peaks, totals] =
                 [sums.peaks, sums.totals].map(|start| slice::from_raw_parts_mut(start, count));
-            let scores_of = |row: usize| {
-                slice::from_raw_parts_mut(self.scores.add(row * self.pitch), keys.len())
-            };
             enter_with_fma(
                 self.isa,
                 #[inline(always)]
                 |fma| {
                     // A loop for each step, so that the processor overlaps the rows.
-                    let (mut shrinks, hidden) = ([T::ZERO; STRIP], T::NEG_INFINITY);
-                    for (row, (head, token)) in (0..count).zip(group.queries_from(first)) {
-                        let scores = scores_of(row);
-                        if let Some(mask) = &group.mask {
-                            let from = advance(mask.row(head, token), mask.element, keys.start);
-                            let terms = view(self.isa, from, mask.element, self.mask, keys.len());
-                            for (score, &term) in scores.iter_mut().zip(terms) {
-                                *score = if term == hidden { hidden } else { *score + term };
-                            }
-                        }
-                        let seen = group.visible(token).clamp(keys.start, keys.end) - keys.start;
-                        scores[seen..].fill(hidden);
-                        let peak = rows::peak(scores, peaks[row]);
+                    let mut seen = [0; STRIP];
+                    for (row, query) in (0..count).zip(group.queries_from(first)) {
+                        seen[row] = self.hide(row, query, &keys);
+                    }
+                    let scores_of = |row: usize| -> &mut [Lanes<T>] {
+                        let start = self.scores.add(row * self.pitch);
+                        slice::from_raw_parts_mut(start.cast(), seen[row])
+                    };
+                    let mut lanes = [[T::ZERO; MOST_LANES]; STRIP];
+                    for row in 0..count {
+                        lanes[row] = rows::peaks(scores_of(row), peaks[row]);
+                    }
+                    let mut shrinks = [T::ZERO; STRIP];
+                    for (row, &peak) in
+                        rows::merge_each(&mut lanes, count, at_least).iter().enumerate()
+                    {
                         (shrinks[row], peaks[row]) = (peaks[row] - peak, peak);
                     }
+                    for row in 0..count {
+                        lanes[row] = rows::exponentiate(fma, scores_of(row), peaks[row]);
+                    }
+                    let added = rows::merge_each(&mut lanes, count, |x, y| x + y);
+                    if !have_terms {
+                        return totals.copy_from_slice(added);
+                    }
                     shrinks.iter_mut().for_each(|shrink| *shrink = decay(fma, *shrink));
-                    for (row, &shrink) in shrinks[..count].iter().enumerate() {
-                        totals[row] = totals[row] * shrink
-                            + rows::exponentiate(fma, scores_of(row), peaks[row]);
-                        if have_terms {
+                    for (row, (&shrink, &added)) in shrinks.iter().zip(added).enumerate() {
+                        totals[row] = totals[row] * shrink + added;
+                        if shrink != T::ONE {
                             sums.row(row).iter_mut().for_each(|sum| *sum = *sum * shrink);
                         }
                     }
                 },
             );
         }
+    }
+
+    /// Applies the mask to the scores of a `row` of the strip. Returns how many whole vectors hold
+    /// those that its token may see: the rest of these is hidden, and later ones have the weight zero.
+    #[inline(always)]
+    unsafe fn hide(&self, row: usize, (head, token): (usize, usize), keys: &Range<usize>) -> usize {
+        let (group, hidden) = (self.group, T::NEG_INFINITY);
+        let seen = group.visible(token).clamp(keys.start, keys.end) - keys.start;
+        let vectors = seen.div_ceil(MOST_LANES);
+        // SAFETY: the row is written for these keys and has room for a vector more. The mask has it.
+        unsafe {
+            let scores = self.scores.add(row * self.pitch);
+            if let Some(mask) = &group.mask {
+                let from = advance(mask.row(head, token), mask.element, keys.start);
+                let terms = view(self.isa, from, mask.element, self.mask, seen);
+                for (score, &term) in slice::from_raw_parts_mut(scores, seen).iter_mut().zip(terms)
+                {
+                    *score = if term == hidden { hidden } else { *score + term };
+                }
+            }
+            if seen < vectors * MOST_LANES {
+                scores.add(seen).cast::<Lanes<T>>().write([hidden; MOST_LANES]);
+            }
+            for vector in vectors..keys.len().div_ceil(MOST_LANES) {
+                scores.cast::<Lanes<T>>().add(vector).write([T::ZERO; MOST_LANES]);
+                end_of_step();
+            }
+        }
+        vectors
     }
 
     /// Adds the terms that a [finite part](Matrix::finite_part) leaves out, with the weights that

@@ -9,6 +9,7 @@ use crate::{
     problem::attention::Attention,
     simd::{
         float::Real,
+        rows,
         series::decay,
         target::{enter, enter_with_fma},
     },
@@ -119,16 +120,16 @@ impl<T: Real + Number> Sums<T> {
                 || {
                     for (row, (head, token)) in (0..self.rows).zip(group.queries_from(first)) {
                         let (sums, total) = (self.row(row), *self.totals.add(row));
+                        let to = group.out.row(head, token).cast_mut();
                         // A query that sees no key keeps its zeros.
-                        if total != T::ZERO {
+                        let total = if total == T::ZERO { T::ONE } else { total };
+                        if group.out.element == 1 {
+                            let to = slice::from_raw_parts_mut(to.cast(), self.width);
+                            rows::map(sums, to, |sum| sum / total);
+                        } else {
                             sums.iter_mut().for_each(|sum| *sum = *sum / total);
+                            scatter(isa, sums, to, group.out.element);
                         }
-                        scatter(
-                            isa,
-                            sums,
-                            group.out.row(head, token).cast_mut(),
-                            group.out.element,
-                        );
                     }
                 },
             );

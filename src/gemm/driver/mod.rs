@@ -9,7 +9,7 @@ pub(crate) mod plain;
 mod staged;
 mod widened;
 
-pub(super) use direct::Direct;
+pub(crate) use direct::Direct;
 pub(super) use {
     staged::{Staged, Stages},
     widened::Widened,
