@@ -101,8 +101,9 @@ pub(crate) fn exp<T: Real>(x: T) -> T {
 pub(crate) fn decay<T: Real>(fma: Fma, x: T) -> T {
     let limit = T::narrow((2.0 - T::EXPONENT_BIAS) * LN_2);
     let (k, q) = split_exp(fma, at_least(x, limit));
-    let scale = power_of_two(k);
-    if x < limit { T::narrow(0.0) } else { fma.mul_add(q, scale, scale) }
+    // Before the product, which at the limit would be subnormal if it is not fused.
+    let scale = if x < limit { T::narrow(0.0) } else { power_of_two(k) };
+    fma.mul_add(q, scale, scale)
 }
 
 #[inline(always)]
