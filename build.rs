@@ -11,6 +11,7 @@ fn main() {
     println!(r#"cargo::rustc-check-cfg=cfg(vendor, values(none(), "mkl", "openblas", "cblas"))"#);
     name_instruction_sets();
     name_system();
+    name_generation();
     name_optimisation();
 
     // All of them define `cblas_sgemm`, so only one can be called.
@@ -54,6 +55,18 @@ fn name_system() {
     println!("cargo::rustc-check-cfg=cfg(posix)");
     if target("FAMILY") == "unix" && target("ENV") != "newlib" {
         println!("cargo::rustc-cfg=posix");
+    }
+}
+
+/// Sets `jit` where kernels may be generated. Apple's hardened runtime does not refuse unsigned code
+/// when it is mapped, but ends the process that runs it.
+fn name_generation() {
+    println!("cargo::rustc-check-cfg=cfg(jit)");
+    let is_wanted =
+        cfg!(all(feature = "jit", not(batchgemm_portable))) && target("ARCH") == "x86_64";
+    let can_map = matches!(&*target("OS"), "linux" | "windows" | "freebsd");
+    if is_wanted && can_map && env::var_os("CARGO_CFG_MIRI").is_none() {
+        println!("cargo::rustc-cfg=jit");
     }
 }
 

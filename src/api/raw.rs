@@ -21,9 +21,7 @@ use super::element::Element;
 use crate::{
     gemm::{Settings, schedule::execute_plainly},
     options::Options,
-    problem::{
-        Axis, Batch, Checked, CheckedSingle, Groups, List, Pointers, Single, Source, Strides,
-    },
+    problem::{Axis, Batch, Checked, CheckedSingle, Groups, List, ONCE, Single, Source, Strides},
 };
 
 /// `C = alpha * A B + beta * C` without its pointers: A is `m` by `k`, and B is `k` by `n`.
@@ -83,11 +81,7 @@ impl<T: Element> Gemm<T> {
     #[inline]
     pub unsafe fn run(&self, options: Options, a: *const T, b: *const T, c: *mut T) {
         // SAFETY: the caller's promise.
-        let single = unsafe { CheckedSingle::assume(&self.0, a, b, c) };
-        let settings = Settings::lenient(options);
-        if !(T::entry().run_recent)(&single, &settings) {
-            execute(single.expand(), settings);
-        }
+        execute(&unsafe { CheckedSingle::assume(&self.0, ONCE, a, b, c) }, options);
     }
 
     /// Computes `batch_size` products. Each operand comes with the stride from item to item, in
@@ -116,19 +110,17 @@ impl<T: Element> Gemm<T> {
         c: (*mut T, isize),
         batch_size: usize,
     ) {
-        let mut problem = self.0.problem();
-        let strides = Strides::in_place(a.1, b.1, c.1);
-        problem.repeat_once(Axis { len: batch_size, strides });
-        problem.orient();
-        let source = Source::Strided(Pointers::in_place(a.0, b.0, c.0));
+        let batch = (batch_size, [a.1, b.1, c.1]);
         // SAFETY: the caller's promise.
-        execute(unsafe { Checked::assume(problem, source) }, Settings::lenient(options));
+        execute(&unsafe { CheckedSingle::assume(&self.0, batch, a.0, b.0, c.0) }, options);
     }
 }
 
 #[inline]
-fn execute<T: Element>(mut checked: Checked<'_, T>, settings: Settings) {
-    (T::entry().execute)(&mut checked, settings).unwrap_or_else(|_| execute_plainly(&checked));
+fn execute<T: Element>(checked: &CheckedSingle<'_, T>, options: Options) {
+    T::entry()
+        .run(checked, &Settings::lenient(options))
+        .unwrap_or_else(|_| execute_plainly(&checked.expand()));
 }
 
 /// Products that differ only in their pointers: one group of [`gemm_batch`].

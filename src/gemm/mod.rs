@@ -4,7 +4,7 @@
 //! - `select` turns a problem into a `strategy`, and is the only place that picks kernels and blocks;
 //! - `driver` has the loops that carry one out, and `epilogue` the pass that follows them;
 //! - `family` lists the kernels of each type and instruction set;
-//! - `kernel` has their source, over [`crate::simd`].
+//! - `kernel` has their source, over [`crate::simd`], and `generated` writes others at run time.
 //!
 //! In each of these, `narrow` has what 8-bit integers, quantised weights and pairs of `bf16` add: their
 //! kernels take several steps along k in each lane. `strips` and `weights` are their layouts of B.
@@ -13,8 +13,9 @@
 mod driver;
 pub(crate) mod epilogue;
 pub(crate) mod family;
+#[cfg(jit)]
+mod generated;
 pub(crate) mod kernel;
-
 mod prepack;
 pub(crate) mod schedule;
 pub(crate) mod select;

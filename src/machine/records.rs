@@ -25,6 +25,8 @@ pub(crate) struct Machine {
     pub datapath: usize,
     /// One core reads L3 not much faster than memory, and follows many streams from either.
     pub has_slow_l3: bool,
+    /// A load that straddles two cache lines takes twice as long to come from L2.
+    pub straddles_slowly: bool,
     /// Some cores may be much slower than others.
     pub has_two_kinds_of_core: bool,
 }
@@ -39,6 +41,7 @@ impl Machine {
         l3: 8 << 20,
         datapath: 32,
         has_slow_l3: false,
+        straddles_slowly: false,
         has_two_kinds_of_core: true,
     };
 
@@ -59,6 +62,7 @@ impl Machine {
         l2: 1 << 20,
         datapath: 64,
         has_slow_l3: true,
+        straddles_slowly: true,
         has_two_kinds_of_core: false,
         ..Self::UNKNOWN
     };

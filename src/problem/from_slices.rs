@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::marker::PhantomData;
 
-use super::{Axis, Batch, Checked, CheckedSingle, Groups, List, Pointers, Single, Source, Strides};
+use super::{Axis, Batch, Checked, CheckedSingle, Groups, List, Single, Source, Strides};
 use crate::{
     error::{Error, Operand},
     heap::NoMemory,
@@ -70,47 +70,39 @@ impl<W: Number> SliceProduct<W> {
 
     /// The lengths that A, B and C need for `count` items, `steps` apart.
     #[cfg_attr(optimised, inline(always))]
-    fn needed(&self, count: usize, steps: Strides) -> Result<[usize; 3], Error> {
+    fn needed(&self, count: usize, steps: [isize; 3]) -> Result<[usize; 3], Error> {
         let ([m, n, k], [a, b, c]) = (self.sizes, self.storage);
         Ok([
-            a.needed(Operand::A, [m, k], (count, steps.a))?,
-            b.needed(Operand::B, [k, n], (count, steps.b))?,
-            c.needed(Operand::Output, [m, n], (count, steps.c))?,
+            a.needed(Operand::A, [m, k], (count, steps[0]))?,
+            b.needed(Operand::B, [k, n], (count, steps[1]))?,
+            c.needed(Operand::Output, [m, n], (count, steps[2]))?,
         ])
     }
 
-    /// Checks one product, and hands it to `run`. The leading dimension alone keeps C from
-    /// overlapping itself.
-    #[cfg_attr(optimised, inline(always))]
-    pub fn check_single<T: Stored<Wide = W>>(
-        &self,
-        (a, b, c): (&[T], &[T], &mut [T]),
-        run: impl FnOnce(&CheckedSingle<'_, T>) -> Result<(), NoMemory>,
-    ) -> Result<(), Error> {
-        all_hold(self.needed(1, Strides::ZERO)?, [a.len(), b.len(), c.len()])?;
-        run(&CheckedSingle::new(&self.single(), a.as_ptr(), b.as_ptr(), c.as_mut_ptr()))?;
-        Ok(())
-    }
-
-    /// Checks a batch of `count` items, each operand's `steps` apart in one slice, and hands it
-    /// to `run`. Returning it would cost a small batch a copy.
+    /// Checks a batch of `count` items, each operand's `steps` apart in one slice, and hands it to
+    /// `run`. Returning it would cost a small batch a copy.
     #[cfg_attr(optimised, inline(always))]
     pub fn check_strided<T: Stored<Wide = W>>(
         &self,
         count: usize,
         steps: [usize; 3],
         (a, b, c): (&[T], &[T], &mut [T]),
-        run: impl FnOnce(&mut Checked<'_, T>) -> Result<(), NoMemory>,
+        run: impl FnOnce(&CheckedSingle<'_, T>) -> Result<(), NoMemory>,
     ) -> Result<(), Error> {
-        let steps =
-            Strides::in_place(saturated(steps[0]), saturated(steps[1]), saturated(steps[2]));
+        let steps = [saturated(steps[0]), saturated(steps[1]), saturated(steps[2])];
         all_hold(self.needed(count, steps)?, [a.len(), b.len(), c.len()])?;
-        let ([m, n, _], [row, col]) = (self.sizes, self.storage[2].strides());
-        validate::disjoint(&[count, m, n], &[steps.c, row, col])?;
-        let pointers = Pointers::in_place(a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
-        let mut checked = Checked::new(self.single().problem(), Source::Strided(pointers));
-        checked.repeat_and_orient(Axis { len: count, strides: steps });
-        run(&mut checked)?;
+        // The leading dimension keeps an item of C from overlapping itself.
+        if count > 1 {
+            let ([m, n, _], [row, col]) = (self.sizes, self.storage[2].strides());
+            validate::disjoint(&[count, m, n], &[steps[2], row, col])?;
+        }
+        run(&CheckedSingle::new(
+            &self.single(),
+            (count, steps),
+            a.as_ptr(),
+            b.as_ptr(),
+            c.as_mut_ptr(),
+        ))?;
         Ok(())
     }
 }
@@ -152,8 +144,7 @@ impl<'a, T: Stored, G: SliceGroup<T>> CheckedGroups<'a, T, G> {
                     Error::ListLengths { a: a.len(), b: b.len(), c: c.len() },
                 ));
             }
-            let needed =
-                group.product().needed(1, Strides::ZERO).map_err(|cause| refusal(None, cause))?;
+            let needed = group.product().needed(1, [0; 3]).map_err(|cause| refusal(None, cause))?;
             for (item, ((a, b), c)) in a.iter().zip(b).zip(c).enumerate() {
                 all_hold(needed, [a.len(), b.len(), c.len()])
                     .map_err(|cause| refusal(Some(item), cause))?;

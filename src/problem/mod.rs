@@ -30,7 +30,7 @@ pub(crate) use from_views::{Right, ViewProduct};
 pub(crate) use options::{Addends, ProductOptions};
 pub use pairing::BatchRule;
 pub(crate) use panels::{Panels, Shared};
-pub(crate) use single::{CheckedSingle, Single};
+pub(crate) use single::{CheckedSingle, ONCE, Repeats, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 pub(crate) use walk::{Part, Runs, blocks};
 

@@ -1,4 +1,4 @@
-//! One product into C in place, in few enough words that the smallest can be run straight from it.
+//! One product into C in place, or a strided batch of it, in few enough words that the smallest can be run straight from it.
 
 use core::marker::PhantomData;
 
@@ -40,33 +40,50 @@ impl<W: Number> Single<W> {
     }
 }
 
-/// A [`Single`] with matrices that are valid for it, as a [`Checked`]'s are.
+/// A [`Single`] for each item of a batch, with matrices that are valid for it, as a [`Checked`]'s are.
 pub(crate) struct CheckedSingle<'a, T: Stored> {
     single: &'a Single<T::Wide>,
+    batch: Repeats,
     a: *const T,
     b: *const T,
     c: *mut T,
     borrow: PhantomData<&'a mut [T]>,
 }
 
+/// The items of a batch, and the strides of A, B and C between them.
+pub(crate) type Repeats = (usize, [isize; 3]);
+pub(crate) const ONCE: Repeats = (1, [0; 3]);
+
 impl<'a, T: Stored> CheckedSingle<'a, T> {
     /// For this layer's constructors, which establish validity from safe arguments.
     #[cfg_attr(optimised, inline(always))]
-    pub(super) fn new(single: &'a Single<T::Wide>, a: *const T, b: *const T, c: *mut T) -> Self {
-        Self { single, a, b, c, borrow: PhantomData }
+    pub(super) fn new(
+        single: &'a Single<T::Wide>,
+        batch: Repeats,
+        a: *const T,
+        b: *const T,
+        c: *mut T,
+    ) -> Self {
+        Self { single, batch, a, b, c, borrow: PhantomData }
     }
 
     /// # Safety
-    /// The matrices must be valid for `single`.
+    /// The matrices must be valid for `single` and `batch`.
     #[cfg_attr(optimised, inline(always))]
-    pub unsafe fn assume(single: &'a Single<T::Wide>, a: *const T, b: *const T, c: *mut T) -> Self {
-        Self::new(single, a, b, c)
+    pub unsafe fn assume(
+        single: &'a Single<T::Wide>,
+        batch: Repeats,
+        a: *const T,
+        b: *const T,
+        c: *mut T,
+    ) -> Self {
+        Self::new(single, batch, a, b, c)
     }
 
     #[cfg_attr(optimised, inline(always))]
     #[cfg_attr(not(feature = "std"), expect(dead_code))]
-    pub fn single(&self) -> &Single<T::Wide> {
-        self.single
+    pub fn parts(&self) -> (&Single<T::Wide>, &Repeats) {
+        (self.single, &self.batch)
     }
 
     /// In the caller's order.
@@ -78,7 +95,8 @@ impl<'a, T: Stored> CheckedSingle<'a, T> {
     /// The general form. Inlined, it stays in registers for as long as nothing takes its address.
     #[cfg_attr(optimised, inline(always))]
     pub fn expand(&self) -> Checked<'_, T> {
-        let mut problem = self.single.problem();
+        let (mut problem, (len, [a, b, c])) = (self.single.problem(), self.batch);
+        problem.repeat_once(Axis { len, strides: Strides::in_place(a, b, c) });
         problem.orient();
         Checked::new(problem, Source::Strided(self.pointers()))
     }

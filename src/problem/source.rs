@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 
-use super::{Axis, Pointers, Problem};
+use super::{Pointers, Problem};
 use crate::number::Stored;
 
 /// An array with one matrix for each item.
@@ -75,14 +75,6 @@ impl<T: Stored> Checked<'_, T> {
     #[cfg_attr(optimised, inline(always))]
     pub unsafe fn assume(problem: Problem<T::Wide>, source: Source<T>) -> Self {
         Self::new(problem, source)
-    }
-
-    /// Completes a single product, not yet oriented, where it lies.
-    #[cfg_attr(optimised, inline(always))]
-    pub(super) fn repeat_and_orient(&mut self, axis: Axis) {
-        self.problem.repeat_once(axis);
-        self.problem.orient();
-        self.source = self.source.oriented_for(&self.problem);
     }
 
     /// Makes it the same product as `C' = B' A'`. Its B must not be [kept](Problem::keeps_b).

@@ -13,7 +13,7 @@ const THREADS: &str = "BATCHGEMM_NUM_THREADS";
 const CHILD: &str = "CONFORMANCE_CHILD";
 
 /// This program, under the emulator that Cargo was told to run it with, if any.
-fn this_program() -> Command {
+pub fn this_program() -> Command {
     let prefix = format!("CARGO_TARGET_{}_", env::consts::ARCH.to_uppercase());
     let runner = env::vars_os().find_map(|(name, value)| {
         let name = name.into_string().ok()?;
@@ -86,6 +86,7 @@ fn a_bad_value_is_refused_by_name() {
         (BACKEND, "cuda"),
         (ISA, "sse9"),
         (ISA, foreign),
+        ("BATCHGEMM_JIT", "off"),
     ];
     in_children("a_bad_value_is_refused_by_name", &settings, |name, value| {
         only_the_raw_entry_point_works(&format!("{name} is {value:?}, but must be "));

@@ -24,6 +24,8 @@ mod extremes;
 mod far_offsets;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod float_mode;
+#[cfg(jit)]
+mod generated;
 mod gram;
 #[cfg(feature = "math")]
 mod hidden_keys;

@@ -3,6 +3,8 @@
 #![cfg(all(feature = "rayon", target_os = "linux", target_env = "gnu"))]
 
 mod child;
+#[cfg(all(jit, not(batchgemm_emulate_avx512)))]
+mod generated;
 
 use std::{
     ffi::c_void,

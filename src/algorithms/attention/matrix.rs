@@ -202,7 +202,7 @@ impl<W: Number + Factor<Wide = W>> Step<W> {
                 );
             }
             let strategy = select::<(W, B, W)>(&problem, self.isa, Machine::host());
-            if may_keep && let Some(direct) = Direct::of_all(&strategy, &problem) {
+            if may_keep && let Some(direct) = Direct::of_all(&strategy, &problem, 1.0) {
                 kept.insert((key, direct)).1.run(at, 1);
                 return Ok(());
             }

@@ -72,10 +72,7 @@ pub fn gemm_with<T: Element>(
 ) -> Result<(), Error> {
     let settings = Settings::new(options)?;
     let product = shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc]);
-    product.check_single((a, b, c), |single| match (T::entry().run_recent)(single, &settings) {
-        true => Ok(()),
-        false => (T::entry().execute)(&mut single.expand(), settings),
-    })
+    product.check_strided(1, [0; 3], (a, b, c), |checked| T::entry().run(checked, &settings))
 }
 
 /// [`gemm`] for `batch_size` items, of which item `i` starts at `a[i * stride_a]`,
@@ -175,7 +172,6 @@ pub fn gemm_batch_strided_with<T: Element>(
     let settings = Settings::new(options)?;
     let product = shared::<T>(layout, [transa, transb], [m, n, k], [alpha, beta], [lda, ldb, ldc]);
     let steps = [stride_a, stride_b, stride_c];
-    product.check_strided(batch_size, steps, (a, b, c), |checked| {
-        (T::entry().execute)(checked, settings)
-    })
+    product
+        .check_strided(batch_size, steps, (a, b, c), |checked| T::entry().run(checked, &settings))
 }

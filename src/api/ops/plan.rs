@@ -7,7 +7,7 @@ use crate::{
     algorithms::prepared::{Buffers, Prepared},
     api::element::ProductOf,
     error::Error,
-    gemm::Route,
+    gemm::{Route, Settings},
     view::TensorMut,
 };
 
@@ -42,7 +42,7 @@ impl<T: ProductOf<A, B>, A, B> Plan<T, A, B> {
     /// # Errors
     /// As [`Product::write_to`].
     pub fn new(product: Product<'_, T, A, B>, out: &TensorMut<'_, T>) -> Result<Self, Error> {
-        Ok(Self { prepared: product.prepare(out)? })
+        Ok(Self { prepared: product.prepare(out, Settings::planned)? })
     }
 
     /// Runs a plan whose only operands are A and B.

@@ -262,11 +262,20 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// # Errors
     /// As [`Self::write_to`].
     pub fn route(&self, out: &TensorMut<'_, T>) -> Result<Route, Error> {
-        Ok(self.prepare(out)?.route())
+        Ok(self.prepare(out, |settings| settings)?.route())
     }
 
-    pub(super) fn prepare(&self, out: &TensorMut<'_, T>) -> Result<Prepared<T, A, B>, Error> {
-        Prepared::new(&self.views, self.contracting.as_ref(), out, Settings::new(self.options)?)
+    pub(super) fn prepare(
+        &self,
+        out: &TensorMut<'_, T>,
+        amend: fn(Settings) -> Settings,
+    ) -> Result<Prepared<T, A, B>, Error> {
+        Prepared::new(
+            &self.views,
+            self.contracting.as_ref(),
+            out,
+            amend(Settings::new(self.options)?),
+        )
     }
 }
 

@@ -4,6 +4,8 @@
 use core::{iter, mem::MaybeUninit};
 
 use super::plan;
+#[cfg(jit)]
+use crate::gemm::generated::Generated;
 use crate::{
     gemm::{
         family::{Kernels, Native, PanelLayout, TilePlan},
@@ -32,6 +34,8 @@ enum Calls<B: Stored> {
     /// With the kernel that [spills](Driver::Direct), for all items of a run but the last.
     InPlace(TilePlan<B>, Option<(Kernel<B>, Area)>),
     OnCopies(TilePlan<B::Wide>, &'static Kernels<B>, PackArgs),
+    #[cfg(jit)]
+    Generated(Generated),
 }
 
 impl<B: Native> Direct<B> {
@@ -65,19 +69,44 @@ impl<B: Native> Direct<B> {
         Self { args, calls: Calls::InPlace(plan, spilling), together }
     }
 
-    /// For all of `problem`, if `strategy` has the direct driver and the items are one run.
+    /// For all of `problem`, if its items are one run, and `strategy` has the direct driver or a
+    /// generated kernel for all of an item. It will be run about so many `times`. A and the output hold lanes.
     #[cfg_attr(optimised, inline(always))]
-    pub fn of_all(strategy: &Strategy, problem: &Problem<B::Wide>) -> Option<Self> {
-        let suits =
-            matches!(strategy.driver, Driver::Direct { .. }) && problem.batch.outer.is_empty();
-        suits.then(|| Self::new(strategy, problem, problem.shape()))
+    #[cfg_attr(not(jit), expect(unused_variables))]
+    pub fn of_all(strategy: &Strategy, problem: &Problem<B::Wide>, times: f32) -> Option<Self> {
+        if !problem.batch.outer.is_empty() {
+            return None;
+        }
+        #[cfg(jit)]
+        if let Some(in_slabs) = problem.in_slabs() {
+            if B::IS_LANE
+                && strategy.generated(&in_slabs, times * in_slabs.batch.items as f32).is_some()
+            {
+                return None;
+            }
+        } else if B::IS_LANE
+            && let Some(kernel) = strategy.generated(problem, times * problem.batch.items as f32)
+        {
+            let args = KernelArgs::new(problem, strategy.prefetch);
+            return Some(Self { args, calls: Calls::Generated(kernel), together: usize::MAX });
+        }
+        matches!(strategy.driver, Driver::Direct { .. })
+            .then(|| Self::new(strategy, problem, problem.shape()))
+    }
+
+    pub fn is_generated(&self) -> bool {
+        !matches!(self.calls, Calls::InPlace(..) | Calls::OnCopies(..))
     }
 
     /// Takes other scalars, which are zero and one where the problem's were.
     #[cfg(feature = "std")]
     #[cfg_attr(optimised, inline(always))]
     pub fn rescale(&mut self, alpha: B::Wide, beta: B::Wide) {
-        self.args.linear.rescale(alpha, beta);
+        match &mut self.calls {
+            #[cfg(jit)]
+            Calls::Generated(kernel) => kernel.rescale(alpha, beta),
+            _ => self.args.linear.rescale(alpha, beta),
+        }
     }
 
     /// [`Self::run_all`], for one run.
@@ -94,6 +123,8 @@ impl<B: Native> Direct<B> {
                 Calls::InPlace(plan, None) if items <= self.together => {
                     plan.run(&self.args, &at, items)
                 }
+                #[cfg(jit)]
+                Calls::Generated(kernel) => kernel.run(&at, items),
                 _ => in_steps(self, &at, items),
             }
         }
@@ -108,6 +139,11 @@ impl<B: Native> Direct<B> {
             Calls::OnCopies(plan, kernels, copy) => {
                 // SAFETY: the conditions are the same.
                 return unsafe { self.on_copies(plan, kernels, *copy, runs) };
+            }
+            #[cfg(jit)]
+            Calls::Generated(kernel) => {
+                // SAFETY: the conditions are the same.
+                return runs.for_each(|(at, items)| unsafe { kernel.run(&at, items) });
             }
         };
         for (at, items) in runs {

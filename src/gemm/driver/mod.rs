@@ -15,6 +15,8 @@ pub(super) use {
     widened::Widened,
 };
 
+#[cfg(jit)]
+use super::select::SLAB;
 use super::{
     epilogue::{Pass, Sums},
     family::{Factor, Family, SourceOf, TilePlan},
@@ -64,6 +66,8 @@ impl Strategy {
         // selector names the direct driver only where A and the output hold lanes, and the blocked
         // one only where the output does.
         unsafe {
+            #[cfg(jit)]
+            let Some(part) = self.run_generated::<F>(problem, source, part) else { return };
             let (shape, runs) = (part.shape(), Runs::new(problem, source, part.clone()));
             match self.driver {
                 Driver::Direct { .. } if F::A::IS_LANE && F::Out::IS_LANE => {
@@ -92,6 +96,48 @@ impl Strategy {
                 }
             }
         }
+    }
+}
+
+#[cfg(jit)]
+impl Strategy {
+    /// Computes what a generated kernel can of `part`, and returns the rest.
+    ///
+    /// # Safety
+    /// As [`Self::run`].
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn run_generated<F: Family>(
+        &self,
+        problem: &Problem<F::Sum>,
+        source: &SourceOf<F>,
+        mut part: Part,
+    ) -> Option<Part> {
+        if !(F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE)
+            || part.cols.len() < problem.cols.len
+        {
+            return Some(part);
+        }
+        // SAFETY: a kernel is made for this problem's items, or for its slabs, and those lie in the part.
+        unsafe {
+            let runs = Runs::new(problem, source, part.clone());
+            if let Some(in_slabs) = problem.in_slabs() {
+                // What is left keeps the grain.
+                let (slabs, rest) = (part.rows.len() / SLAB, part.rows.len() % SLAB);
+                let slabs = slabs.saturating_sub(usize::from((1..self.grain()[0]).contains(&rest)));
+                if slabs > 0
+                    && let Some(kernel) = self.generated(&in_slabs, slabs as f32)
+                {
+                    runs.for_each(|(at, _)| kernel.run(&at, slabs));
+                    part.rows.start += slabs * SLAB;
+                }
+            } else if part.rows.len() == problem.rows.len
+                && let Some(kernel) = self.generated(problem, part.items.len() as f32)
+            {
+                runs.for_each(|(at, items)| kernel.run(&at, items));
+                return None;
+            }
+        }
+        Some(part).filter(|part| !part.rows.is_empty())
     }
 }
 

@@ -89,9 +89,12 @@ impl<W: Sum> Engine<W> {
         match self {
             Self::Native(strategy, _) => Route::native(strategy.isa, strategy.name()),
             #[cfg(vendor)]
-            Self::Vendor(call) => {
-                Route { backend: Call::<W>::BACKEND, isa: None, kernel: call.name() }
-            }
+            Self::Vendor(call) => Route {
+                backend: Call::<W>::BACKEND,
+                isa: None,
+                kernel: call.name(),
+                is_generated: false,
+            },
         }
     }
 

@@ -96,9 +96,23 @@ impl<W: Sum, A: Factor<Wide = W>, B: Factor<Wide = W>, Out: Stored<Wide = W>> Ge
         let direct = engine
             .native()
             .filter(|_| is_small)
-            .and_then(|strategy| Direct::of_all(strategy, &problem));
+            .and_then(|strategy| Direct::of_all(strategy, &problem, settings.runs()));
         let runner = direct.map_or(Runner::Engine(engine), Runner::Direct);
-        Schedule { problem, runner, max_threads, route: engine.route() }
+        #[allow(unused_mut)]
+        let mut route = Route {
+            is_generated: direct.is_some_and(|direct| direct.is_generated()),
+            ..engine.route()
+        };
+        #[cfg(jit)]
+        if let Some(strategy) =
+            engine.native().filter(|_| is_uniform::<(A, B, Out)>() && direct.is_none())
+        {
+            let in_slabs = problem.in_slabs();
+            let problem = in_slabs.as_ref().unwrap_or(&problem);
+            route.is_generated =
+                strategy.generated(problem, settings.runs() * problem.batch.items as f32).is_some();
+        }
+        Schedule { problem, runner, max_threads, route }
     }
 
     unsafe fn run_engine(

@@ -8,7 +8,7 @@ use crate::{
     gemm::{Native, Settings, driver::Direct},
     number::Number,
     parallel,
-    problem::{CheckedSingle, Single},
+    problem::{CheckedSingle, Repeats, Single},
 };
 
 /// A power of two.
@@ -20,19 +20,21 @@ struct Key {
     element: Option<TypeId>,
     sizes: [usize; 3],
     strides: [[isize; 2]; 3],
+    batch: Repeats,
     flags: u32,
 }
 
 impl Key {
     #[cfg_attr(optimised, inline(always))]
-    fn new<W: Number>(single: &Single<W>, settings: Settings) -> Self {
+    fn new<W: Number>(single: &Single<W>, batch: Repeats, settings: Settings) -> Self {
         let Single { sizes, strides, alpha, beta, conjugate: [a, b] } = *single;
-        let flags = [alpha == W::ZERO, alpha == W::ONE, beta == W::ZERO, a, b]
-            .into_iter()
-            .fold((settings.isa() as u32) << 8 | settings.backend() as u32, |flags, flag| {
-                flags << 1 | u32::from(flag)
-            });
-        Self { element: Some(TypeId::of::<W>()), sizes, strides, flags }
+        let flags =
+            [alpha == W::ZERO, alpha == W::ONE, beta == W::ZERO, a, b, settings.max_threads() == 1]
+                .into_iter()
+                .fold((settings.isa() as u32) << 8 | settings.backend() as u32, |flags, flag| {
+                    flags << 1 | u32::from(flag)
+                });
+        Self { element: Some(TypeId::of::<W>()), sizes, strides, batch, flags }
     }
 
     /// Word by word, since the words have only just been stored one at a time.
@@ -42,18 +44,24 @@ impl Key {
             self.sizes[axis] == other.sizes[axis]
                 && self.strides[axis][0] == other.strides[axis][0]
                 && self.strides[axis][1] == other.strides[axis][1]
-        }) && (self.flags == other.flags && self.element == other.element)
+                && self.batch.1[axis] == other.batch.1[axis]
+        }) && (self.batch.0 == other.batch.0
+            && self.flags == other.flags
+            && self.element == other.element)
     }
 }
 
 /// A complex alpha and beta take two more `f64`.
 type Largest = (Kept<f64>, [f64; 2]);
-/// A driver, and whether it takes A and B the other way round. Not every product is small and direct.
-type Kept<T> = Option<(Direct<T>, bool)>;
+/// A driver, its items, and whether it takes A and B the other way round. Not every product is small
+/// and direct.
+type Kept<T> = Option<(Direct<T>, usize, bool)>;
 
 #[derive(Clone, Copy)]
 struct Slot {
     key: Key,
+    /// How often it has been used.
+    runs: u64,
     /// Room for the [`Kept`] of the key's element type. All types share the slots, since glibc takes
     /// thread-local storage from each thread's stack.
     kept: MaybeUninit<Largest>,
@@ -61,8 +69,8 @@ struct Slot {
 
 std::thread_local! {
     static RECENT: RefCell<[Slot; SLOTS]> = const {
-        let key = Key { element: None, sizes: [0; 3], strides: [[0; 2]; 3], flags: 0 };
-        RefCell::new([Slot { key, kept: MaybeUninit::uninit() }; SLOTS])
+        let key = Key { element: None, sizes: [0; 3], strides: [[0; 2]; 3], batch: (0, [0; 3]), flags: 0 };
+        RefCell::new([Slot { key, runs: 0, kept: MaybeUninit::uninit() }; SLOTS])
     };
 }
 
@@ -78,8 +86,8 @@ pub(super) fn run_recent<T: Native<Wide: Sum>>(
         )
     };
     let run = |slots: &mut [Slot; SLOTS]| {
-        let (single, at) = (checked.single(), checked.pointers());
-        let (key, [m, n, k]) = (Key::new(single, *settings), single.sizes);
+        let ((single, batch), at) = (checked.parts(), checked.pointers());
+        let (key, [m, n, k]) = (Key::new(single, *batch, *settings), single.sizes);
         let hash =
             m.wrapping_add(n.wrapping_mul(3)).wrapping_add(k.wrapping_mul(9)) ^ size_of::<T>();
         let slot = &mut slots[(hash ^ hash >> 3) % SLOTS];
@@ -88,12 +96,16 @@ pub(super) fn run_recent<T: Native<Wide: Sum>>(
         // that reads the same operands, on an instruction set that the processor has.
         unsafe {
             if !slot.key.matches(&key) {
-                kept.write(choose(checked, settings));
-                slot.key = key;
+                (slot.key, slot.runs) = (key, 0);
             }
-            let Some((direct, is_transposed)) = &mut *kept else { return false };
+            // It is chosen anew ever more rarely, since the runs may have earned a generated kernel.
+            slot.runs += 1;
+            if slot.runs & (slot.runs - 1) == 0 && slot.runs.trailing_zeros().is_multiple_of(2) {
+                kept.write(choose(checked, settings, slot.runs as f32));
+            }
+            let Some((direct, items, is_transposed)) = &mut *kept else { return false };
             direct.rescale(single.alpha, single.beta);
-            direct.run(if *is_transposed { at.swapped() } else { at }.cast(), 1);
+            direct.run(if *is_transposed { at.swapped() } else { at }.cast(), *items);
         }
         true
     };
@@ -102,11 +114,20 @@ pub(super) fn run_recent<T: Native<Wide: Sum>>(
 }
 
 #[inline(never)]
-fn choose<T: Native<Wide: Sum>>(checked: &CheckedSingle<'_, T>, settings: &Settings) -> Kept<T> {
+fn choose<T: Native<Wide: Sum>>(
+    checked: &CheckedSingle<'_, T>,
+    settings: &Settings,
+    runs: f32,
+) -> Kept<T> {
     let mut checked = checked.expand();
-    if parallel::may_pay(tasks::cycles(checked.problem()), usize::MAX) {
+    if parallel::may_pay(tasks::cycles(checked.problem()), settings.max_threads()) {
         return None;
     }
     let engine = Engine::for_checked(&mut checked, *settings);
-    Some((Direct::of_all(engine.native()?, checked.problem())?, checked.problem().transposed))
+    let problem = checked.problem();
+    Some((
+        Direct::of_all(engine.native()?, problem, runs)?,
+        problem.batch.items,
+        problem.transposed,
+    ))
 }

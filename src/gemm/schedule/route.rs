@@ -21,11 +21,12 @@ pub struct Route {
     pub(crate) backend: Backend,
     pub(crate) isa: Option<Isa>,
     pub(crate) kernel: &'static str,
+    pub(crate) is_generated: bool,
 }
 
 impl Route {
     pub(super) fn native(isa: Isa, kernel: &'static str) -> Self {
-        Self { backend: Backend::Native, isa: Some(isa), kernel }
+        Self { backend: Backend::Native, isa: Some(isa), kernel, is_generated: false }
     }
 
     /// The backend that does the work: never [`Backend::Auto`], and [`Backend::Native`] where the
@@ -46,6 +47,13 @@ impl Route {
     pub fn kernel(&self) -> &str {
         self.kernel
     }
+
+    /// Whether that kernel has been generated for this very shape. A [`Plan`](crate::Plan) gets one at
+    /// once, and other calls when they have repaid it. The result has the same bits either way.
+    #[must_use]
+    pub fn is_generated(&self) -> bool {
+        self.is_generated
+    }
 }
 
 impl fmt::Display for Route {
@@ -53,6 +61,7 @@ impl fmt::Display for Route {
         match self.isa {
             Some(isa) => write!(formatter, "{} ({isa}): {}", self.backend, self.kernel),
             None => write!(formatter, "{}: {}", self.backend, self.kernel),
-        }
+        }?;
+        formatter.write_str(if self.is_generated { ", generated" } else { "" })
     }
 }

@@ -16,13 +16,15 @@ pub(crate) struct Settings {
     isa: Isa,
     /// At least one.
     max_threads: usize,
+    /// The product will be run many times.
+    is_planned: bool,
 }
 
 impl Settings {
     /// What holds when nothing is asked for.
     fn fallback() -> Self {
         let isa = Isa::ALL.into_iter().find(|isa| isa.is_available()).unwrap_or(Isa::Portable);
-        Self { backend: Backend::Auto, isa, max_threads: usize::MAX }
+        Self { backend: Backend::Auto, isa, max_threads: usize::MAX, is_planned: false }
     }
 
     #[cfg_attr(optimised, inline(always))]
@@ -69,6 +71,7 @@ impl Settings {
             backend: options.backend.unwrap_or(self.backend),
             isa: options.isa.unwrap_or(self.isa),
             max_threads: options.threads.map_or(self.max_threads, cap),
+            ..self
         }
     }
 
@@ -85,6 +88,16 @@ impl Settings {
     #[inline]
     pub fn max_threads(&self) -> usize {
         self.max_threads
+    }
+
+    /// The same, for a product that will be run many times.
+    pub fn planned(self) -> Self {
+        Self { is_planned: true, ..self }
+    }
+
+    /// How often the product is expected to run.
+    pub(super) fn runs(&self) -> f32 {
+        if self.is_planned { f32::INFINITY } else { 1.0 }
     }
 
     /// The same, on at most `threads`, which is not zero.
@@ -183,11 +196,17 @@ fn read_environment() -> Defaults {
     let isa = variable("BATCHGEMM_ISA", expected, &mut error, |value| {
         value.parse().ok().filter(|isa: &Isa| isa.is_available())
     });
+    let is_on = |value: &str| ["0", "1"].contains(&value).then(|| value == "1");
+    if variable("BATCHGEMM_JIT", "0 or 1", &mut error, is_on) == Some(false) {
+        #[cfg(jit)]
+        crate::gemm::generated::stop_generating();
+    }
     let fallback = Settings::fallback();
     let settings = Settings {
         backend: backend.unwrap_or(fallback.backend),
         isa: isa.unwrap_or(fallback.isa),
         max_threads: threads.map_or(fallback.max_threads, cap),
+        ..fallback
     };
     Defaults { settings, error }
 }

@@ -24,11 +24,21 @@ type RunPass<T> = unsafe fn(Pass<<T as Stored>::Wide>, Isa, Sums<<T as Stored>::
 type Prepack<T> = fn(TensorRef<'_, T>, Settings) -> Result<Panels<T>, Error>;
 
 pub(crate) struct Entry<T: Native> {
-    pub execute: fn(&mut Checked<'_, T>, Settings) -> Result<(), NoMemory>,
-    /// Computes a single product if it is small, with the kernels that this thread chose for it last
-    /// time. Returns whether it did.
-    pub run_recent: fn(&CheckedSingle<'_, T>, &Settings) -> bool,
+    execute: fn(&mut Checked<'_, T>, Settings) -> Result<(), NoMemory>,
+    /// Computes a product if it is small, with the kernels that this thread chose for it last time.
+    /// Returns whether it did.
+    run_recent: fn(&CheckedSingle<'_, T>, &Settings) -> bool,
     pub execute_groups: fn(&dyn Groups<T>, Settings),
+}
+
+impl<T: Native> Entry<T> {
+    #[cfg_attr(optimised, inline(always))]
+    pub fn run(&self, checked: &CheckedSingle<'_, T>, settings: &Settings) -> Result<(), NoMemory> {
+        match (self.run_recent)(checked, settings) {
+            true => Ok(()),
+            false => (self.execute)(&mut checked.expand(), *settings),
+        }
+    }
 }
 
 /// For plans, packed weights, chains and contractions. It is a table of its own, so that only their

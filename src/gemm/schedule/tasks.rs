@@ -1,6 +1,8 @@
 //! A product as work for threads: what it tells the cutter, and how its tasks run.
 
 use super::{Engine, Sum, gram};
+#[cfg(jit)]
+use crate::gemm::select::SLAB;
 use crate::{
     gemm::{
         Family, SourceOf, Strategy,
@@ -16,6 +18,7 @@ use crate::{
         scratch::{MOST_SHARED_BYTES, Purpose, Room, Scratch, Shared},
     },
     problem::{Part, Pointers, Problem, Source},
+    simd::CACHE_LINE,
 };
 
 /// What a task spends on its B, in rows of its output, and on its A, in columns: to read it from
@@ -24,6 +27,9 @@ const READING: f32 = 4.0;
 const COPYING: f32 = 10.0;
 /// With fewer threads, a B that they share is never copied often enough to be worth a round.
 const FEWEST_SHARING: usize = 3;
+/// In elements.
+#[cfg(jit)]
+const SMALL_B: usize = 4096;
 /// To store a byte of a partial sum, and to add it on another core.
 const MERGING_CYCLES: f32 = 0.25;
 
@@ -31,9 +37,15 @@ const MERGING_CYCLES: f32 = 0.25;
 #[cfg_attr(optimised, inline(always))]
 pub(crate) fn cycles<W>(problem: &Problem<W>) -> f32 {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len].map(|len| len as f32);
-    let k = k * problem.summed.len as f32;
-    let item = size_of::<W>() as f32 * (m * n * k / 64.0 + (m * k + k * n + m * n) * (1.0 / 24.0));
-    item * problem.batch.items as f32
+    // A short row with a gap after it moves a whole cache line.
+    let line = CACHE_LINE / size_of::<W>();
+    let moved = |len: f32, stride: isize| len.max(stride.unsigned_abs().min(line) as f32);
+    let (row, step) = (problem.rows.strides, problem.depth.strides);
+    let factors =
+        m * moved(k, row.a) + k * moved(n, if problem.cols.strides.b == 1 { step.b } else { 0 });
+    let summed = problem.summed.len as f32;
+    let item = summed * m * n * k / 64.0 + (summed * factors + m * moved(n, row.c)) * (1.0 / 24.0);
+    size_of::<W>() as f32 * item * problem.batch.items as f32
 }
 
 impl<W: Sum> Engine<W> {
@@ -168,6 +180,14 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
         .native()
         .map_or([true; 2], Strategy::copies)
         .map(|copies| if copies { COPYING } else { READING });
+    // A task that ends within a slab would set up the static kernels too, which a small B does not repay.
+    #[cfg(jit)]
+    let row_grain = match problem.in_slabs() {
+        Some(_) if n.saturating_mul(problem.depth.len) <= SMALL_B => {
+            SLAB.next_multiple_of(row_grain)
+        }
+        _ => row_grain,
+    };
     let shares_b = problem.batch.inner.strides.b == 0 && problem.batch.inner.strides.c != 0;
     let mut work = Work {
         rows: Extent { len: m, grain: row_grain, setup: b },

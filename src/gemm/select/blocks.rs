@@ -97,9 +97,13 @@ impl<F: Family> Facts<'_, F> {
         // With each row on a page of its own, narrow tiles miss the first TLB at every step.
         let b_is_spread = (in_place && !is_wide && m >= 48 && k > 64)
             && step.b.unsigned_abs() >= PAGE / size_of::<F::B>();
-        let b_is_small = k.saturating_mul(n) <= most && !b_is_spread;
+        // A B seldom starts on a cache line, and then none of its wide vectors does.
+        let b_is_slow = (in_place && is_wide && machine.straddles_slowly && m > ROW_BLOCK / 2)
+            && k.saturating_mul(n) > machine.l1 / size_of::<F::B>();
+        let b_is_small = k.saturating_mul(n) <= most && !b_is_spread && !b_is_slow;
         // Read down its columns, A would use a sliver of each cache line, many times over.
-        let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE && n >= 6 * fitting.width();
+        let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE
+            && n >= if is_wide { 3 } else { 6 } * fitting.width();
 
         // A narrow tile fetches each line of a B that is not packed twice, if it straddles two. Rows
         // that lie whole pages apart also crowd into few sets of L2.
@@ -107,6 +111,7 @@ impl<F: Family> Facts<'_, F> {
         let waits_on_l3 = self.waits_on_l3();
         let few_rows = match (is_wide, b_aliases) {
             _ if waits_on_l3 => 16,
+            _ if b_is_slow => ROW_BLOCK / 2,
             (true, _) => FEW_ROWS,
             (false, false) => 24,
             (false, true) => 8,
@@ -155,18 +160,22 @@ impl<F: Family> Facts<'_, F> {
             // One strip of A reads B once: there is nothing to keep in a cache.
             summation.kc = self.depth_block(LONGEST_BLOCK);
         } else {
+            // Few rows feel the copy of B, which starts a stream for each column of each block. They
+            // also stay in L2 beside a narrower one.
+            let is_deep = waits_on_l3 && *b != AccessToB::Prepacked && m <= 2 * ROW_BLOCK;
             // Longer blocks save passes over C. A wide tile is slow enough to take A from L2, and a
             // B that is packed already has no copy to keep small.
             let bytes = match *b {
                 // The copy of a shallow block reads long runs of each row.
                 AccessToB::InPlace if waits_on_l3 && m <= FEW_ROWS && !b_is_small => 512,
+                _ if is_deep => 4096,
                 _ if waits_on_l3 => 1024,
                 _ if is_wide => machine.l2.min(1 << 20) / 256,
                 AccessToB::Prepacked => machine.l1 * 3 / 32,
                 _ => machine.l1 / 16,
             };
             summation.kc = self.depth_block(bytes / Self::SIZE);
-            let cols = machine.l2 / 2 / Self::SIZE / summation.kc;
+            let cols = machine.l2 / if is_deep { 4 } else { 2 } / Self::SIZE / summation.kc;
             blocks.nc = even_block(n, cols.max(1), strategy.col_grain);
             blocks.mc = ROW_BLOCK;
             *pack_a |= a_is_scattered;
@@ -187,7 +196,7 @@ impl<F: Family> Facts<'_, F> {
         even_block(self.k, most, 16)
     }
 
-    /// Wide tiles outrun a slow L3, unless blocks along a long k are kept shallow.
+    /// Wide tiles outrun a slow L3, unless the blocks along a long k suit its streams.
     #[cfg_attr(optimised, inline(always))]
     fn waits_on_l3(&self) -> bool {
         self.machine.has_slow_l3 && self.fitting.width() * Self::SIZE >= 256 && self.k > 128

@@ -11,8 +11,9 @@ use crate::{
     number::Number,
 };
 
-/// Above this many rows, a copy of A in quads would not stay in L2.
-const MOST_QUAD_ROWS: usize = 128;
+/// Above this many rows, a copy of A in quads would not stay in L2. Wide vectors beside a slow L3 wait
+/// for it from the second number on.
+const MOST_QUAD_ROWS: [usize; 2] = [128, 32];
 
 impl<F: Family> Facts<'_, F> {
     /// The cycles that a core takes for each FMA, load or shuffle of these kernels' vector.
@@ -51,6 +52,11 @@ impl<F: Family> Facts<'_, F> {
             _ if is_wide => 4.2,
             _ => 3.5,
         };
+        // One copy serves all items that share B.
+        let inner = &self.problem.batch.inner;
+        let is_shared = inner.strides.b == 0 && inner.strides.c != 0;
+        let transposition =
+            if is_shared { transposition / inner.len as f32 } else { transposition };
         // A tile of one vector has a load for each FMA.
         let half = if fitting.ends_in_half(n) && slot == 1.0 { 0.4 } else { 0.0 };
         let vectors = (fitting.vectors(n) as f32 - half).max(1.3);
@@ -72,7 +78,8 @@ impl<F: Family> Facts<'_, F> {
         let dots = rows * cols * slot * (steps * step + reduction) + copy_of_a;
 
         let has_quads = widest.few_rows().quad_dots.is_some() && size_of::<F::A>() == Self::SIZE;
-        let quads = if has_quads && (4..=MOST_QUAD_ROWS).contains(&m) {
+        let most_rows = MOST_QUAD_ROWS[usize::from(is_wide && machine.has_slow_l3)];
+        let quads = if has_quads && (4..=most_rows).contains(&m) {
             let copy_of_a =
                 rows * depth * if self.problem.depth.strides.a == 1 { 0.35 } else { 1.5 };
             let (step, result) = if is_wide { (1.03, 1.3) } else { (1.15, 3.5) };

@@ -3,6 +3,8 @@
 
 mod blocks;
 mod cost;
+#[cfg(jit)]
+mod generated;
 #[cfg(feature = "mixed")]
 mod narrow;
 mod prefetch;
@@ -12,6 +14,8 @@ mod summation;
 mod tests;
 
 pub(crate) use blocks::even_block;
+#[cfg(jit)]
+pub(super) use generated::SLAB;
 
 use super::{
     family::{Factor, Family, Kernels, PanelLayout},

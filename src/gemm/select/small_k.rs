@@ -36,10 +36,21 @@ impl<F: Family> Facts<'_, F> {
         if is_crowded && problem.epilogue.reads_input() && problem.cols.strides.b == 1 {
             return false;
         }
+        if n < kernels.lanes && self.stalls_on_masks(kernels) {
+            return false;
+        }
         // The longer k is, the less a tile's stores weigh against its better use of loads.
         let c_is_near = m.saturating_mul(n) <= machine.l3 / 6 / Self::SIZE;
         (vectors <= 2 || m <= FEW_STRIP_ROWS)
             || (k <= 8 && (vectors <= 8 || (m <= MOST_STRIP_ROWS && c_is_near)))
+    }
+
+    /// A load waits for a masked store whose whole vector it would overlap, as a row of the input does
+    /// the row of C before it. A tile reads all its rows first.
+    #[cfg_attr(optimised, inline(always))]
+    fn stalls_on_masks<B: Stored>(&self, kernels: &Kernels<B>) -> bool {
+        (kernels.lanes * Self::SIZE == 64 && self.problem.epilogue.reads_input())
+            && self.problem.rows.strides.c.unsigned_abs() < kernels.lanes
     }
 
     /// Takes a kernel that keeps B in registers and needs no copy of anything, if there is one.
@@ -65,7 +76,7 @@ impl<F: Family> Facts<'_, F> {
             _ if m.saturating_mul(problem.batch.inner.len) >= FEWEST_PERMUTED_ROWS
                 // Listed items come one at a time.
                 && (args.item.c != 0 || problem.batch.items == 1)
-                && k <= widest.permuted.len()
+                && (k <= widest.permuted.len() && !self.stalls_on_masks(widest))
                 && LaneMap::exists(&args, n, widest.lanes)
                 && self.permutes_pay(kernels) =>
             {

@@ -43,7 +43,7 @@ impl Dice {
     }
 }
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| {
         value.parse().unwrap_or_else(|_| panic!("{name} is {value:?}, not a whole number"))
     })

@@ -18,6 +18,8 @@ pub use array::{Array, Form, POISON, Value};
 use batchgemm::{Backend, Isa, Options};
 pub use blas::Blas;
 pub use case::{Alias, Case, Size, Values};
+#[cfg(jit)]
+pub use dice::setting;
 pub use dice::{Dice, for_all};
 pub use einsum::Einsum;
 pub use entry::{Call, Entry, elements, values, view, view_mut};

@@ -1,0 +1,273 @@
+//! The generator: the loops over items, panels and tiles, and the epilogue of a tile. Its sums come
+//! from `tiles` or from `dots`.
+
+use super::{
+    assembler::Vector,
+    descriptor::{Descriptor, Method, Offsets, Stream},
+    tiling::{Home, SHORT_DEPTH, Span, Tiling, spans},
+    writer::{AHEAD, Writer},
+};
+use crate::{gemm::kernel::DOT_COLS, simd::CACHE_LINE};
+
+/// A loop along k is written out up to this many instructions, and is otherwise unrolled to these.
+const LONGEST_STRAIGHT: usize = 192;
+const UNROLLED: usize = 64;
+/// How far ahead an operand is prefetched, at least, in bytes.
+const LEAD: usize = 2 << 10;
+/// The hardware follows rows of this many bytes by itself, and does better undisturbed.
+const LONG_ROW: isize = 2 << 10;
+
+/// Writes the kernel for `descriptor` into `room`, as far as it fits. Returns its whole length,
+/// unless an offset is too large for an instruction.
+pub(super) fn generate(descriptor: &Descriptor, room: &mut [u8]) -> Option<usize> {
+    let (plain, is_far) = (Kernel::new(descriptor), descriptor.is_far);
+    let is_used =
+        [true, true, true, descriptor.has_input, descriptor.has_bias, descriptor.copies_b];
+    let mut writer = Writer::new(room, plain.element, is_used);
+    if !is_far && plain.streams_b() {
+        // A vector that straddles two lines is slow to come from L2, and any other is fast by itself.
+        let is_even = [plain.col, plain.step, plain.item].iter().all(|stride| {
+            stride[Stream::B] == plain.element as isize
+                || stride[Stream::B] % CACHE_LINE as isize == 0
+        });
+        let aligned = is_even.then(|| writer.skip_if_aligned(Stream::B));
+        plain.prefetching([false, true, false]).write(&mut writer);
+        if let Some(jump) = aligned {
+            writer.code.land(jump);
+            plain.write(&mut writer);
+        }
+    } else {
+        plain.prefetching([is_far; 3]).write(&mut writer);
+    }
+    writer.code.finish()
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Kernel<'a> {
+    pub descriptor: &'a Descriptor,
+    pub tiling: Tiling<'a>,
+    /// In bytes: an element, and the widest vector.
+    pub element: usize,
+    pub vector: usize,
+    pub depth: usize,
+    pub row: Offsets,
+    pub col: Offsets,
+    /// From one element along k to the next.
+    pub step: Offsets,
+    pub item: Offsets,
+    /// How far ahead A, B and C are prefetched, if they are, and how far that gets in a step of a tile.
+    lead: [isize; 3],
+    pace: Offsets,
+}
+
+/// The same `rows` by `cols` of some items, whose sums are in the first registers, row by row.
+#[derive(Clone, Copy)]
+pub(super) struct Tile {
+    pub at: Offsets,
+    pub items: usize,
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl<'a> Kernel<'a> {
+    fn new(descriptor: &'a Descriptor) -> Self {
+        let [row, col, step, item] = descriptor.offsets();
+        Self {
+            descriptor,
+            tiling: Tiling::new(descriptor),
+            element: descriptor.element.into(),
+            vector: descriptor.vector.into(),
+            depth: descriptor.sizes()[2],
+            row,
+            col,
+            step,
+            item,
+            lead: [0; 3],
+            pace: Offsets::default(),
+        }
+    }
+
+    /// The whole function.
+    fn write(&self, writer: &mut Writer<'_>) {
+        writer.function(self.lead, |writer| {
+            if self.descriptor.method == Method::Dots {
+                self.mask_last_step(writer);
+            }
+            let together = self.tiling.items_together();
+            writer.for_items(together, self.item, |writer, items| self.item(writer, items));
+        });
+    }
+
+    /// B is long, and is read in the order of its addresses.
+    fn streams_b(&self) -> bool {
+        self.descriptor.method == Method::Dots
+            || (self.depth > SHORT_DEPTH && self.tiles() == 1 && !self.descriptor.copies_b)
+    }
+
+    /// The same, where the steps of an item share out the lines of a later one: for those of A, B and C
+    /// that are `wanted`, and whose items leave no large gaps.
+    fn prefetching(mut self, wanted: [bool; 3]) -> Self {
+        let ([m, n, k], together) = (self.descriptor.sizes(), self.tiling.items_together());
+        for (operand, elements) in [m * k, k * n, m * n].into_iter().enumerate() {
+            let stride = self.item.0[operand].max(0) as usize;
+            let is_followed = self.descriptor.method == Method::Tiles
+                && [self.row, self.col, self.step]
+                    .iter()
+                    .any(|stride| stride.0[operand] >= LONG_ROW);
+            if !wanted[operand]
+                || is_followed
+                || !(1..=2 * elements * self.element).contains(&stride)
+            {
+                continue;
+            }
+            self.lead[operand] = match self.descriptor.method {
+                _ if operand != Stream::B as usize || !self.streams_b() => {
+                    LEAD.next_multiple_of(stride * together)
+                }
+                Method::Tiles => LEAD,
+                // Its columns are read side by side, a panel at a time.
+                Method::Dots => LEAD.max(3 * DOT_COLS * stride / n),
+            } as isize;
+            self.item[AHEAD[operand]] = stride as isize;
+            self.pace[AHEAD[operand]] = stride.div_ceil(self.tiles() * self.steps()) as isize;
+        }
+        self
+    }
+
+    /// Of an item.
+    fn tiles(&self) -> usize {
+        let panels = self.tiling.panels().into_iter().filter(|panels| panels.count > 0);
+        panels.map(|panels| panels.count * self.tiles_in(panels.size)).sum()
+    }
+
+    /// Of a tile along k.
+    fn steps(&self) -> usize {
+        match self.descriptor.method {
+            Method::Tiles => self.depth,
+            Method::Dots => self.depth.div_ceil(self.vector / self.element),
+        }
+    }
+
+    fn tiles_in(&self, cols: usize) -> usize {
+        self.tiling.tiles(self.spans(cols).len()).iter().map(|tiles| tiles.count).sum()
+    }
+
+    pub fn spans(&self, cols: usize) -> impl ExactSizeIterator<Item = Span> + Clone + use<> {
+        spans(cols, self.tiling.lanes)
+    }
+
+    /// A register at its widest.
+    pub fn whole(&self, number: usize) -> Vector {
+        Vector { number, bytes: self.vector }
+    }
+
+    fn item(&self, writer: &mut Writer<'_>, items: usize) {
+        let (mut left, per_tile) = (Offsets::default(), self.pace.times(self.steps()));
+        for panels in self.tiling.panels().into_iter().filter(|panels| panels.count > 0) {
+            let (cols, vectors) = (panels.size, self.spans(panels.size).len());
+            let stride = self.col.times(cols).plus(self.tiles_in(cols), per_tile);
+            left = writer.repeat(panels.count, left, stride, |writer| {
+                if self.tiling.home(vectors) != Home::InPlace {
+                    self.fetch_panel(writer, left, cols);
+                }
+                let mut at = left;
+                for tiles in self.tiling.tiles(vectors) {
+                    let tile = Tile { at, items, rows: tiles.size, cols };
+                    at = writer.repeat(
+                        tiles.count,
+                        at,
+                        per_tile.plus(tile.rows, self.row),
+                        |writer| {
+                            match self.descriptor.method {
+                                Method::Tiles => self.outer_products(writer, tile),
+                                Method::Dots => self.dot_products(writer, tile),
+                            }
+                            self.finish(writer, tile);
+                        },
+                    );
+                }
+            });
+        }
+    }
+
+    /// Writes the steps of `tile`, `stride` apart. Each is about `len` instructions, or must be written
+    /// out if that is `None`. `step` gets its place, and its index in the first round of its loop. The
+    /// first and the last step are in no loop.
+    pub fn along_k(
+        &self,
+        writer: &mut Writer<'_>,
+        (tile, stride): (Tile, Offsets),
+        len: Option<usize>,
+        step: impl Fn(&mut Writer<'_>, Offsets, usize),
+    ) {
+        let (count, stride) = (self.steps(), stride.plus(1, self.pace));
+        let straight = |writer: &mut Writer<'_>, steps: core::ops::Range<usize>| {
+            for index in steps {
+                writer.prefetch_until(tile.at.plus(index + 1, stride), tile.items, self.item);
+                step(writer, tile.at.plus(index, stride), index);
+            }
+        };
+        let Some(len) = len.filter(|len| count > 3 && count * len > LONGEST_STRAIGHT) else {
+            return straight(writer, 0..count);
+        };
+        let unrolled = UNROLLED.div_ceil(len).min(8);
+        let rounds = (count - 2) / unrolled;
+        straight(writer, 0..1);
+        writer.repeat(rounds, tile.at.plus(1, stride), stride.times(unrolled), |writer| {
+            straight(writer, 1..1 + unrolled);
+        });
+        straight(writer, 1 + rounds * unrolled..count);
+    }
+
+    /// The rows of `tile`, of one item after another.
+    pub fn rows_of(&self, tile: Tile) -> impl Iterator<Item = Offsets> + use<> {
+        let (item, row) = (self.item, self.row);
+        (0..tile.items * tile.rows)
+            .map(move |index| tile.at.plus(index / tile.rows, item).plus(index % tile.rows, row))
+    }
+
+    /// Applies alpha and the addends as the static kernels do, and stores the tile. Spans may overlap,
+    /// and the input may be C, so all of it is read first.
+    fn finish(&self, writer: &mut Writer<'_>, tile: Tile) {
+        let spans = self.spans(tile.cols);
+        let sums = tile.items * tile.rows * spans.len();
+        let widest = spans.clone().next().expect("a tile has columns");
+        let [scalar, spare] = [sums, sums + 1].map(|number| writer.register(number, widest));
+        type Action<'a> = &'a dyn Fn(&mut Writer<'_>, Vector, Offsets, Span);
+        let for_each_sum = |writer: &mut Writer<'_>, action: Action<'_>| {
+            let places =
+                self.rows_of(tile).flat_map(|at| spans.clone().map(move |span| (at, span)));
+            for (number, (at, span)) in places.enumerate() {
+                action(writer, writer.register(number, span), at, span);
+            }
+        };
+        let addend = |writer: &mut Writer<'_>, stream: Stream, at: Offsets, span: Span| {
+            let row = writer.address(stream, at);
+            if self.col[stream] != 0 {
+                return writer.operand(spare, row, span);
+            }
+            writer.code.broadcast(spare, row);
+            spare.into()
+        };
+        if self.descriptor.has_alpha {
+            writer.code.broadcast(scalar, writer.alpha());
+            for_each_sum(writer, &|writer, sum, _, _| writer.code.multiply(sum, scalar, sum));
+        }
+        if self.descriptor.has_input {
+            writer.code.broadcast(scalar, writer.beta());
+            for_each_sum(writer, &|writer, sum, at, span| {
+                let input = addend(writer, Stream::Input, at, span);
+                writer.code.multiply_add(sum, scalar, input);
+            });
+        }
+        if self.descriptor.has_bias {
+            for_each_sum(writer, &|writer, sum, at, span| {
+                let bias = addend(writer, Stream::Bias, at, span);
+                writer.code.add(sum, sum, bias);
+            });
+        }
+        for_each_sum(writer, &|writer, sum, at, span| {
+            writer.store(writer.address(Stream::C, at), sum, span);
+        });
+    }
+}

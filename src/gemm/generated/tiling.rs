@@ -1,0 +1,213 @@
+//! How a generated kernel covers an item with tiles. No choice here changes a bit.
+
+use super::descriptor::{Descriptor, Method, PANEL_BYTES, Stream};
+use crate::{gemm::kernel::DOT_COLS, simd::CACHE_LINE};
+
+/// The registers that turning a block of B takes.
+pub(super) const TURNING_REGISTERS: usize = 5;
+/// So many independent sums keep two FMA units busy.
+const ENOUGH_SUMS: usize = 8;
+/// Each row of a tile is a stream of A, and each vector of a step one of B.
+const MOST_ROWS: usize = 16;
+const MOST_VECTORS: usize = 12;
+/// Up to this k, the processor looks far enough ahead to overlap one item with the next.
+pub(super) const SHORT_DEPTH: usize = 16;
+
+/// Consecutive elements of a row in one register. If they do not fill it, they are its low 4 or 8
+/// bytes, or else two halves that overlap: masks are slower, and stall a later load of their neighbours.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub first: usize,
+    pub len: usize,
+    /// Of the register.
+    pub lanes: usize,
+}
+
+impl Span {
+    /// The element that a lane holds, or any other if it holds none.
+    pub fn element_in(self, lane: usize) -> usize {
+        self.first
+            + match self.is_in_halves() && lane >= self.lanes / 2 {
+                true => lane + self.len - self.lanes,
+                false => lane.min(self.len - 1),
+            }
+    }
+
+    pub fn is_in_halves(self) -> bool {
+        self.len < self.lanes && self.len > self.lanes / 2
+    }
+}
+
+/// Cuts `len` elements into spans of at most `widest` lanes. The last is the narrowest that serves, of
+/// at least `narrowest`, and moves back to overlap its neighbour. Where there is a choice of widths,
+/// 4 or 8 bytes are one too.
+pub(super) fn spans(
+    len: usize,
+    [narrowest, widest]: [usize; 2],
+) -> impl ExactSizeIterator<Item = Span> + Clone {
+    (0..len).step_by(widest).map(move |first| {
+        let lanes = (len - first).next_power_of_two().clamp(narrowest, widest);
+        match len - first {
+            rest if rest < lanes && rest.is_power_of_two() && narrowest < widest => {
+                Span { first, len: rest, lanes }
+            }
+            _ => Span { first: first.min(len.saturating_sub(lanes)), len: len.min(lanes), lanes },
+        }
+    })
+}
+
+/// `count` equal parts of this `size`.
+#[derive(Clone, Copy)]
+pub(super) struct Group {
+    pub count: usize,
+    pub size: usize,
+}
+
+/// `len` in `parts` near-equal ones, the larger last.
+fn even_parts(len: usize, parts: usize) -> [Group; 2] {
+    let (size, larger) = (len / parts, len % parts);
+    [Group { count: parts - larger, size }, Group { count: larger, size: size + 1 }]
+}
+
+/// An item waits on its loads and stores even in vectors of 32 bytes, fewer of which straddle two
+/// cache lines. A long B in whole lines is better prefetched.
+fn is_light(descriptor: &Descriptor) -> bool {
+    let ([m, n, k], element) = (descriptor.sizes(), usize::from(descriptor.element));
+    let fmas = m * k * (n * element).div_ceil(32);
+    32 * fmas <= 5 * (m * k + k * n + m * n) * element
+        && (k <= SHORT_DEPTH || !(n * element).is_multiple_of(CACHE_LINE))
+}
+
+/// Where the tiles of a panel find B.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Home {
+    InPlace,
+    /// The panel is copied, or turned, before its tiles.
+    Copy,
+    Registers,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tiling<'a> {
+    descriptor: &'a Descriptor,
+    pub registers: usize,
+    /// The fewest and the most lanes in a span of C.
+    pub lanes: [usize; 2],
+    /// B lies in columns, and tiles need its rows.
+    pub turns: bool,
+}
+
+impl<'a> Tiling<'a> {
+    pub fn new(descriptor: &'a Descriptor) -> Self {
+        let [element, vector] = [descriptor.element, descriptor.vector].map(usize::from);
+        let lanes = match descriptor.method {
+            Method::Tiles if is_light(descriptor) => [16 / element, 32 / element],
+            Method::Tiles => [16 / element, vector / element],
+            Method::Dots => [DOT_COLS; 2],
+        };
+        let turns =
+            descriptor.method == Method::Tiles && descriptor.strides[1][Stream::B as usize] != 1;
+        Self { descriptor, registers: if vector == 64 { 32 } else { 16 }, lanes, turns }
+    }
+
+    /// The panels of an item from left to right, in columns.
+    pub fn panels(&self) -> [Group; 3] {
+        let ([_, n, k], lanes) = (self.descriptor.sizes(), self.lanes[1]);
+        let vectors = n.div_ceil(lanes);
+        let widest = match self.descriptor.method {
+            Method::Dots => 2,
+            _ if self.descriptor.copies_b => PANEL_BYTES / usize::from(self.descriptor.vector) / k,
+            _ => MOST_VECTORS,
+        };
+        let cost = |groups: &[Group; 2]| -> usize {
+            groups
+                .iter()
+                .filter(|group| group.count > 0)
+                .map(|group| group.count * self.cost(group.size))
+                .sum()
+        };
+        // A ragged vector overlaps one of its own tile, so tiles leave none alone.
+        let most =
+            if self.descriptor.method == Method::Dots { vectors } else { vectors.div_ceil(2) };
+        let [mut narrow, mut wide] = (1..=widest.min(MOST_VECTORS))
+            .rev()
+            .map(|width| even_parts(vectors, vectors.div_ceil(width).min(most)))
+            .min_by_key(cost)
+            .expect("a panel has room for a vector");
+        // The last panel takes what is ragged.
+        let last = if wide.count > 0 { &mut wide } else { &mut narrow };
+        let is_ragged = !n.is_multiple_of(lanes);
+        last.count -= usize::from(is_ragged);
+        let ragged = Group { count: is_ragged.into(), size: (last.size - 1) * lanes + n % lanes };
+        let in_columns = |group: Group| Group { size: group.size * lanes, ..group };
+        [in_columns(narrow), in_columns(wide), ragged]
+    }
+
+    /// The tiles of a panel of `vectors` from top to bottom, in rows.
+    pub fn tiles(&self, vectors: usize) -> [Group; 2] {
+        let [m, _, k] = self.descriptor.sizes();
+        let tallest = match self.home(vectors) {
+            Home::Registers => (self.registers - k * vectors - 2) / vectors,
+            _ => self.tallest(vectors),
+        };
+        even_parts(m, m.div_ceil(tallest))
+    }
+
+    pub fn home(&self, vectors: usize) -> Home {
+        let [m, _, k] = self.descriptor.sizes();
+        let is_reread = m > self.tallest(vectors);
+        let free = TURNING_REGISTERS.max(2 + 2 * vectors);
+        match self.descriptor.method {
+            Method::Tiles if (self.turns || is_reread) && k * vectors + free <= self.registers => {
+                Home::Registers
+            }
+            _ if self.descriptor.copies_b => Home::Copy,
+            _ => Home::InPlace,
+        }
+    }
+
+    /// How many items share a tile. One with few sums and a long k would wait on them.
+    pub fn items_together(&self) -> usize {
+        let [m, n, k] = self.descriptor.sizes();
+        let sums = m * n.div_ceil(self.lanes[1]);
+        match self.descriptor.method {
+            Method::Tiles
+                if !self.descriptor.copies_b && k > SHORT_DEPTH && sums <= ENOUGH_SUMS / 2 =>
+            {
+                (ENOUGH_SUMS / sums).min(4)
+            }
+            _ => 1,
+        }
+    }
+
+    /// The most rows beside which the registers have room for the smaller factor of a step, and for
+    /// one vector of the other.
+    fn tallest(&self, vectors: usize) -> usize {
+        let fits = |&rows: &usize| match self.descriptor.method {
+            Method::Tiles => rows * vectors + rows.min(vectors) < self.registers,
+            Method::Dots => {
+                rows * (vectors * DOT_COLS + 1) + usize::from(self.needs_mask()) < self.registers
+            }
+        };
+        (1..=MOST_ROWS).rfind(fits).expect("there is room for one row")
+    }
+
+    /// The last step of dot products is ragged, and there are no mask registers.
+    pub fn needs_mask(&self) -> bool {
+        let &Descriptor { element, vector, sizes: [.., k], .. } = self.descriptor;
+        vector < 64 && !k.is_multiple_of(u32::from(vector / element))
+    }
+
+    /// Of a step of a panel, in eighths of an FMA. A vector often straddles two cache lines, and
+    /// even a load that hides behind the FMAs is not free.
+    fn cost(&self, vectors: usize) -> usize {
+        let tile = |rows: usize| {
+            let (sums, loads) = match self.descriptor.method {
+                Method::Tiles => (rows * vectors, rows + 2 * vectors),
+                Method::Dots => (rows * vectors * DOT_COLS, 2 * (rows + vectors * DOT_COLS)),
+            };
+            8 * sums.max(loads).max(ENOUGH_SUMS) + loads
+        };
+        self.tiles(vectors).iter().map(|group| group.count * tile(group.size)).sum()
+    }
+}
