@@ -62,6 +62,9 @@ struct Arguments {
     /// Shapes that the race draws for each class
     #[arg(long, value_name = "N", default_value = "12")]
     shapes: NonZero<usize>,
+    /// The beta of every shape that the race draws [default: 0 and 1 in turn]
+    #[arg(long, value_name = "X")]
+    beta: Option<f64>,
     /// Threads that each contender may use [default: 1, or for `cores` all that the machine has]
     #[arg(long, value_name = "N")]
     threads: Option<NonZero<usize>>,
@@ -144,6 +147,7 @@ pub struct Bench {
     pub seed: u64,
     /// How many shapes to draw for each class.
     pub shapes: usize,
+    pub beta: Option<f64>,
     pub threads: usize,
     pub isa: Option<InstructionSet>,
     pub all: bool,
@@ -243,6 +247,7 @@ pub unsafe fn main(
         selection,
         seed: arguments.seed.unwrap_or_else(|| fastrand::u64(..1_000_000)),
         shapes: arguments.shapes.get(),
+        beta: arguments.beta,
         threads,
         isa: arguments.isa,
         all: arguments.all,

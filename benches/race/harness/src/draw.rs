@@ -27,8 +27,7 @@ const HEAD_SIZES: [usize; 6] = [32, 40, 64, 80, 96, 128];
 impl Class {
     /// Each class has a stream of its own, so its shapes do not depend on what else is selected.
     fn cases(&self, seed: u64) -> impl Iterator<Item = Case> {
-        let mix = |state: u64, byte: u8| Rng::with_seed(state ^ u64::from(byte)).u64(..);
-        let mut rng = Rng::with_seed(self.name.bytes().fold(seed, mix));
+        let mut rng = stream(seed, self.name);
         std::iter::repeat_with(move || (self.draw)(&mut rng))
     }
 
@@ -43,6 +42,29 @@ impl Class {
 pub fn drawn(words: &[String], seed: u64, count: usize) -> Result<Vec<Listed>> {
     let all: Vec<_> = CLASSES.iter().flat_map(|class| class.rows(seed, count)).collect();
     Listed::select(all, words, |row, word| row.class == word)
+}
+
+/// Draws the other arguments of each row that has a class. Every second one adds to C, unless `beta`
+/// is given. One in eight has another alpha, and as many a transposed A, and padded rows.
+pub fn draw_arguments(rows: &mut [Listed], seed: u64, beta: Option<f64>) {
+    for (index, row) in rows.iter_mut().filter(|row| !row.class.is_empty()).enumerate() {
+        let (mut rng, shape) = (stream(seed, &row.label), &mut row.case.shape);
+        shape.beta = beta.unwrap_or((index % 2) as f64);
+        if rng.u8(..8) == 0 {
+            shape.alpha = [-1.0, 0.125, 2.5][rng.usize(..3)];
+        }
+        shape.transpose_a = rng.u8(..8) == 0;
+        if rng.u8(..8) == 0 {
+            shape.padding = [log_uniform(&mut rng, 1, 32); 3];
+        }
+        row.label = row.case.to_string();
+    }
+}
+
+/// Random numbers that depend only on `seed` and `name`.
+fn stream(seed: u64, name: &str) -> Rng {
+    let mix = |state: u64, byte: u8| Rng::with_seed(state ^ u64::from(byte)).u64(..);
+    Rng::with_seed(name.bytes().fold(seed, mix))
 }
 
 /// From `low` to `high` inclusive, with every doubling as likely as any other.
@@ -128,6 +150,18 @@ mod tests {
             assert_eq!(Case::parse(&row.label, None).unwrap(), row.case);
             assert_eq!(row.case.misalignment * row.case.precision.bytes(), 16);
         }
+    }
+
+    #[test]
+    fn arguments_keep_their_shares_and_read_back() {
+        let mut rows = drawn(&[], 1, 200).unwrap();
+        draw_arguments(&mut rows, 1, None);
+        let count = |has: fn(&Shape) -> bool| rows.iter().filter(|row| has(&row.case.shape)).count();
+        assert_eq!(count(|shape| shape.beta == 1.0), 800);
+        assert!(count(|shape| shape.alpha != 1.0).abs_diff(200) < 50);
+        assert!(count(|shape| shape.transpose_a).abs_diff(200) < 50);
+        assert!(count(|shape| shape.padding != [0; 3]).abs_diff(200) < 50);
+        assert!(rows.iter().all(|row| Case::parse(&row.label, None).unwrap() == row.case));
     }
 
     #[test]

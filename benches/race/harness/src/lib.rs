@@ -19,7 +19,7 @@ pub use blocks::random_blocks;
 pub use case::{Case, Listed, Precision};
 pub use chart::{Chart, Series};
 pub use cli::{Bench, InstructionSet, Suite, main};
-pub use draw::drawn;
+pub use draw::{draw_arguments, drawn};
 pub use layer::{Accuracy, Layer};
 pub use limits::{Limits, processor};
 pub use number::Number;

@@ -9,7 +9,8 @@ use harness::{
 use crate::ours;
 
 pub fn drawn(bench: &Bench) -> Result<()> {
-    let rows = harness::drawn(&bench.selection, bench.seed, bench.shapes)?;
+    let mut rows = harness::drawn(&bench.selection, bench.seed, bench.shapes)?;
+    harness::draw_arguments(&mut rows, bench.seed, bench.beta);
     if rows.iter().any(|row| !row.class.is_empty()) {
         println!("Shapes drawn with `--seed {} --shapes {}`.", bench.seed, bench.shapes);
     }
@@ -111,6 +112,14 @@ fn summarise_classes(rows: &[Listed], outcomes: &[Outcome]) {
             let members = rows.iter().zip(outcomes).filter(|(row, _)| row.class == *class);
             summarise(class, members.map(|(_, outcome)| outcome).collect());
         }
+    }
+    let with_beta = |is_zero: bool| {
+        let members = rows.iter().zip(outcomes);
+        members.filter(move |(row, _)| (row.case.shape.beta == 0.0) == is_zero).map(|(_, outcome)| outcome)
+    };
+    if with_beta(true).count() % rows.len() != 0 {
+        summarise("beta = 0", with_beta(true).collect());
+        summarise("other beta", with_beta(false).collect());
     }
     summarise("all", outcomes.iter().collect());
 }
