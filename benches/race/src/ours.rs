@@ -162,7 +162,10 @@ pub fn against_peers(bench: &Bench, timer: &Timer, case: &Case) -> Result<(Outco
         let (a, b, c) = views(&mut operands, case.shape.batch)?;
         let [alpha, beta] = scalars::<T>(&case.shape);
         let route = Product::new(a, b).alpha(alpha).beta(beta).options(native(bench)).route(&c)?;
-        Ok((outcome, format!("{}{}", route.kernel(), if route.is_generated() { ", generated" } else { "" })))
+        Ok((
+            outcome,
+            format!("{}{}", route.kernel(), if route.is_generated() { ", generated" } else { "" }),
+        ))
     }
     in_precision!(case, race(bench, timer, case))
 }

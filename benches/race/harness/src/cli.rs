@@ -39,6 +39,8 @@ Selections:
       items=N             the number of items [100000]
   f64:900x700           for gram, the type (f32 f64 c32 c64) and the [ITEMSx]ROWSxCOLUMNS of X;
                           or a type alone, for its usual shapes
+  contract              for cliffs, a family of calls:
+                          product contract chain sparse, and with --features math lines map attention
   sparse                for cores, a family of calls:
                           dense packed groups gram chain contract sparse
                           fused-attention math (--features math), int8 quantised (--features mixed)

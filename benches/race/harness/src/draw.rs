@@ -156,7 +156,8 @@ mod tests {
     fn arguments_keep_their_shares_and_read_back() {
         let mut rows = drawn(&[], 1, 200).unwrap();
         draw_arguments(&mut rows, 1, None);
-        let count = |has: fn(&Shape) -> bool| rows.iter().filter(|row| has(&row.case.shape)).count();
+        let count =
+            |has: fn(&Shape) -> bool| rows.iter().filter(|row| has(&row.case.shape)).count();
         assert_eq!(count(|shape| shape.beta == 1.0), 800);
         assert!(count(|shape| shape.alpha != 1.0).abs_diff(200) < 50);
         assert!(count(|shape| shape.transpose_a).abs_diff(200) < 50);

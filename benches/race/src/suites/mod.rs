@@ -1,6 +1,7 @@
 //! The suites, one to a file.
 
 mod chain;
+mod cliffs;
 mod contract;
 mod cores;
 mod elements;
@@ -32,6 +33,7 @@ use harness::Suite;
 pub const ALL: &[Suite] = &[
     Suite::new("race", race::drawn, "the strided-batch call against every peer, on drawn shapes; selects classes or shapes"),
     Suite::new("fixed", race::fixed, "the same on benches/shapes.tsv; selects classes, rows or shapes"),
+    Suite::new("cliffs", cliffs::run, "drawn calls of every operation against a near neighbour and a plain loop; selects families"),
     Suite::new("sweep", sweep::run, "cliffs and losses for n from 1 to 160; selects shapes in n"),
     Suite::new("plot", plot::run, "draws GFLOP/s against n; selects one shape in n"),
     Suite::new("groups", groups::run, "scattered items and mixed groups against MKL's grouped call"),

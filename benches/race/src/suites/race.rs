@@ -115,7 +115,9 @@ fn summarise_classes(rows: &[Listed], outcomes: &[Outcome]) {
     }
     let with_beta = |is_zero: bool| {
         let members = rows.iter().zip(outcomes);
-        members.filter(move |(row, _)| (row.case.shape.beta == 0.0) == is_zero).map(|(_, outcome)| outcome)
+        members
+            .filter(move |(row, _)| (row.case.shape.beta == 0.0) == is_zero)
+            .map(|(_, outcome)| outcome)
     };
     if with_beta(true).count() % rows.len() != 0 {
         summarise("beta = 0", with_beta(true).collect());

@@ -1,0 +1,240 @@
+//! A call of any operation as plain data, so that it can be drawn and changed.
+
+use std::fmt;
+
+use fastrand::Rng;
+
+pub const FAMILIES: &[&str] = &[
+    "product",
+    "contract",
+    "chain",
+    "sparse",
+    #[cfg(feature = "math")]
+    "lines",
+    #[cfg(feature = "math")]
+    "map",
+    #[cfg(feature = "math")]
+    "attention",
+];
+
+const PRODUCTS: [&str; 3] = ["bmk,bkn->bmn", "bmk,bkn->bmn", "bmk,kn->bmn"];
+const CONTRACTIONS: [&str; 9] = [
+    "aj,eijk->eiak",
+    "ak,eijk->eija",
+    "ai,eijk->eajk",
+    "bhwjc,jc->bhwc",
+    "nxyc,mxyc->nmxy",
+    "bqhd,bkhd->bhqk",
+    "aebf,dfce->abcd",
+    "bda,dc->abc",
+    "cad,dcb->ab",
+];
+/// The most steps of all loops together, and the most elements in an operand.
+const MOST_WORK: f64 = 2e6;
+const MOST_ELEMENTS: usize = 300_000;
+/// With less, a call takes little longer than its checks.
+const LEAST_WORK: f64 = 2e4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(not(feature = "math"), expect(dead_code))]
+pub enum Operation {
+    Product,
+    Contract,
+    Chain,
+    /// Its first input holds the `e` entries in each row of a matrix of `m` by `k`.
+    Sparse,
+    /// These work along the axis of a letter.
+    Softmax(char),
+    LayerNorm(char),
+    Sum(char),
+    Max(char),
+    Norm(char),
+    Mul,
+    Exp,
+    Pow,
+    Attention,
+}
+
+/// An operand's axes, each a letter, and the order in which they are stored.
+#[derive(Clone, PartialEq)]
+pub struct Operand {
+    pub axes: String,
+    pub stored: String,
+}
+
+impl Operand {
+    pub fn new(axes: &str) -> Self {
+        Self { axes: axes.to_owned(), stored: axes.to_owned() }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Call {
+    pub operation: Operation,
+    pub is_double: bool,
+    pub lens: Vec<(char, usize)>,
+    /// The factors, and then the bias if there is one.
+    pub inputs: Vec<Operand>,
+    pub output: Operand,
+    pub adds_to_output: bool,
+    pub has_bias: bool,
+    /// Where the rows of the sparse matrix start, and the columns of its entries.
+    pub pattern: [Vec<usize>; 2],
+}
+
+impl Call {
+    pub fn draw(family: &str, rng: &mut Rng) -> Self {
+        use Operation::*;
+        let along = |rng: &mut Rng| {
+            rng.choice([Softmax, LayerNorm, Sum, Max, Norm]).unwrap()(rng.char('a'..='c'))
+        };
+        let (operation, equation) = match family {
+            "product" => (Product, rng.choice(PRODUCTS)),
+            "contract" => (Contract, rng.choice(CONTRACTIONS)),
+            "chain" => (Chain, rng.choice(["bmj,bjk,bkn->bmn", "mj,bjk,kn->bmn"])),
+            "sparse" => (Sparse, Some("me,kn->mn")),
+            "lines" => (along(rng), Some("abc->abc")),
+            "map" => match rng.choice([Mul, Mul, Exp, Pow]).unwrap() {
+                Exp => (Exp, Some("abc->abc")),
+                binary => (binary, rng.choice(["abc,abc->abc", "abc,c->abc", "abc,ab->abc"])),
+            },
+            _ => (Attention, Some("hqd,hkd,hkd->hqd")),
+        };
+        let (inputs, output) = equation.unwrap().split_once("->").unwrap();
+        let mut letters: Vec<char> =
+            inputs.chars().chain(output.chars()).filter(|&letter| letter != ',').collect();
+        letters.sort_unstable();
+        letters.dedup();
+        let mut call = Self {
+            operation,
+            is_double: rng.u8(..3) == 0,
+            lens: Vec::new(),
+            inputs: inputs.split(',').map(Operand::new).collect(),
+            output: Operand::new(output),
+            adds_to_output: false,
+            has_bias: false,
+            pattern: Default::default(),
+        };
+        call.drop_reduced_axis();
+        loop {
+            // Log-uniform, up to a length that leaves room for the other axes.
+            let longest = MOST_WORK.powf(2.0 / letters.len() as f64);
+            call.lens =
+                letters.iter().map(|&letter| (letter, longest.powf(rng.f64()) as usize)).collect();
+            let fits = call
+                .inputs
+                .iter()
+                .chain([&call.output])
+                .all(|operand| call.len(operand) <= MOST_ELEMENTS);
+            let is_sparse = operation != Sparse || call.side('e') < call.side('k');
+            if fits && is_sparse && (LEAST_WORK..=MOST_WORK).contains(&call.work()) {
+                return call.with_pattern();
+            }
+        }
+    }
+
+    /// The same, with one thing changed.
+    pub fn neighbour(&self, rng: &mut Rng) -> Self {
+        use Operation::*;
+        loop {
+            let mut call = self.clone();
+            match (rng.u8(..6), &mut call.operation) {
+                (0, Product | Contract | Chain | Sparse) => call.adds_to_output = true,
+                (1, Product | Contract | Chain) => {
+                    call.has_bias = true;
+                    call.inputs.push(Operand::new(&self.output.axes[self.output.axes.len() - 1..]));
+                }
+                (2, Product) => call.operation = Contract,
+                (2, Softmax(axis) | LayerNorm(axis) | Sum(axis) | Max(axis) | Norm(axis)) => {
+                    *axis = rng.char('a'..='c');
+                    call.drop_reduced_axis();
+                }
+                (3, _) => call.lens[rng.usize(..self.lens.len())].1 += 1,
+                (4, _) => {
+                    let operand =
+                        call.inputs.iter_mut().chain([&mut call.output]).nth(
+                            rng.usize(usize::from(self.operation == Sparse)..=self.inputs.len()),
+                        );
+                    let stored = &mut operand.unwrap().stored;
+                    if let Some(inner) = stored.pop() {
+                        stored.insert(stored.len().saturating_sub(1), inner);
+                    }
+                }
+                _ => {}
+            }
+            if call != *self {
+                return call.with_pattern();
+            }
+        }
+    }
+
+    fn drop_reduced_axis(&mut self) {
+        if let Operation::Sum(axis) | Operation::Max(axis) | Operation::Norm(axis) = self.operation
+        {
+            self.output = Operand::new(&self.inputs[0].axes.replace(axis, ""));
+        }
+    }
+
+    pub fn side(&self, letter: char) -> usize {
+        self.lens.iter().find(|(name, _)| *name == letter).expect("the call has this axis").1
+    }
+
+    fn volume(&self, letters: &str) -> usize {
+        letters.chars().map(|letter| self.side(letter)).product()
+    }
+
+    pub fn len(&self, operand: &Operand) -> usize {
+        self.volume(&operand.axes)
+    }
+
+    /// Zero along an axis that it lacks.
+    pub fn stride(&self, operand: &Operand, letter: char) -> usize {
+        operand.stored.split_once(letter).map_or(0, |(_, inner)| self.volume(inner))
+    }
+
+    /// The steps of its innermost loops.
+    pub fn work(&self) -> f64 {
+        match self.operation {
+            Operation::Chain => (self.volume("bmjk") + self.volume("bmkn")) as f64,
+            Operation::Sparse => self.volume("men") as f64,
+            _ => self.lens.iter().map(|&(_, len)| len as f64).product(),
+        }
+    }
+
+    /// A bound on the terms of a result, for its tolerance.
+    pub fn terms(&self) -> usize {
+        match self.operation {
+            // A small deviation magnifies the rounding of the mean.
+            Operation::LayerNorm(axis) => 64 + self.side(axis),
+            Operation::Softmax(axis) => 4 + self.side(axis),
+            Operation::Chain => 4 + self.volume("jk"),
+            _ => 4 + self.work() as usize / self.len(&self.output),
+        }
+    }
+
+    fn with_pattern(self) -> Self {
+        if self.operation != Operation::Sparse {
+            return self;
+        }
+        let ([m, k, e], mut rng) =
+            (['m', 'k', 'e'].map(|letter| self.side(letter)), Rng::with_seed(0));
+        let columns = (0..m * e).map(|entry| entry % e * k / e + rng.usize(..(k / e).max(1)));
+        Self { pattern: [(0..=m).map(|row| row * e).collect(), columns.collect()], ..self }
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs: Vec<_> = self.inputs.iter().map(|input| input.stored.as_str()).collect();
+        let precision = if self.is_double { "f64" } else { "f32" };
+        write!(
+            out,
+            "{:?} {precision} {}->{}",
+            self.operation,
+            inputs.join(","),
+            self.output.stored
+        )?;
+        self.lens.iter().try_for_each(|(letter, len)| write!(out, " {letter}={len}"))?;
+        out.write_str(if self.adds_to_output { " beta=1" } else { "" })
+    }
+}
