@@ -13,8 +13,8 @@ use batchgemm::{Backend, Isa, Options, Plan, Product};
 use crate::{
     environment::this_program,
     harness::{
-        Call, Case, Dice, Entry, Expected, F32, F64, Form, Sample, Values, elements, setting, view,
-        view_mut,
+        Call, Case, Dice, Entry, Expected, F32, F64, Form, Sample, Values, calls, check_calls,
+        elements, setting, view, view_mut,
     },
 };
 
@@ -25,7 +25,7 @@ const CASES: usize = 200;
 
 /// One of the kinds of shape that the generator treats in a way of its own.
 fn draw(dice: &mut Dice) -> Case {
-    let kind = dice.below(10);
+    let kind = dice.below(11);
     let mut side = |low: usize, high: usize| low + dice.below(high + 1 - low);
     let size @ [items, m, n, _] = match kind {
         0..=3 => [side(1, 7), side(1, 13), side(2, 20), side(1, 14)],
@@ -33,6 +33,7 @@ fn draw(dice: &mut Dice) -> Case {
         6 => [side(1, 9), side(1, 4), side(2, 70), side(15, 140)],
         7 => [side(1, 5), side(1, 8), 16 * side(1, 8), 16 * side(1, 8)],
         8 => [side(1, 2), side(49, 70), side(60, 130), side(90, 135)],
+        9 => [side(1, 2), side(1, 12), side(2, 34), side(80, 260)],
         _ => [1, side(380, 500), side(2, 40), side(1, 20)],
     };
     let [rows, columns] = [[Form::Dense, Form::Padded], [Form::Transposed, Form::PaddedTransposed]];
@@ -49,6 +50,7 @@ fn draw(dice: &mut Dice) -> Case {
     if dice.below(4) == 0 {
         case = case.with_bias(dice.pick(&shapes), addend);
     }
+    case.is_batch_invariant = kind == 9 && (case.alpha, case.beta) == (1.0.into(), 0.0.into());
     case.filled(Values::Rounding, dice.roll()).fenced()
 }
 
@@ -60,6 +62,7 @@ fn is_generated<T: Sample>(case: &Case, options: Options) -> bool {
     product = product.alpha(T::scalar(case.alpha)).beta(T::scalar(case.beta));
     product = operand(2).map_or(product, |input| product.input(input));
     product = operand(3).map_or(product, |bias| product.bias(bias));
+    product = if case.is_batch_invariant { product.batch_invariant() } else { product };
     let mut out = elements::<T>(&case.out);
     Plan::new(product, &view_mut(&case.out, &mut out).unwrap()).unwrap().route().is_generated()
 }
@@ -123,5 +126,15 @@ fn they_give_the_bits_of_the_static_kernels() {
         let count = |lines: &[String]| lines.iter().filter(|line| line.starts_with('1')).count();
         assert_eq!(count(&fixed), 0);
         assert!(count(&generated) > CASES * 3 / 2, "only {} were generated", count(&generated));
+    }
+}
+
+/// The longest copies of a panel, in each width of vector.
+#[test]
+fn the_copy_of_b_stays_in_its_room() {
+    for (n, k) in [(7, 200), (8, 256), (12, 200), (16, 128), (16, 256), (32, 128), (100, 85)] {
+        let case = Case::batch([2, 2, n, k], [Form::Dense, Form::Transposed, Form::Dense]);
+        let case = Case { is_batch_invariant: true, ..case.exact() };
+        check_calls(&case, &[&F32, &F64], &calls(&[Entry::Plan]));
     }
 }

@@ -32,6 +32,18 @@ fn both_triangles_are_right() {
     }
 }
 
+/// With `f64`, the first strip is the lowest that there is.
+#[test]
+fn every_strip_of_a_summed_batch_is_written() {
+    let case =
+        Case { out: Array::formed(&[384, 384], Form::Dense), ..gram(4, 384, 8, Form::Dense) };
+    check_calls(
+        &case.with_rule(batchgemm::BatchRule::Summed).exact(),
+        &[&F64],
+        &calls(&[Entry::WriteTo]),
+    );
+}
+
 fn bits(case: &Case, kind: &Kind, calls: &[Call]) -> Vec<u64> {
     let mut bits = Vec::new();
     (kind.run)(&case.held_as(kind), calls, &mut |_, outcome, actual| {

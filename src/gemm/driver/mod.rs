@@ -1,5 +1,5 @@
 //! The loops, the packing and the scratch memory around the micro-kernels. A driver carries out a
-//! [`Strategy`], and decides nothing.
+//! [`Strategy`], and changes none of its bits.
 
 mod blocked;
 mod direct;
@@ -16,7 +16,7 @@ pub(super) use {
 };
 
 #[cfg(jit)]
-use super::select::SLAB;
+use super::select::{FEWEST_SLABS, SLAB};
 use super::{
     epilogue::{Pass, Sums},
     family::{Factor, Family, SourceOf, TilePlan},
@@ -121,10 +121,10 @@ impl Strategy {
         unsafe {
             let runs = Runs::new(problem, source, part.clone());
             if let Some(in_slabs) = problem.in_slabs() {
-                // What is left keeps the grain.
+                // What is left keeps the grain, and has the static kernels, which a few slabs do not repay.
                 let (slabs, rest) = (part.rows.len() / SLAB, part.rows.len() % SLAB);
                 let slabs = slabs.saturating_sub(usize::from((1..self.grain()[0]).contains(&rest)));
-                if slabs > 0
+                if slabs >= FEWEST_SLABS - 1
                     && let Some(kernel) = self.generated(&in_slabs, slabs as f32)
                 {
                     runs.for_each(|(at, _)| kernel.run(&at, slabs));

@@ -359,7 +359,7 @@ impl<'a> Assembler<'a> {
         let short = i8::try_from(offset / unit).ok().filter(|_| offset % unit == 0);
         let mode = if short.is_some() { 0x40 } else { 0x80 };
         self.put(&[mode | (register as u8 & 7) << 3 | base.0 & 7]);
-        // These two bases announce an index, so another byte has to say that there is none.
+        // The number of rsp and r12 announces an index, so another byte has to say that there is none.
         if base.0 & 7 == 4 {
             self.put(&[0x24]);
         }

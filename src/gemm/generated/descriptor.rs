@@ -25,7 +25,7 @@ pub(in crate::gemm) const PANEL_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::gemm) enum Method {
     /// Needs B in rows, or in columns of at least two elements. If it is copied, the panel must have room
-    /// for three vectors of each row, or for all.
+    /// for as much of each row as three of the widest vectors hold.
     Tiles,
     /// Needs A and B to be contiguous along k.
     Dots,
@@ -54,19 +54,21 @@ pub(in crate::gemm) struct Descriptor {
 }
 
 impl Descriptor {
-    /// Its high bits depend on all sizes and on the strides that most often differ.
+    /// Its high bits depend on every field.
     #[inline]
     pub(super) fn hash(&self) -> u64 {
-        let ([m, n, k], [row, col, step, item]) = (self.sizes, &self.strides);
-        let flags = [self.has_alpha, self.has_input, self.has_bias, self.is_far].map(u8::from);
-        let kind = u32::from_le_bytes(flags) << 1 ^ u32::from(self.element + self.vector) << 2;
-        let strides =
-            [row[0] ^ step[0] << 16, col[1] ^ step[1] << 16, row[2], item[0] ^ item[1] << 8];
-        let [a, b, c, items] = strides.map(|stride| stride as u32);
-        [[m, n], [k, kind], [a, b], [c, items]].iter().fold(0, |hash: u64, &[low, high]| {
-            let word = u64::from(high) << 32 | u64::from(low);
-            (hash.rotate_left(26) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15)
-        })
+        let flags = [self.has_alpha, self.has_input, self.has_bias, self.copies_b, self.is_far];
+        let flags =
+            flags.into_iter().fold(self.method as u8, |flags, flag| flags << 1 | u8::from(flag));
+        let [m, n, k] = self.sizes;
+        let kind = u32::from_le_bytes([flags, self.element, self.vector, 0]);
+        let mix = |hash: u64, [low, high]: [u32; 2]| {
+            (hash.rotate_left(26) ^ (u64::from(high) << 32 | u64::from(low)))
+                .wrapping_mul(0x9E37_79B9_7F4A_7C15)
+        };
+        let strides = self.strides.as_flattened().as_chunks().0.iter();
+        let strides = strides.map(|&[low, high]: &[i32; 2]| [low as u32, high as u32]);
+        strides.chain([[m, n], [k, kind]]).fold(0, mix)
     }
 
     pub(super) fn sizes(&self) -> [usize; 3] {

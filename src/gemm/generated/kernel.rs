@@ -18,9 +18,12 @@ const LEAD: usize = 2 << 10;
 const LONG_ROW: isize = 2 << 10;
 
 /// Writes the kernel for `descriptor` into `room`, as far as it fits. Returns its whole length,
-/// unless an offset is too large for an instruction.
+/// unless an offset is too large for an instruction, or a copy for the panel.
 pub(super) fn generate(descriptor: &Descriptor, room: &mut [u8]) -> Option<usize> {
     let (plain, is_far) = (Kernel::new(descriptor), descriptor.is_far);
+    if !plain.tiling.copies_fit() {
+        return None;
+    }
     let is_used =
         [true, true, true, descriptor.has_input, descriptor.has_bias, descriptor.copies_b];
     let mut writer = Writer::new(room, plain.element, is_used);

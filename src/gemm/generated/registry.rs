@@ -6,7 +6,7 @@
 
 use core::{
     mem, ptr,
-    sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering},
+    sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering},
 };
 
 use memmap2::MmapMut;
@@ -26,8 +26,8 @@ const MOST_BYTES: usize = 4 << 20;
 const SLOTS: usize = 2 * MOST_BYTES / PAGE;
 /// A kernel's pages start with its descriptor, and its code follows on a cache line.
 const HEADER: usize = size_of::<Descriptor>().next_multiple_of(64);
-/// About what generating and mapping a kernel takes, in cycles. It is done once it would have saved
-/// that much, so no pattern of calls loses more than it had to gain.
+/// About what generating and mapping a kernel takes, in cycles. A call pays that only once
+/// the kernel would have saved as much on it and on earlier ones.
 const COST: u32 = 100_000;
 /// The savings of a kernel that cannot be generated.
 const NEVER: u32 = u32::MAX;
@@ -37,10 +37,11 @@ static KERNELS: [AtomicPtr<Descriptor>; SLOTS] = [const { AtomicPtr::new(ptr::nu
 /// Threads may lose each other's updates, which only delays a kernel.
 static SAVINGS: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
 static BYTES_LEFT: AtomicUsize = AtomicUsize::new(MOST_BYTES);
+static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 /// No more kernels are generated.
 pub(crate) fn stop_generating() {
-    BYTES_LEFT.store(0, Ordering::Relaxed);
+    HAS_STOPPED.store(true, Ordering::Relaxed);
 }
 
 /// The kernel for `descriptor`, if it exists or has now been earned by saving so many `cycles`.
@@ -58,11 +59,21 @@ pub(super) fn find(descriptor: &Descriptor, cycles: u32) -> Option<Code> {
             }
         }
     }
-    if BYTES_LEFT.load(Ordering::Relaxed) == 0 {
+    if HAS_STOPPED.load(Ordering::Relaxed) {
         return None;
     }
     let (account, tag) = (&SAVINGS[(hash >> 56) as usize], hash >> 24 << 32);
-    let before = u32::try_from(account.load(Ordering::Relaxed) ^ tag).unwrap_or(0);
+    let held = account.load(Ordering::Relaxed);
+    let before = match u32::try_from(held ^ tag) {
+        Ok(saved) => saved,
+        // Another shape keeps the account until this one has saved twice as much, so that of two that
+        // take turns, one gets its kernel and leaves.
+        Err(_) if cycles < COST && (cycles / 2..COST).contains(&(held as u32)) => {
+            account.store(held - u64::from(cycles / 2), Ordering::Relaxed);
+            return None;
+        }
+        Err(_) => 0,
+    };
     let (code, saved) = match before.saturating_add(cycles) {
         _ if before == NEVER => return None,
         saved @ ..COST => (None, saved),

@@ -20,7 +20,7 @@ impl Kernel<'_> {
             stride[Stream::B] = 0;
         }
         if home == Home::Copy {
-            stride[Stream::Panel] = (vectors * self.vector) as isize;
+            stride[Stream::Panel] = (vectors * self.tiling.slot()) as isize;
         }
         let len =
             (home != Home::Registers).then_some(tile.items * (rows * vectors + rows + vectors));
@@ -46,7 +46,7 @@ impl Kernel<'_> {
         let factor = |writer: &Writer<'_>, vector: usize, span: Span| match home {
             Home::InPlace => (writer.address(Stream::B, tile.at), span),
             _ => {
-                let slot = writer.address(Stream::Panel, tile.at).plus(vector * self.vector);
+                let slot = writer.address(Stream::Panel, tile.at).plus(vector * self.tiling.slot());
                 (slot, Span { first: 0, len: span.lanes, ..span })
             }
         };
@@ -111,7 +111,8 @@ impl Kernel<'_> {
             self.tiling.home(vectors) == Home::Copy && self.depth > MOST_STRAIGHT_BLOCKS * block;
         let looped = if is_looped { self.depth / block } else { 0 };
         let mut stride = Offsets::default();
-        (stride[Stream::B], stride[Stream::Panel]) = (16, (block * vectors * self.vector) as isize);
+        (stride[Stream::B], stride[Stream::Panel]) =
+            (16, (block * vectors * self.tiling.slot()) as isize);
         let first = Span { first: 0, len: block, lanes: block };
         writer.repeat(looped, at, stride, |writer| self.turn(writer, at, cols, first, 0));
         for (index, steps) in spans(self.depth, [block; 2]).enumerate().skip(looped) {
@@ -132,12 +133,12 @@ impl Kernel<'_> {
         }
         let mut stride = Offsets::default();
         (stride[Stream::B], stride[Stream::Panel]) =
-            (self.step[Stream::B], (vectors * self.vector) as isize);
+            (self.step[Stream::B], (vectors * self.tiling.slot()) as isize);
         writer.repeat(self.depth, at, stride, |writer| {
             for (vector, span) in self.spans(cols).enumerate() {
                 let value = writer.register(0, span);
                 writer.load(value, writer.address(Stream::B, at), span);
-                let slot = writer.address(Stream::Panel, at).plus(vector * self.vector);
+                let slot = writer.address(Stream::Panel, at).plus(vector * self.tiling.slot());
                 writer.code.store(slot, value, value.bytes);
             }
         });
@@ -182,7 +183,7 @@ impl Kernel<'_> {
                     writer.code.shuffle(self.held(slot).with(z.bytes), left, right, lanes);
                 } else {
                     writer.code.shuffle(z, left, right, lanes);
-                    let to = writer.address(Stream::Panel, at).plus(slot * self.vector);
+                    let to = writer.address(Stream::Panel, at).plus(slot * self.tiling.slot());
                     writer.code.store(to, z, z.bytes);
                 }
             }

@@ -38,9 +38,9 @@ impl Span {
     }
 }
 
-/// Cuts `len` elements into spans of at most `widest` lanes. The last is the narrowest that serves, of
-/// at least `narrowest`, and moves back to overlap its neighbour. Where there is a choice of widths,
-/// 4 or 8 bytes are one too.
+/// Cuts `len` elements into spans of `widest` lanes, and one for the rest. That takes the narrowest
+/// register that holds it, and moves back until it fills it. But a rest of 4 or 8 bytes stays as it is,
+/// unless all spans must have the same width.
 pub(super) fn spans(
     len: usize,
     [narrowest, widest]: [usize; 2],
@@ -69,8 +69,9 @@ fn even_parts(len: usize, parts: usize) -> [Group; 2] {
     [Group { count: parts - larger, size }, Group { count: larger, size: size + 1 }]
 }
 
-/// An item waits on its loads and stores even in vectors of 32 bytes, fewer of which straddle two
-/// cache lines. A long B in whole lines is better prefetched.
+/// Whether an item is better off in vectors of 32 bytes, fewer of which straddle two cache lines. It is
+/// if it has at most five such FMAs for each 32 bytes that it moves, and so waits for those anyway.
+/// A long B in whole lines does better with wide vectors and prefetching.
 fn is_light(descriptor: &Descriptor) -> bool {
     let ([m, n, k], element) = (descriptor.sizes(), usize::from(descriptor.element));
     let fmas = m * k * (n * element).div_ceil(32);
@@ -110,13 +111,27 @@ impl<'a> Tiling<'a> {
         Self { descriptor, registers: if vector == 64 { 32 } else { 16 }, lanes, turns }
     }
 
+    /// The bytes that a vector takes in the copy of a panel.
+    pub fn slot(&self) -> usize {
+        self.lanes[1] * usize::from(self.descriptor.element)
+    }
+
+    /// Whether the copy of each panel has room, as the selector has to see to.
+    pub fn copies_fit(&self) -> bool {
+        let bytes = |panels: Group| {
+            panels.size.div_ceil(self.lanes[1]) * self.slot() * self.descriptor.sizes()[2]
+        };
+        let fits = |panels: Group| panels.count == 0 || bytes(panels) <= PANEL_BYTES;
+        !self.descriptor.copies_b || self.panels().into_iter().all(fits)
+    }
+
     /// The panels of an item from left to right, in columns.
     pub fn panels(&self) -> [Group; 3] {
         let ([_, n, k], lanes) = (self.descriptor.sizes(), self.lanes[1]);
         let vectors = n.div_ceil(lanes);
         let widest = match self.descriptor.method {
             Method::Dots => 2,
-            _ if self.descriptor.copies_b => PANEL_BYTES / usize::from(self.descriptor.vector) / k,
+            _ if self.descriptor.copies_b => PANEL_BYTES / self.slot() / k,
             _ => MOST_VECTORS,
         };
         let cost = |groups: &[Group; 2]| -> usize {

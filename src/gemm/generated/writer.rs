@@ -18,7 +18,7 @@ const FRAME: Gpr = Gpr(7);
 const ITEMS: Gpr = Gpr(0);
 /// For the loops within an item, from the outside in.
 const COUNTERS: [Gpr; 3] = [Gpr(1), Gpr(2), Gpr(6)];
-/// One for each [`Stream`]. Those from the bias on are the caller's, and are saved if they are used.
+/// One for each [`Stream`]. Those from the bias on are callee-saved, and are pushed if they are used.
 const POINTERS: [Gpr; 9] =
     [Gpr(8), Gpr(9), Gpr(10), Gpr(11), Gpr(3), Gpr(5), Gpr(13), Gpr(14), Gpr(15)];
 /// A pointer catches up before a loop if it is further behind than this, so that offsets stay short.

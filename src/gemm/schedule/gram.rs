@@ -66,7 +66,8 @@ pub(super) fn work<F: Family>(
 ) -> Work {
     let [_, strips] = strips::<F>(strategy, problem);
     let cycles = general.cycles * (strips + 1) as f32 / (2 * strips) as f32;
-    let rows = Extent { len: general.rows.len.div_ceil(2), ..general.rows };
+    let rows =
+        Extent { len: general.rows.len.div_ceil(2), grain: strategy.grain()[0], ..general.rows };
     Work { rows, cols: Extent::new(strips.div_ceil(2)), sums: Extent::WHOLE, cycles, ..*general }
 }
 
@@ -88,6 +89,7 @@ pub(super) unsafe fn run<F: Family>(
             for strip in from_both_ends(task.part.cols.clone(), strips).into_iter().flatten() {
                 let cols = edge(strip)..edge(strip + 1);
                 let row = |fraction| match proportion(cols.end / grain, fraction, len) {
+                    0 if fraction < len => 0,
                     grains if grains == cols.end / grain => cols.end,
                     grains => grains * grain,
                 };

@@ -96,6 +96,7 @@ pub(super) fn run_recent<T: Native<Wide: Sum>>(
         // that reads the same operands, on an instruction set that the processor has.
         unsafe {
             if !slot.key.matches(&key) {
+                kept.write(None);
                 (slot.key, slot.runs) = (key, 0);
             }
             // It is chosen anew ever more rarely, since the runs may have earned a generated kernel.

@@ -48,8 +48,9 @@ impl Route {
         self.kernel
     }
 
-    /// Whether that kernel has been generated for this very shape. A [`Plan`](crate::Plan) gets one at
-    /// once, and other calls when they have repaid it. The result has the same bits either way.
+    /// Whether that kernel has been generated for this very shape. Where one can be, a
+    /// [`Plan`](crate::Plan) gets it at once, and other calls when they have repaid it. The result has
+    /// the same bits either way.
     #[must_use]
     pub fn is_generated(&self) -> bool {
         self.is_generated

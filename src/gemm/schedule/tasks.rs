@@ -1,8 +1,6 @@
 //! A product as work for threads: what it tells the cutter, and how its tasks run.
 
 use super::{Engine, Sum, gram};
-#[cfg(jit)]
-use crate::gemm::select::SLAB;
 use crate::{
     gemm::{
         Family, SourceOf, Strategy,
@@ -27,9 +25,6 @@ const READING: f32 = 4.0;
 const COPYING: f32 = 10.0;
 /// With fewer threads, a B that they share is never copied often enough to be worth a round.
 const FEWEST_SHARING: usize = 3;
-/// In elements.
-#[cfg(jit)]
-const SMALL_B: usize = 4096;
 /// To store a byte of a partial sum, and to add it on another core.
 const MERGING_CYCLES: f32 = 0.25;
 
@@ -180,14 +175,6 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
         .native()
         .map_or([true; 2], Strategy::copies)
         .map(|copies| if copies { COPYING } else { READING });
-    // A task that ends within a slab would set up the static kernels too, which a small B does not repay.
-    #[cfg(jit)]
-    let row_grain = match problem.in_slabs() {
-        Some(_) if n.saturating_mul(problem.depth.len) <= SMALL_B => {
-            SLAB.next_multiple_of(row_grain)
-        }
-        _ => row_grain,
-    };
     let shares_b = problem.batch.inner.strides.b == 0 && problem.batch.inner.strides.c != 0;
     let mut work = Work {
         rows: Extent { len: m, grain: row_grain, setup: b },

@@ -21,7 +21,7 @@ const SEARCH_CYCLES: f32 = 40.0;
 /// A tall product runs as a batch of slabs of this many rows, which share B. So one kernel serves all
 /// heights, and all tasks.
 pub(in crate::gemm) const SLAB: usize = 48;
-const FEWEST_SLABS: usize = 8;
+pub(in crate::gemm) const FEWEST_SLABS: usize = 8;
 
 impl<W: Number> Problem<W> {
     /// Its whole slabs as a batch, if it is one tall item.

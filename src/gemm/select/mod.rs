@@ -15,7 +15,7 @@ mod tests;
 
 pub(crate) use blocks::even_block;
 #[cfg(jit)]
-pub(super) use generated::SLAB;
+pub(super) use generated::{FEWEST_SLABS, SLAB};
 
 use super::{
     family::{Factor, Family, Kernels, PanelLayout},
@@ -53,6 +53,12 @@ struct Facts<'a, F: Family> {
 #[cfg_attr(optimised, inline(always))]
 pub(super) fn is_better_transposed<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
+    // Or A lies in columns: as rows of the right factor they fill vectors, and C is staged.
+    if (problem.rows.strides.a == 1 && problem.depth.strides.a != 1 && !problem.keeps_b())
+        && (n <= lanes / 4 && m >= lanes && k >= lanes)
+    {
+        return true;
+    }
     // With one or two rows, a tile would wait on its own sums, and a copy of B is cheap.
     let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && problem.cols.strides.b == 1);
     (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays)
