@@ -28,7 +28,7 @@ const SEARCH_CYCLES: f32 = 4000.0;
 const ROUND_CYCLES: f32 = 3000.0;
 /// For how much of a share's last slice threads stand idle: with cores of one kind, where only the
 /// system delays some, and of two.
-const IDLE: [f32; 2] = [0.1, 0.5];
+const IDLE: [f32; 2] = [0.1, 0.7];
 /// With this many items for each thread, nothing else is worth cutting.
 const PLENTY: usize = 32;
 
@@ -129,8 +129,8 @@ impl Layout {
         let cut_cycles = total / lines as f32 * repeats(&extents[fine]);
         let rounds = round(work.preparing, threads)
             + if counts[SUMS] > 1 { round(work.merging, threads) } else { 0.0 };
-        let unevenness =
-            (cells.div_ceil(threads) as f32 * cell - share).max((longest - 1.0) * share / 2.0);
+        let unevenness = (cells.div_ceil(threads) as f32 * cell - share)
+            .max((longest - 1.0) * share.min(2.0 * cell));
 
         let with_slices = |slices: usize| {
             let cuts =
@@ -192,8 +192,7 @@ impl Cut {
 
     /// The tasks of some `steps`, if all of the work is `len` steps long.
     pub fn fraction(&self, steps: Range<usize>, len: usize) -> impl Iterator<Item = Task> + use<> {
-        let cell = |step| proportion(self.layout.counts.iter().product(), step, len);
-        self.tasks_of(cell(steps.start)..cell(steps.end))
+        self.tasks_of(self.cell_at(steps.start, len)..self.cell_at(steps.end, len))
     }
 
     /// One task for each line of the fine extent that these cells meet.
@@ -219,14 +218,37 @@ impl Cut {
 
     /// The first cell of a slice.
     fn start(&self, slice: usize) -> usize {
-        let Layout { counts, threads, slices, .. } = self.layout;
-        let share = |thread| proportion(counts.iter().product(), thread, threads);
-        let first = share(slice / slices);
+        let Layout { threads, slices, .. } = self.layout;
+        let first = self.cell_at(slice / slices, threads);
         match slice % slices {
             0 => first,
             within => {
-                first + proportion(share(slice / slices + 1) - first, SLICE_STARTS[within], 1000)
+                let len = self.cell_at(slice / slices + 1, threads) - first;
+                first + proportion(len, SLICE_STARTS[within], 1000)
             }
         }
+    }
+
+    /// The cell that starts nearest to `part` of the `whole` work. Cells differ in size, since the last
+    /// of an extent takes what is left over.
+    fn cell_at(&self, part: usize, whole: usize) -> usize {
+        let (Layout { counts, fine, .. }, extents) = (self.layout, self.work.extents());
+        let (mut cell, mut fraction) = (0, part as f64 / whole as f64);
+        for axis in
+            (0..4).filter(|&axis| axis != fine).chain([fine]).filter(|&axis| counts[axis] > 1)
+        {
+            let (extent, count) = (&extents[axis], counts[axis]);
+            let (step, steps) =
+                (fraction * extent.len as f64, |part| extent.steps(part..part + 1, count));
+            let guess = step / (extent.grains() * extent.grain) as f64 * count as f64;
+            let mut part = (guess as usize + 1).min(count - 1);
+            while steps(part).start as f64 > step {
+                part -= 1;
+            }
+            let steps = steps(part);
+            (cell, fraction) =
+                (cell * count + part, (step - steps.start as f64) / steps.len() as f64);
+        }
+        cell + usize::from(fraction >= 0.5)
     }
 }
