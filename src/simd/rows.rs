@@ -15,7 +15,7 @@ pub(crate) type Lanes<T> = [T; MOST_LANES];
 /// Merges a term for each value, in as many lanes as hide the latency of `merge`. Merging `start`
 /// twice must be the same as once.
 #[inline(always)]
-fn fold<T: Copy, S: Copy>(
+pub(crate) fn fold<T: Copy, S: Copy>(
     values: &[T],
     start: S,
     term: impl Fn(T) -> S,

@@ -11,6 +11,9 @@ use super::{
 /// The most elements that are staged at a time. Three blocks of `f64` fit any L1 cache.
 pub(crate) const BLOCK: usize = 512;
 
+/// A run of fewer elements is not worth a loop of its own.
+pub(crate) const SHORT_RUN: usize = 16;
+
 /// Where elements that do not lie side by side are put for a kernel.
 #[repr(align(64))]
 pub(crate) struct Stage<T>([MaybeUninit<T>; BLOCK]);
@@ -126,14 +129,35 @@ impl<T: Copy> Cursor<'_, T> {
         len <= self.left() && (self.loops.axes[0].strides == stride || len == 1)
     }
 
-    /// Passes `len` elements, and tells `visitor` the place among them and the address of each.
+    /// Passes `len` elements, and tells `visitor` the place among them and the address of each, in any
+    /// order.
     #[inline(always)]
     pub fn visit(&mut self, len: usize, mut visitor: impl FnMut(usize, *const T)) {
-        let (mut done, stride) = (0, self.loops.axes[0].strides);
+        let (mut done, [Axis { len: cols, strides: stride }, outer, ..]) = (0, self.loops.axes);
         while done < len {
+            // Short runs go a column at a time, so that the inner loop is a long one.
+            if cols < SHORT_RUN && self.indices[0] == 0 {
+                let rows = ((len - done) / cols).min(outer.len - self.indices[1]);
+                if rows > cols {
+                    for col in 0..cols {
+                        let first = advance(self.next, stride, col);
+                        (0..rows).for_each(|row| {
+                            visitor(done + row * cols + col, advance(first, outer.strides, row))
+                        });
+                    }
+                    self.next = advance(self.next, outer.strides, rows - 1);
+                    self.indices[1] += rows - 1;
+                    self.pass(cols);
+                    done += rows * cols;
+                    continue;
+                }
+            }
             let run = self.left().min(len - done);
             let first = self.pass(run);
-            (0..run).for_each(|step| visitor(done + step, advance(first, stride, step)));
+            match stride {
+                1 => (0..run).for_each(|step| visitor(done + step, first.wrapping_add(step))),
+                _ => (0..run).for_each(|step| visitor(done + step, advance(first, stride, step))),
+            }
             done += run;
         }
     }
@@ -147,9 +171,9 @@ impl<T: Copy> Cursor<'_, T> {
         if self.are_even(len, 1) {
             return self.pass(len);
         }
-        let staged = &mut stage.0[..len];
+        let staged = stage.0[..len].as_mut_ptr().cast::<T>();
         // SAFETY: only the next `len` elements are visited.
-        self.visit(len, |place, from| _ = staged[place].write(unsafe { *from }));
+        self.visit(len, |place, from| unsafe { staged.add(place).write(*from) });
         stage.as_mut_ptr()
     }
 

@@ -106,10 +106,11 @@ fn rounded_contractions_keep_the_error_bound() {
 }
 
 /// Several blocks with a ragged last one along the rows, the columns, the sum and the batch, and
-/// letters that are summed before the product. The last has partial sums.
+/// letters that are summed before the product. The last has partial sums. With three summed loops, none
+/// is one product on any processor.
 const GATHERED: [(&str, &str); 7] = [
-    ("aibj,jic->cba", "a=61 b=67 c=5 i=7 j=11"),
-    ("aibj,jcid->cbda", "a=3 b=2 c=71 d=53 i=5 j=13"),
+    ("aibjk,kjic->cba", "a=61 b=67 c=5 i=7 j=3 k=4"),
+    ("aibjk,kjcid->cbda", "a=3 b=2 c=71 d=53 i=5 j=3 k=4"),
     ("aibjk,kjic->cab", "a=3 b=5 c=7 i=23 j=29 k=31"),
     ("aibjk,kcjid->cadb", "a=19 b=23 c=17 d=21 i=2 j=3 k=2"),
     ("ieajk,kjbie->bea", "a=5 b=3 e=1201 i=3 j=4 k=5"),
@@ -134,6 +135,20 @@ fn gathered_blocks_are_right_at_their_edges() {
             &case.scaled(2.0, -1.0).with_bias(&last, Form::Dense).with_relu().exact(),
             turn,
         );
+    }
+}
+
+/// Gathering them would take several times as long as all of the product.
+#[test]
+fn what_is_one_product_of_short_rows_is_not_gathered() {
+    let middle = [2, 3, 4, 6, 9, 10]
+        .map(|side| ("aj,eijk->eiak", vec![side; 2], vec![2000 / side, side, side, side]));
+    let depthwise = ("bhwijc,ijc->bhwc", vec![2, 14, 14, 3, 3, 64], vec![3, 3, 64]);
+    for (equation, a, b) in middle.into_iter().chain([depthwise]) {
+        let [a, b] = [a, b].map(|shape| Tensor::<f32>::zeros(&shape).unwrap());
+        let product = contract(equation, &a, &b);
+        let route = product.route(&product.eval().unwrap().view_mut()).unwrap();
+        assert!(!route.kernel().contains("gathered"), "{equation}, {:?}: {route}", b.shape());
     }
 }
 

@@ -6,7 +6,12 @@ use batchgemm::{Error, TensorMut, TensorRef};
 use crate::layouts::{Layout, SHAPES};
 use crate::support::{Real, engines, for_both_types, uniform, vector, with_threads};
 
-for_both_types!(normalisations_follow_any_strides, norms_keep_their_range, argmax_finds_the_first);
+for_both_types!(
+    normalisations_follow_any_strides,
+    norms_keep_their_range,
+    a_line_among_many_has_its_own_bits,
+    argmax_finds_the_first
+);
 
 /// A call, and its definition on one line.
 type Norm<T> = (fn(Argument<T>) -> Normalization<T>, fn(&[f64]) -> Vec<f64>);
@@ -123,6 +128,42 @@ fn norms_keep_their_range<T: Real>() -> Result<(), Error> {
             assert!(values(math::rms_norm(vector(&x), one))?[40].is_nan());
         }
         assert!(values(math::softmax(vector(&[T::neg_infinity(); 2])))?[0].is_nan());
+    }
+    Ok(())
+}
+
+/// Short lines and strided ones are computed many abreast, and a single one never is.
+fn a_line_among_many_has_its_own_bits<T: Real>() -> Result<(), Error> {
+    const LINES: usize = 83;
+    let sizes = [T::min_positive_value(), T::max_value() / T::of(4.0), T::zero(), T::nan()];
+    let bits = |x: TensorRef<T>| {
+        Vec::from_iter(x.iter().map(|x| (!x.is_nan()).then(|| x.integer_decode())))
+    };
+    for (options, len) in
+        engines().into_iter().flat_map(|each| [1, 2, 15, 16, 47, 50, 530].map(|len| (each, len)))
+    {
+        let mut data = uniform::<T>(LINES * len, 3.0);
+        for (line, size) in data.chunks_mut(len).step_by(7).zip(sizes.into_iter().cycle()) {
+            line.iter_mut().for_each(|x| *x = *x * size);
+        }
+        let rows = TensorRef::new(&data, &[LINES, len])?;
+        let columns = Vec::from_iter(rows.transposed().iter().copied());
+        let columns = TensorRef::new(&columns, &[len, LINES])?.transposed();
+        let calls: [fn(Argument<T>) -> Normalization<T>; 3] = [
+            |x| math::softmax(x),
+            |x| math::layer_norm(x, T::zero()),
+            |x| math::rms_norm(x, T::of(1e-5)),
+        ];
+        for call in calls {
+            let mut alone = Vec::new();
+            for line in data.chunks(len) {
+                alone.extend(bits(call(vector(line).into()).options(options).eval()?.view()));
+            }
+            for x in [rows, columns] {
+                let together = call(x.into()).options(options).eval()?;
+                assert!(bits(together.view()) == alone, "{len}, {:?}, {options:?}", x.strides());
+            }
+        }
     }
     Ok(())
 }

@@ -14,6 +14,12 @@ const NEAR: [f32; 2] = [32.0, 32.0];
 /// In cycles: to set up a block, and to start an item.
 const BLOCK: f32 = 1500.0;
 const ITEM: f32 = 15.0;
+/// To start the innermost loop of a copy.
+const RUN: f32 = 25.0;
+/// To store an element in a cache line that no neighbour of its item shares.
+const LONE_STORE: f32 = 12.0;
+/// Interleaved items that a kernel takes together, at least.
+const ABREAST: usize = 256;
 
 /// One of A, B and C.
 #[derive(Clone, Copy)]
@@ -43,6 +49,11 @@ impl Operand {
             false => run,
         };
         self.loops[..self.rank].iter().fold(1, grow) as f32
+    }
+
+    /// The loop along which it has a stride of one.
+    fn innermost(&self) -> Option<usize> {
+        Some(self.loops[0]).filter(|&(_, stride)| stride == 1).map(|(index, _)| index)
     }
 
     fn in_block(&self, lens: &PerLoop) -> f32 {
@@ -140,19 +151,41 @@ impl<'a> Model<'a> {
         self.sizes[1] / 16.0 + 3.0 / len
     }
 
+    /// The same for a copy whose rows run along the loops of `role`, of which it walks only the first.
+    fn gather(&self, role: Role, lens: &PerLoop) -> f32 {
+        let loops =
+            self.loops.iter().zip(lens).filter(|&(each, &len)| each.role == role && len > 1);
+        let run = loops.map(|(_, &len)| len).next().unwrap_or(ABREAST);
+        self.copy(f32::MAX) + RUN / run as f32
+    }
+
+    /// The cycles for each element, if the products of items store to the output themselves.
+    fn lone_stores(&self) -> f32 {
+        let is_batch = |index: usize| self.loops[index].role == Role::Batch;
+        if self.operands[2].innermost().is_some_and(is_batch) { LONE_STORE } else { 0.0 }
+    }
+
     /// As one strided product, whose columns, rows, depth and summed batch are the loops `sides`.
     pub fn strided(&self, sides: [Option<usize>; 4]) -> f32 {
         let (whole, mut lens) = (self.whole(), [1; MOST_LOOPS]);
         sides.into_iter().flatten().for_each(|index| lens[index] = whole[index]);
         let [n, m, k, _] = sides.map(|side| side.map_or(1.0, |index| whole[index] as f32));
         // Items follow each other in the order of the output, and share what L2 can keep.
-        let [a, b, c] = &self.operands;
+        let ([a, b, c], [col, row, depth, _]) = (&self.operands, sides);
+        let [in_a, in_b, in_c] = [a, b, c].map(Operand::innermost);
+        let is_interleaved = in_c.is_some() && [in_a, in_b] == [in_c; 2];
         for &(index, _) in
             c.loops[..c.rank].iter().filter(|(index, _)| !sides.contains(&Some(*index)))
         {
             let item: f32 = self.operands.iter().map(|operand| operand.in_block(&lens)).sum();
             let fitting = (self.machine.l2 / 2) as f32 / (item * self.sizes[0]);
-            lens[index] = whole[index].min(fitting as usize).max(1);
+            lens[index] = whole[index].min(
+                (fitting as usize).max(if is_interleaved && in_c == Some(index) {
+                    ABREAST
+                } else {
+                    1
+                }),
+            );
             if lens[index] < whole[index] {
                 break;
             }
@@ -163,11 +196,7 @@ impl<'a> Model<'a> {
             + self.fetch(2, &lens);
 
         let work: f32 = self.by_role(|index| whole[index]).iter().product();
-        let innermost = |operand: &Operand| {
-            Some(operand.loops[0]).filter(|&(_, stride)| stride == 1).map(|(index, _)| index)
-        };
-        let ([in_a, in_b, in_c], [col, row, depth, _]) = ([a, b, c].map(innermost), sides);
-        if in_c.is_some() && [in_a, in_b] == [in_c; 2] {
+        if is_interleaved {
             // Vectors run along the batch.
             return fetches + 2.0 * work * self.slot / self.lanes as f32;
         }
@@ -178,7 +207,8 @@ impl<'a> Model<'a> {
             Some(_) if in_b == depth => self.copy(n),
             _ => 2.0,
         };
-        let staging = if in_c == col || col.is_none() { 0.0 } else { 2.0 };
+        let staging =
+            if in_c == col || col.is_none() { 0.0 } else { 2.0_f32.max(self.lone_stores()) };
         fetches
             + self.multiply(work, [m, n, k])
             + work * (reading_a / n + packing_b / m)
@@ -194,8 +224,10 @@ impl<'a> Model<'a> {
         let [col_pieces, row_pieces, _, depth_pieces, lone_a_pieces, lone_b_pieces] = pieces;
         let [a, b, c] = self.operands.each_ref().map(|operand| operand.elements);
 
-        let gathers =
-            [self.fetch(0, lens) + a * self.copy(k), self.fetch(1, lens) + b * self.copy(n)];
+        let gathers = [
+            self.fetch(0, lens) + a * self.gather(Role::Depth, lens),
+            self.fetch(1, lens) + b * self.gather(Role::Col, lens),
+        ];
         let gathers = [(gathers[0], lone_a_pieces), (gathers[1], lone_b_pieces)]
             .map(|(gather, pieces)| gather + (pieces - 1.0) * BLOCK);
         // How often A and B are gathered, if the copy of B is kept and if that of A is. A copy can be
@@ -216,9 +248,10 @@ impl<'a> Model<'a> {
             false => ([self.even_run(Role::Row, lens), self.even_run(Role::Col, lens), k], 0.0),
         };
         let scatter = if is_staged {
-            c * (self.copy(f32::MAX) + 40.0 / self.operands[2].run(lens).min(n))
+            let run = self.operands[2].innermost().map_or(1, |index| lens[index]);
+            c * (self.copy(f32::MAX) + 40.0 / run as f32)
         } else {
-            0.0
+            c * self.lone_stores()
         };
         let blocks: f32 = pieces[..4].iter().product();
         let copies =

@@ -17,13 +17,11 @@ use crate::{
     simd::float::Real,
     view::{
         TensorMut,
-        cursor::{BLOCK, Cursor, Stage, Track},
+        cursor::{BLOCK, Cursor, SHORT_RUN, Stage, Track},
         grid::Grid,
     },
 };
 
-/// Runs shorter than this are not worth a call of their own, and are staged together.
-const SHORT_RUN: usize = 16;
 /// The rows of a strided operand that are staged together, as a panel. A transposed operand has
 /// them in one cache line.
 const PANEL_ROWS: usize = 16;

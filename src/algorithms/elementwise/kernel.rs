@@ -102,36 +102,51 @@ unsafe fn row_of<T: Copy>(
     }
 }
 
+/// # Safety
+/// Both must have a group of elements to read.
+#[inline(always)]
+unsafe fn group<T: Copy>(x: *const T, y: *const T, function: &impl Fn(T, T) -> T) -> [T; LANES] {
+    // SAFETY: the conditions are the same.
+    let (mut values, others) =
+        unsafe { (x.cast::<[T; LANES]>().read(), y.cast::<[T; LANES]>().read()) };
+    for lane in 0..LANES {
+        values[lane] = function(values[lane], others[lane]);
+    }
+    values
+}
+
 impl<T: Real> Rows<T> {
-    /// Reading a group whole before writing it lets the compiler vectorise in place too.
+    /// Reading a group whole before writing it lets the compiler vectorise in place too. A ragged row
+    /// ends in a group that overlaps the one before it, unless `function` [stays scalar](Function::Pow).
     ///
     /// # Safety
     /// The rows must be valid.
     #[inline(always)]
-    unsafe fn zip(&self, function: impl Fn(T, T) -> T) {
+    unsafe fn zip<const IS_SCALAR: bool>(&self, function: impl Fn(T, T) -> T) {
         let Self { out, shape: [rows, len], .. } = *self;
         let [mut x_copies, mut y_copies] = [MaybeUninit::uninit(); 2];
         for row in 0..rows {
-            // SAFETY: every group, and every single element after them, lies within the row.
+            // SAFETY: every group, and every single element, lies within the row. All of the last group
+            // is read before any of the row is written.
             unsafe {
                 let (mut x, x_step) = row_of(&self.x, row, &mut x_copies);
                 let (mut y, y_step) = row_of(&self.y, row, &mut y_copies);
                 let out = out.at(row, 0);
-                for group in 0..len / LANES {
-                    let index = group * LANES;
-                    let mut values = x.cast::<[T; LANES]>().read();
-                    let others = y.cast::<[T; LANES]>().read();
-                    for lane in 0..LANES {
-                        values[lane] = function(values[lane], others[lane]);
+                if IS_SCALAR || len < LANES {
+                    for index in 0..len {
+                        out.add(index).write(function(*x, *y));
+                        (x, y) = (opaque(x.add(x_step)), opaque(y.add(y_step)));
                     }
-                    out.add(index).cast::<[T; LANES]>().write(values);
+                    continue;
+                }
+                let last = len - LANES;
+                let tail = group(x.add(last * x_step), y.add(last * y_step), &function);
+                for index in (0..last).step_by(LANES) {
+                    out.add(index).cast::<[T; LANES]>().write(group(x, y, &function));
                     // Otherwise the compiler vectorises across the groups, with gathers.
                     (x, y) = (opaque(x.add(LANES * x_step)), opaque(y.add(LANES * y_step)));
                 }
-                for index in len - len % LANES..len {
-                    out.add(index).write(function(*x, *y));
-                    (x, y) = (opaque(x.add(x_step)), opaque(y.add(y_step)));
-                }
+                out.add(last).cast::<[T; LANES]>().write(tail);
             }
         }
     }
@@ -143,51 +158,51 @@ impl<T: Real> Rows<T> {
         // SAFETY: the caller's promise.
         unsafe {
             match function {
-                Function::Add => self.zip(|x, y| x + y),
-                Function::Sub => self.zip(|x, y| x - y),
-                Function::Mul => self.zip(|x, y| x * y),
-                Function::Div => self.zip(|x, y| x / y),
-                Function::AddScaled(scale) => self.zip(|x, y| x + scale * y),
-                Function::SubScaled(scale) => self.zip(|x, y| x - scale * y),
-                Function::Maximum => self.zip(maximum),
-                Function::Minimum => self.zip(minimum),
-                Function::Pow => self.zip(T::powf),
-                Function::Neg => self.zip(|x, _| -x),
-                Function::Sqrt => self.zip(|x, _| x.sqrt()),
-                Function::Exp => self.zip(
+                Function::Add => self.zip::<false>(|x, y| x + y),
+                Function::Sub => self.zip::<false>(|x, y| x - y),
+                Function::Mul => self.zip::<false>(|x, y| x * y),
+                Function::Div => self.zip::<false>(|x, y| x / y),
+                Function::AddScaled(scale) => self.zip::<false>(|x, y| x + scale * y),
+                Function::SubScaled(scale) => self.zip::<false>(|x, y| x - scale * y),
+                Function::Maximum => self.zip::<false>(maximum),
+                Function::Minimum => self.zip::<false>(minimum),
+                Function::Pow => self.zip::<true>(T::powf),
+                Function::Neg => self.zip::<false>(|x, _| -x),
+                Function::Sqrt => self.zip::<false>(|x, _| x.sqrt()),
+                Function::Exp => self.zip::<false>(
                     #[inline(always)]
                     |x, _| series::exp(x),
                 ),
-                Function::Log => self.zip(
+                Function::Log => self.zip::<false>(
                     #[inline(always)]
                     |x, _| series::log(x),
                 ),
-                Function::Log1p => self.zip(
+                Function::Log1p => self.zip::<false>(
                     #[inline(always)]
                     |x, _| series::log1p(x),
                 ),
-                Function::Tanh => self.zip(
+                Function::Tanh => self.zip::<false>(
                     #[inline(always)]
                     |x, _| series::tanh(Fma::Unfused, x),
                 ),
-                Function::Rsqrt => self.zip(|x, _| T::narrow(1.0) / x.sqrt()),
-                Function::Erf => self.zip(
+                Function::Rsqrt => self.zip::<false>(|x, _| T::narrow(1.0) / x.sqrt()),
+                Function::Erf => self.zip::<false>(
                     #[inline(always)]
                     |x, _| activation::erf(fma, x),
                 ),
-                Function::Gelu => self.zip(
+                Function::Gelu => self.zip::<false>(
                     #[inline(always)]
                     |x, _| activation::gelu(fma, x),
                 ),
-                Function::GeluTanh => self.zip(
+                Function::GeluTanh => self.zip::<false>(
                     #[inline(always)]
                     |x, _| activation::gelu_tanh(fma, x),
                 ),
-                Function::Silu => self.zip(
+                Function::Silu => self.zip::<false>(
                     #[inline(always)]
                     |x, _| activation::silu(fma, x),
                 ),
-                Function::Sigmoid => self.zip(
+                Function::Sigmoid => self.zip::<false>(
                     #[inline(always)]
                     |x, _| activation::sigmoid(fma, x),
                 ),

@@ -31,11 +31,12 @@ pub(crate) fn argmax<T: Real>(
     let lines = Lines::new(Statistic::Max, &x, (axis, &ROW_MAJOR[..x.shape().len()]), &mut out)?;
     let cycles = x.geometry().count() as f32 / 4.0;
     parallel::for_each(items_of(lines.count, lines.len), cycles, settings.max_threads(), &|some| {
-        let mut results = lines.results.cursor(some.start);
-        lines.starts.cursor(some.start).visit(some.len(), |_, start| {
+        let (mut starts, mut results) =
+            (lines.starts.cursor(some.start), lines.results.cursor(some.start));
+        for _ in some {
             // SAFETY: this is a line of `x` and its result, which no other task has.
-            unsafe { results.pass(1).cast_mut().write(find(&lines, start, settings)) }
-        });
+            unsafe { results.pass(1).cast_mut().write(find(&lines, starts.pass(1), settings)) }
+        }
     });
     Ok(())
 }

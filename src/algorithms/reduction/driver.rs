@@ -92,13 +92,13 @@ impl<T: Real> Lines<T> {
             for width in blocks(lines, WIDTH, 0).map(|lines| lines.len()) {
                 group.width = width;
                 statistic.evaluate::<WIDTH>(
-                    self.len,
+                    (self.len, settings),
                     &mut values[..width],
                     |fold, scales, sums| group.fold(fold, scales, [sums, branches]),
                     |products| group.multiply(products),
                 );
                 // SAFETY: these are the results of the group's lines, which no other task has.
-                unsafe { results.write(width, |line| T::narrow(values[line])) };
+                unsafe { results.write(width, |line| T::narrow(*values.get_unchecked(line))) };
                 group.starts.visit(width, |_, _| {});
             }
         };
@@ -249,13 +249,34 @@ impl<T: Real, const WIDTH: usize> Group<'_, T, WIDTH> {
                 let values = unsafe { line.slice(len, &mut stage) };
                 return fold.apply(Runs::Along(&[values]), scales, sums, self.settings);
             }
-            if self.starts.are_even(self.width, 1) {
-                let mut rows = [&[][..]; BLOCK / LANES];
-                line.visit(len, |row, first| {
-                    // SAFETY: this is one element of each line, side by side.
-                    rows[row] = unsafe { slice::from_raw_parts(first, self.width) };
+            let across = self.lines.starts.run();
+            if self.starts.are_even(self.width, 1)
+                || (across.strides == 1 && across.len >= LANES / 2)
+            {
+                let mut offsets = [0; BLOCK / LANES];
+                line.visit(len, |row, element| {
+                    offsets[row] = element.addr().wrapping_sub(self.starts.next.addr())
                 });
-                return fold.apply(Runs::Across(&rows[..len]), scales, sums, self.settings);
+                let (mut starts, mut done) = (self.starts.clone(), 0);
+                while done < self.width {
+                    let (mut rows, run) =
+                        ([&[][..]; BLOCK / LANES], starts.left().min(self.width - done));
+                    let first = starts.pass(run);
+                    for (row, &offset) in rows.iter_mut().zip(&offsets[..len]) {
+                        // SAFETY: this is one element of each of these lines, side by side.
+                        *row =
+                            unsafe { slice::from_raw_parts(first.wrapping_byte_add(offset), run) };
+                    }
+                    let lines = done..done + run;
+                    fold.apply(
+                        Runs::Across(&rows[..len]),
+                        &scales[lines.clone()],
+                        &mut sums[lines],
+                        self.settings,
+                    );
+                    done += run;
+                }
+                return;
             }
             for _ in 0..len {
                 // SAFETY: `line` has an element left.

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::fold::Fold;
-use crate::error::Error;
+use crate::{error::Error, gemm::Settings, simd::target::enter};
 
 /// Sums of squares that have not overflowed, and in which squares that vanished would not show.
 const SOUND_SQUARES: Range<f64> = 1e-270..f64::INFINITY;
@@ -38,7 +38,7 @@ impl Statistic {
     #[inline]
     pub(super) fn evaluate<const WIDTH: usize>(
         self,
-        len: usize,
+        (len, settings): (usize, Settings),
         values: &mut [f64],
         mut fold: impl FnMut(Fold, &[f64], &mut [f64]),
         multiply: impl FnOnce(&mut [f64]),
@@ -63,9 +63,7 @@ impl Statistic {
             Self::Norm(p @ ..1.0) => {
                 return values.iter_mut().for_each(|sum| *sum = sum.powf(p.recip()));
             }
-            Self::Norm(2.0) if values.iter().all(|sum| SOUND_SQUARES.contains(sum)) => {
-                return values.iter_mut().for_each(|sum| *sum = sum.sqrt());
-            }
+            Self::Norm(2.0) if take_roots(values, settings) => return,
             Self::Norm(2.0) => {
                 fold(Fold::MaxMagnitude, scales, values);
                 (Fold::ScaledSquares, 2.0)
@@ -83,4 +81,25 @@ impl Statistic {
             *norm = norm.powf(p.recip()) * *scale;
         }
     }
+}
+
+/// Replaces sums of `squares` with their roots, if all are sound. Returns whether they were.
+fn take_roots(squares: &mut [f64], settings: Settings) -> bool {
+    let mut are_sound = true;
+    // SAFETY: settings name an instruction set of this processor.
+    unsafe {
+        enter(
+            settings.isa(),
+            #[inline(always)]
+            || {
+                let Range { start, end } = SOUND_SQUARES;
+                are_sound =
+                    squares.iter().fold(true, |all, &sum| all & (start <= sum) & (sum < end));
+                if are_sound {
+                    squares.iter_mut().for_each(|sum| *sum = sum.sqrt());
+                }
+            },
+        );
+    }
+    are_sound
 }

@@ -43,7 +43,10 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
         mem::swap(&mut args.col, &mut args.item);
         let args = &args;
 
-        let factors = (area.rows() + area.cols()).saturating_mul(args.depth);
+        // Beside a side of one tile, the other factor is read only once.
+        let (short, long) = (area.rows().min(area.cols()), area.rows().max(area.cols()));
+        let factors =
+            (short + if short > SIDE { long } else { long.min(SIDE) }).saturating_mul(args.depth);
         let together = (VECTORS_IN_L1 / factors).max(1);
         // Where C is only written, vectors may overlap: the last one moves back to end with the
         // items, and the second one to start a cache line.
