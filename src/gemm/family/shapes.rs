@@ -95,7 +95,11 @@ macro_rules! kernels {
                     >
                 }),+]
             ),+)?],
-            permuted: &[$($($target::others::kernel::<$b, Permuted<$simd, $short>>),+)?],
+            // Only an optimiser makes them faster than the others, which give the same bits.
+            permuted: match cfg!(any(optimised, test)) {
+                true => &[$($($target::others::kernel::<$b, Permuted<$simd, $short>>),+)?],
+                false => &[],
+            },
             small_k: [
                 &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, true, $panel>>),*)?],
                 &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),*)?],
