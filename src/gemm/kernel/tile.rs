@@ -76,8 +76,11 @@ impl<
         let next_c = args.item.c.wrapping_sub(args.row.c.wrapping_mul(rows as isize));
 
         let last_col = if Self::REPEATS { (cols - 1) / width * width } else { 0 };
-        let whole_tile = (width, Self::last_slot(args, width));
-        let last_tile = (cols - last_col, Self::last_slot(args, cols - last_col));
+        let whole_tile = (width, RowOfB::<S, VECTORS, EDGE, PANEL>::last_slot::<Half>(args, width));
+        let last_tile = (
+            cols - last_col,
+            RowOfB::<S, VECTORS, EDGE, PANEL>::last_slot::<Half>(args, cols - last_col),
+        );
 
         let mut corner = Corner { item: 0, row: area.top, col: area.left };
         loop {
@@ -130,26 +133,6 @@ impl<
         && ROWS * VECTORS + (if ROWS < VECTORS { ROWS } else { VECTORS }) + 1 < S::REGISTERS;
     /// An area may be several tiles wide.
     const REPEATS: bool = EDGE == edge::OVERLAP && VECTORS > 1 && VECTORS.is_multiple_of(PANEL);
-
-    /// Where a vector of the tile lies in a row of B, if the tile is whole or B is packed.
-    #[cfg_attr(optimised, inline(always))]
-    fn slot(args: &KernelArgs<S::Lane>, vector: usize) -> isize {
-        let panel_start = (vector / PANEL * PANEL * S::LANES) as isize;
-        panel_start * args.col.b + (vector % PANEL * S::LANES) as isize
-    }
-
-    /// Where the last vector, or half of one, lies in a row of B. In a panel a ragged one keeps its
-    /// own place.
-    #[cfg_attr(optimised, inline(always))]
-    fn last_slot(args: &KernelArgs<S::Lane>, width: usize) -> isize {
-        match (EDGE, args.packed) {
-            (edge::HALF, true) => Self::slot(args, VECTORS) + Half::LANES as isize,
-            (edge::HALF, false) => (width - Half::LANES) as isize,
-            _ if VECTORS == 1 => 0,
-            (_, true) => Self::slot(args, VECTORS - 1),
-            (_, false) => (width - S::LANES) as isize,
-        }
-    }
 
     /// # Safety
     /// As [`Body::compute`], for the one tile at `corner`, which starts at `a`, `b` and `c` and has
@@ -257,25 +240,6 @@ impl<
         }
     }
 
-    /// # Safety
-    /// As [`Self::step`].
-    #[cfg_attr(optimised, inline(always))]
-    unsafe fn factor(
-        args: &KernelArgs<S::Lane>,
-        [b, last]: [*const B; 2],
-        width: usize,
-        vector: usize,
-    ) -> S {
-        // SAFETY: the vector is one of the tile's.
-        unsafe {
-            match EDGE {
-                edge::PARTIAL => convert::load_partial(b, width),
-                edge::OVERLAP if vector + 1 == VECTORS => convert::load(last),
-                _ => convert::load(b.offset(Self::slot(args, vector))),
-            }
-        }
-    }
-
     /// Adds one column of A times one row of B, given by its first and its last vector.
     ///
     /// # Safety
@@ -292,7 +256,8 @@ impl<
         // Widening fills the processor's window, which then holds too few loads to hide memory.
         if const { !B::IS_LANE && ROWS <= 2 } {
             for panel in 0..VECTORS / PANEL {
-                let row = b[0].wrapping_offset(Self::slot(args, panel * PANEL));
+                let row = b[0]
+                    .wrapping_offset(RowOfB::<S, VECTORS, EDGE, PANEL>::slot(args, panel * PANEL));
                 for line in 0..(PANEL * S::LANES * size_of::<B>()).div_ceil(CACHE_LINE) {
                     prefetch(row.wrapping_byte_add(NARROW_PREFETCH + line * CACHE_LINE));
                 }
@@ -307,7 +272,7 @@ impl<
                     elements[row] = S::splat(*advance(a, args.row.a, row));
                 }
                 for vector in upto(VECTORS) {
-                    let factor = Self::factor(args, b, width, vector);
+                    let factor = RowOfB::<S, VECTORS, EDGE, PANEL>::factor(args, b, width, vector);
                     for row in upto(ROWS) {
                         sums[row][vector] = term(first, elements[row], factor, sums[row][vector]);
                     }
@@ -316,7 +281,7 @@ impl<
             }
             let mut factors = [S::zero(); VECTORS];
             for vector in upto(VECTORS) {
-                factors[vector] = Self::factor(args, b, width, vector);
+                factors[vector] = RowOfB::<S, VECTORS, EDGE, PANEL>::factor(args, b, width, vector);
             }
             // A tall tile has too few registers for the offset of each row from one pointer.
             let upper = if ROWS > 8 { ROWS.div_ceil(2) } else { ROWS };
@@ -334,6 +299,52 @@ impl<
                 if const { EDGE == edge::HALF } {
                     halves[row][0] = term(first, Half::splat(element), half, halves[row][0]);
                 }
+            }
+        }
+    }
+}
+
+/// What a tile reads of a row of B. Unoptimised tiles of all heights share this code.
+struct RowOfB<S, const VECTORS: usize, const EDGE: u8, const PANEL: usize>(PhantomData<S>);
+
+impl<S: Simd, const VECTORS: usize, const EDGE: u8, const PANEL: usize>
+    RowOfB<S, VECTORS, EDGE, PANEL>
+{
+    /// Where a vector of the tile lies in a row of B, if the tile is whole or B is packed.
+    #[cfg_attr(optimised, inline(always))]
+    fn slot(args: &KernelArgs<S::Lane>, vector: usize) -> isize {
+        let panel_start = (vector / PANEL * PANEL * S::LANES) as isize;
+        panel_start * args.col.b + (vector % PANEL * S::LANES) as isize
+    }
+
+    /// Where the last vector, or half of one, lies in a row of B. In a panel a ragged one keeps its
+    /// own place.
+    #[cfg_attr(optimised, inline(always))]
+    fn last_slot<Half: Simd>(args: &KernelArgs<S::Lane>, width: usize) -> isize {
+        match (EDGE, args.packed) {
+            (edge::HALF, true) => Self::slot(args, VECTORS) + Half::LANES as isize,
+            (edge::HALF, false) => (width - Half::LANES) as isize,
+            _ if VECTORS == 1 => 0,
+            (_, true) => Self::slot(args, VECTORS - 1),
+            (_, false) => (width - S::LANES) as isize,
+        }
+    }
+
+    /// # Safety
+    /// As [`Tiles::step`].
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn factor<B: Stored<Wide = S::Lane>>(
+        args: &KernelArgs<S::Lane>,
+        [b, last]: [*const B; 2],
+        width: usize,
+        vector: usize,
+    ) -> S {
+        // SAFETY: the vector is one of the tile's.
+        unsafe {
+            match EDGE {
+                edge::PARTIAL => convert::load_partial(b, width),
+                edge::OVERLAP if vector + 1 == VECTORS => convert::load(last),
+                _ => convert::load(b.offset(Self::slot(args, vector))),
             }
         }
     }
