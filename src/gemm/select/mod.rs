@@ -53,9 +53,9 @@ struct Facts<'a, F: Family> {
 #[cfg_attr(optimised, inline(always))]
 pub(super) fn is_better_transposed<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
-    // Or A lies in columns: as rows of the right factor they fill vectors, and C is staged.
+    // Or A lies in columns: as rows of the right factor they fill vectors. A long k repays staging C.
     if (problem.rows.strides.a == 1 && problem.depth.strides.a != 1 && !problem.keeps_b())
-        && (n <= lanes / 4 && m >= lanes && k >= lanes)
+        && (n <= lanes / 4 && m >= lanes && k >= 160)
     {
         return true;
     }
