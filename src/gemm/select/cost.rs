@@ -11,9 +11,10 @@ use crate::{
     number::Number,
 };
 
-/// Above this many rows, a copy of A in quads would not stay in L2. Wide vectors beside a slow L3 wait
-/// for it from the second number on.
-const MOST_QUAD_ROWS: [usize; 2] = [128, 32];
+/// Above this many rows, a copy of A in quads would not stay in L2.
+const MOST_QUAD_ROWS: usize = 128;
+/// Above this many, wide dot products beside a slow L3 wait for A longer than a copy of B takes.
+const MOST_WAITING_ROWS: usize = 32;
 
 impl<F: Family> Facts<'_, F> {
     /// The cycles that a core takes for each FMA, load or shuffle of these kernels' vector.
@@ -46,6 +47,9 @@ impl<F: Family> Facts<'_, F> {
 
         // Such vectors come with 32 registers, and take more shuffles to transpose.
         let is_wide = widest.lanes * Self::SIZE == 64;
+        if is_wide && machine.has_slow_l3 && m > MOST_WAITING_ROWS && n >= 2 * widest.lanes {
+            return None;
+        }
         // Packing is the one phase in which nothing hides the wait for B.
         let transposition = match k.saturating_mul(n).saturating_mul(size_of::<F::B>()) {
             bytes if bytes > machine.l2 / 2 => 10.0,
@@ -78,8 +82,7 @@ impl<F: Family> Facts<'_, F> {
         let dots = rows * cols * slot * (steps * step + reduction) + copy_of_a;
 
         let has_quads = widest.few_rows().quad_dots.is_some() && size_of::<F::A>() == Self::SIZE;
-        let most_rows = MOST_QUAD_ROWS[usize::from(is_wide && machine.has_slow_l3)];
-        let quads = if has_quads && (4..=most_rows).contains(&m) {
+        let quads = if has_quads && (4..=MOST_QUAD_ROWS).contains(&m) {
             let copy_of_a =
                 rows * depth * if self.problem.depth.strides.a == 1 { 0.35 } else { 1.5 };
             let (step, result) = if is_wide { (1.03, 1.3) } else { (1.15, 3.5) };
