@@ -30,7 +30,9 @@ pub(crate) use from_views::{Right, ViewProduct};
 pub(crate) use options::{Addends, ProductOptions};
 pub use pairing::BatchRule;
 pub(crate) use panels::{Panels, Shared};
-pub(crate) use single::{CheckedSingle, ONCE, Repeats, Single};
+#[cfg(feature = "std")]
+pub(crate) use single::Repeats;
+pub(crate) use single::{CheckedSingle, ONCE, Single};
 pub(crate) use source::{Checked, Groups, List, Source};
 pub(crate) use walk::{Part, Runs, blocks};
 
