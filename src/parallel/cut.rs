@@ -233,6 +233,9 @@ impl Cut {
     /// of an extent takes what is left over.
     fn cell_at(&self, part: usize, whole: usize) -> usize {
         let (Layout { counts, fine, .. }, extents) = (self.layout, self.work.extents());
+        if part == whole {
+            return counts.iter().product();
+        }
         let (mut cell, mut fraction) = (0, part as f64 / whole as f64);
         for axis in
             (0..4).filter(|&axis| axis != fine).chain([fine]).filter(|&axis| counts[axis] > 1)
@@ -241,7 +244,7 @@ impl Cut {
             let (step, steps) =
                 (fraction * extent.len as f64, |part| extent.steps(part..part + 1, count));
             let guess = step / (extent.grains() * extent.grain) as f64 * count as f64;
-            let mut part = (guess as usize + 1).min(count - 1);
+            let mut part = (guess as usize).saturating_add(1).min(count - 1);
             while steps(part).start as f64 > step {
                 part -= 1;
             }

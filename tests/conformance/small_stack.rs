@@ -96,6 +96,10 @@ fn math() {
                 assert!(result.unwrap().as_slice().iter().all(|y| (y - 1.0).abs() < 1e-9));
             }
         }
+        // Short lines whose squares overflow are taken again one by one, which goes deepest.
+        let huge = TensorRef::new(&[1e200_f64; 64], &[16, 4]).unwrap();
+        let result = math::rms_norm(huge, 0.0).options(options).eval().unwrap();
+        assert!(result.as_slice().iter().all(|y| (y - 1.0).abs() < 1e-9));
     });
 }
 

@@ -117,7 +117,8 @@ unsafe fn group<T: Copy>(x: *const T, y: *const T, function: &impl Fn(T, T) -> T
 
 impl<T: Real> Rows<T> {
     /// Reading a group whole before writing it lets the compiler vectorise in place too. A ragged row
-    /// ends in a group that overlaps the one before it, unless `function` [stays scalar](Function::Pow).
+    /// ends in a group that overlaps the one before it. One that is shorter than a group goes element by
+    /// element, as any does whose `function` [stays scalar](Function::Pow).
     ///
     /// # Safety
     /// The rows must be valid.

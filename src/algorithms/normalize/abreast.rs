@@ -16,7 +16,7 @@ use crate::{
         float::{Fma, Real},
         rows::{self, Lanes},
         series::decay,
-        target::enter_with_fma,
+        target::{enter, enter_with_fma},
     },
     view::{
         cursor::{BLOCK, Cursor, Stage},
@@ -26,9 +26,11 @@ use crate::{
 
 /// A contiguous line of fewer elements does not repay the sums across its lanes.
 const SHORT: usize = 48;
-/// In bytes: panels that stay in L1, the fewest of a row that are worth fetching, and the most of all.
+/// The panels should stay in L1.
 const CACHED_BYTES: usize = 16 << 10;
+/// But less of a row than this is slow to fetch.
 const ROW_BYTES: usize = 256;
+/// Lines whose panels would be larger go one at a time.
 const MOST_BYTES: usize = 2 << 20;
 
 /// How many of `count` lines of `len` elements to take together, if more than one. Their elements lie
@@ -41,11 +43,19 @@ pub(super) fn width<T>(count: usize, len: usize, stride: isize, run: usize) -> O
         .then_some(width)
 }
 
-/// Of x, the output, the weight and the bias: where the next lines start, and the stride along them.
-type Cursors<'a, T> = [Option<(Cursor<'a, T>, isize)>; 4];
+/// Where an operand's next lines start, and the stride along them.
+type Starts<'a, T> = Option<(Cursor<'a, T>, isize)>;
+/// Of x, the output, the weight and the bias.
+type Cursors<'a, T> = [Starts<'a, T>; 4];
+
+/// One element of each of the next lines.
+#[inline(always)]
+fn across<'a, T: Copy>(operand: &Starts<'a, T>, element: usize) -> Option<Cursor<'a, T>> {
+    operand.as_ref().map(|(starts, stride)| starts.moved_to(advance(starts.next, *stride, element)))
+}
 
 /// `width` lines, at most a [`BLOCK`]. It is valid if the processor has `isa`, and `panels` has room for
-/// `len` vectors for each [`MOST_LANES`] of them.
+/// `len` vectors for each [`MOST_LANES`] of them, rounded up.
 pub(super) struct Abreast<T> {
     pub isa: Isa,
     pub len: usize,
@@ -70,34 +80,16 @@ impl<T: Real + Number> Abreast<T> {
     /// This must be valid, and the cursors have so many lines left. Those of the output must be ours
     /// alone, and may be those of x.
     pub unsafe fn normalize(&self, norm: Norm, cursors: &mut Cursors<'_, T>) {
-        let &Self { isa, len, width, panels } = self;
-        let count = width.div_ceil(MOST_LANES);
-        let across = |operand: usize, element: usize| {
-            let (starts, stride) = cursors[operand].as_ref()?;
-            Some(starts.moved_to(advance(starts.next, *stride, element)))
-        };
-        let (mut stage, mut room) = (Stage::new(), Stage::new());
-        // SAFETY: each row is one element of each line, and fits a stage. The panels are written before
-        // they are read, and all of x is read before the output is written.
+        // SAFETY: the panels are written before they are read, and all of x is read before the output
+        // is written.
         unsafe {
+            self.read(cursors);
             enter_with_fma(
-                isa,
+                self.isa,
                 #[inline(always)]
                 |fma| {
-                    for element in 0..len {
-                        let row =
-                            across(0, element).expect("there is an x").slice(width, &mut stage);
-                        let (vectors, rest) = row.as_chunks::<MOST_LANES>();
-                        for (panel, vector) in vectors.iter().enumerate() {
-                            panels.add(panel * len + element).write(*vector);
-                        }
-                        if let Some(last) = rest.last() {
-                            let vector = each(|lane| *rest.get(lane).unwrap_or(last));
-                            panels.add(vectors.len() * len + element).write(vector);
-                        }
-                    }
-                    for panel in 0..count {
-                        let panel = slice::from_raw_parts_mut(panels.add(panel * len), len);
+                    for panel in 0..self.width.div_ceil(MOST_LANES) {
+                        let panel = slice::from_raw_parts_mut(self.vector(panel, 0), self.len);
                         match norm {
                             Norm::Softmax => softmax(fma, panel),
                             Norm::Deviation { centres, epsilon } => {
@@ -105,34 +97,87 @@ impl<T: Real + Number> Abreast<T> {
                             }
                         }
                     }
-                    for element in 0..len {
+                },
+            );
+            self.write(cursors);
+        }
+        cursors.iter_mut().flatten().for_each(|(starts, _)| starts.visit(self.width, |_, _| {}));
+    }
+
+    #[inline(always)]
+    fn vector(&self, panel: usize, element: usize) -> *mut Lanes<T> {
+        self.panels.wrapping_add(panel * self.len + element)
+    }
+
+    /// Copies x into the panels. Inlined, its stage would stay on the stack beside those of a [`Line`].
+    ///
+    /// # Safety
+    /// As [`Self::normalize`].
+    #[inline(never)]
+    unsafe fn read(&self, [x, ..]: &Cursors<'_, T>) {
+        let mut stage = Stage::new();
+        // SAFETY: each row is one element of each line, and fits a stage.
+        unsafe {
+            enter(
+                self.isa,
+                #[inline(always)]
+                || {
+                    for element in 0..self.len {
+                        let row = across(x, element)
+                            .expect("there is an x")
+                            .slice(self.width, &mut stage);
+                        let (vectors, rest) = row.as_chunks::<MOST_LANES>();
+                        for (panel, vector) in vectors.iter().enumerate() {
+                            self.vector(panel, element).write(*vector);
+                        }
+                        if let Some(last) = rest.last() {
+                            self.vector(vectors.len(), element)
+                                .write(each(|lane| *rest.get(lane).unwrap_or(last)));
+                        }
+                    }
+                },
+            );
+        }
+    }
+
+    /// Copies the panels to the output, with the weight and the bias.
+    ///
+    /// # Safety
+    /// As [`Self::normalize`], and the panels must be written.
+    #[inline(never)]
+    unsafe fn write(&self, [_, out, weight, bias]: &Cursors<'_, T>) {
+        let (mut stage, mut room, width) = (Stage::<T>::new(), Stage::new(), self.width);
+        // SAFETY: each row is one element of each line, and fits a stage in whole vectors.
+        unsafe {
+            enter(
+                self.isa,
+                #[inline(always)]
+                || {
+                    for element in 0..self.len {
                         let row = stage.as_mut_ptr();
-                        for panel in 0..count {
-                            row.cast::<Lanes<T>>()
-                                .add(panel)
-                                .write(*panels.add(panel * len + element));
+                        for panel in 0..width.div_ceil(MOST_LANES) {
+                            row.cast::<Lanes<T>>().add(panel).write(*self.vector(panel, element));
                         }
                         let row = slice::from_raw_parts_mut(row, width);
-                        if let Some(mut weights) = across(2, element) {
+                        if let Some(mut weights) = across(weight, element) {
                             let weights = weights.slice(width, &mut room);
                             row.iter_mut()
                                 .zip(weights)
                                 .for_each(|(value, &weight)| *value = *value * weight);
                         }
-                        if let Some(mut biases) = across(3, element) {
+                        if let Some(mut biases) = across(bias, element) {
                             let biases = biases.slice(width, &mut room);
                             row.iter_mut()
                                 .zip(biases)
                                 .for_each(|(value, &bias)| *value = *value + bias);
                         }
-                        across(1, element)
+                        across(out, element)
                             .expect("there is an output")
                             .write(width, |line| *row.get_unchecked(line));
                     }
                 },
             );
         }
-        cursors.iter_mut().flatten().for_each(|(starts, _)| starts.visit(width, |_, _| {}));
     }
 
     /// # Safety

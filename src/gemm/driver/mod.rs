@@ -121,7 +121,8 @@ impl Strategy {
         unsafe {
             let runs = Runs::new(problem, source, part.clone());
             if let Some(in_slabs) = problem.in_slabs() {
-                // What is left keeps the grain, and has the static kernels, which a few slabs do not repay.
+                // The rest must keep the grain, and may take a slab for that. It has the static kernels,
+                // and setting up both is not worth it for a short part.
                 let (slabs, rest) = (part.rows.len() / SLAB, part.rows.len() % SLAB);
                 let slabs = slabs.saturating_sub(usize::from((1..self.grain()[0]).contains(&rest)));
                 if slabs >= FEWEST_SLABS - 1

@@ -26,8 +26,8 @@ const MOST_BYTES: usize = 4 << 20;
 const SLOTS: usize = 2 * MOST_BYTES / PAGE;
 /// A kernel's pages start with its descriptor, and its code follows on a cache line.
 const HEADER: usize = size_of::<Descriptor>().next_multiple_of(64);
-/// About what generating and mapping a kernel takes, in cycles. A call pays that only once
-/// the kernel would have saved as much on it and on earlier ones.
+/// About what generating and mapping a kernel takes, in cycles. Outside a plan, a shape
+/// waits until a kernel would have saved it as much.
 const COST: u32 = 100_000;
 /// The savings of a kernel that cannot be generated.
 const NEVER: u32 = u32::MAX;
@@ -68,7 +68,7 @@ pub(super) fn find(descriptor: &Descriptor, cycles: u32) -> Option<Code> {
         Ok(saved) => saved,
         // Another shape keeps the account until this one has saved twice as much, so that of two that
         // take turns, one gets its kernel and leaves.
-        Err(_) if cycles < COST && (cycles / 2..COST).contains(&(held as u32)) => {
+        Err(_) if cycles < COST && (cycles / 2 + 1..COST).contains(&(held as u32)) => {
             account.store(held - u64::from(cycles / 2), Ordering::Relaxed);
             return None;
         }

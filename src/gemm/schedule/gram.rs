@@ -89,7 +89,6 @@ pub(super) unsafe fn run<F: Family>(
             for strip in from_both_ends(task.part.cols.clone(), strips).into_iter().flatten() {
                 let cols = edge(strip)..edge(strip + 1);
                 let row = |fraction| match proportion(cols.end / grain, fraction, len) {
-                    0 if fraction < len => 0,
                     grains if grains == cols.end / grain => cols.end,
                     grains => grains * grain,
                 };

@@ -48,18 +48,17 @@ struct Facts<'a, F: Family> {
     fitting: &'static Kernels<F::B>,
 }
 
-/// Long rows of A against a few columns, too few to fill a vector. As columns of the right factor,
-/// those rows are read once by the dot-product kernels, which fill every lane.
+/// A long k against a few columns, too few to fill a vector. As the right factor, A fills every lane.
 #[cfg_attr(optimised, inline(always))]
 pub(super) fn is_better_transposed<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
-    // Or A lies in columns: as rows of the right factor they fill vectors. A long k repays staging C.
+    // If A lies in columns, tiles take them as rows. C is then staged, which only a long k repays.
     if (problem.rows.strides.a == 1 && problem.depth.strides.a != 1 && !problem.keeps_b())
         && (n <= lanes / 4 && m >= lanes && k >= 160)
     {
         return true;
     }
-    // With one or two rows, a tile would wait on its own sums, and a copy of B is cheap.
+    // If it lies in rows, dot products take them. With one or two, a tile would wait on its own sums, and a copy of B is cheap.
     let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && problem.cols.strides.b == 1);
     (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays)
         && (problem.depth.strides.a == 1 && !problem.keeps_b())
