@@ -58,8 +58,8 @@ fn name_system() {
     }
 }
 
-/// Sets `jit` where kernels may be generated. Apple's hardened runtime does not refuse unsigned code
-/// when it is mapped, but ends the process that runs it.
+/// Sets `jit` where kernels may be generated. macOS is left out until it has been tried: its hardened
+/// runtime might end a process that runs unsigned code, and not merely refuse to map it.
 fn name_generation() {
     println!("cargo::rustc-check-cfg=cfg(jit)");
     let is_wanted =

@@ -33,6 +33,8 @@ use crate::{
 const PAGE: usize = 4 << 10;
 /// An item with no longer side is always one block.
 const SMALL_SIDE: usize = 32;
+/// From this k on, whole vectors repay staging a C of very short rows.
+const STAGED_DEPTH: usize = 160;
 
 /// What every step of the choice looks at.
 struct Facts<'a, F: Family> {
@@ -52,13 +54,14 @@ struct Facts<'a, F: Family> {
 #[cfg_attr(optimised, inline(always))]
 pub(super) fn is_better_transposed<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
-    // If A lies in columns, tiles take them as rows. C is then staged, which only a long k repays.
+    // If A lies in columns, tiles take them as rows, and C is staged.
     if (problem.rows.strides.a == 1 && problem.depth.strides.a != 1 && !problem.keeps_b())
-        && (n <= lanes / 4 && m >= lanes && k >= 160)
+        && (n <= lanes / 4 && m >= lanes && k >= STAGED_DEPTH)
     {
         return true;
     }
-    // If it lies in rows, dot products take them. With one or two, a tile would wait on its own sums, and a copy of B is cheap.
+    // If it lies in rows, dot products take them. With one or two, a tile would wait on its own
+    // sums, and a copy of B is cheap.
     let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && problem.cols.strides.b == 1);
     (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays)
         && (problem.depth.strides.a == 1 && !problem.keeps_b())
