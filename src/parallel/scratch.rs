@@ -86,7 +86,7 @@ impl<'a> Room<'a> {
 
     /// One buffer, with `value` throughout.
     #[inline]
-    pub fn filled<T: Copy>(mut self, len: usize, value: T) -> &'a mut [T] {
+    pub fn filled<T: Copy>(&mut self, len: usize, value: T) -> &'a mut [T] {
         let [start] = self.carve::<T, 1>([len]);
         // SAFETY: the buffer is aligned, ours for as long as the room was, and written before it is viewed.
         unsafe {

@@ -49,8 +49,6 @@ pub(crate) trait Real:
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     #[cfg(feature = "math")]
     fn sqrt(self) -> Self;
-    #[cfg(feature = "math")]
-    fn powf(self, exponent: Self) -> Self;
 
     #[inline(always)]
     fn is_finite(self) -> bool {
@@ -115,12 +113,6 @@ macro_rules! reals {
             #[inline(always)]
             fn sqrt(self) -> Self {
                 self.sqrt()
-            }
-
-            #[cfg(feature = "math")]
-            #[inline(always)]
-            fn powf(self, exponent: Self) -> Self {
-                self.powf(exponent)
             }
         }
     )+};

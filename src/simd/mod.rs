@@ -23,6 +23,8 @@ pub(crate) mod neon;
 #[cfg(x86_simd)]
 mod permute;
 #[cfg(feature = "math")]
+pub(crate) mod power;
+#[cfg(feature = "math")]
 pub(crate) mod rows;
 pub(crate) mod series;
 #[cfg(wasm_simd)]

@@ -49,6 +49,31 @@ pub(crate) fn fold<T: Copy, S: Copy>(
     merge(lanes[0], merged)
 }
 
+/// As [`fold`] for at least a vector of values, but into one vector, whose lanes are left to be merged.
+#[inline(always)]
+pub(crate) fn fold_lanes<T: Copy, S: Copy>(
+    values: &[T],
+    start: S,
+    term: impl Fn(T) -> S,
+    merge: impl Fn(S, S) -> S,
+) -> Lanes<S> {
+    let last: Lanes<T> = *values.last_chunk().expect("there is a vector");
+    let (vectors, rest) = values[..values.len() - 1].as_chunks::<MOST_LANES>();
+    // If the compiler knows its range, it treats the lanes unalike.
+    let (mut lanes, seen) = ([start; MOST_LANES], black_box((MOST_LANES - 1 - rest.len()) as u32));
+    for lane in 0..MOST_LANES {
+        let term = term(last[lane]);
+        lanes[lane] = if lane as u32 >= seen { term } else { start };
+    }
+    for vector in vectors {
+        end_of_step();
+        for lane in 0..MOST_LANES {
+            lanes[lane] = merge(lanes[lane], term(vector[lane]));
+        }
+    }
+    lanes
+}
+
 /// The greatest of `floor` and of the `values` that are not NaN.
 #[inline(always)]
 pub(crate) fn peak<T: Real>(values: &[T], floor: T) -> T {
@@ -64,25 +89,33 @@ pub(crate) fn sum<T: Copy, S: Real>(values: &[T], term: impl Fn(T) -> S) -> S {
 /// Sets `to` to `function` of each of as many `values`. The last vector overlaps the one before it,
 /// since on a short row the compiler's loops for a remainder cost more than the row.
 #[inline(always)]
-pub(crate) fn map<T: Copy>(values: &[T], to: &mut [MaybeUninit<T>], function: impl Fn(T) -> T) {
-    let vector = |values: &Lanes<T>, to: &mut Lanes<MaybeUninit<T>>| {
-        let values = *values;
-        for lane in 0..MOST_LANES {
+pub(crate) fn map<T: Copy, R>(values: &[T], to: &mut [MaybeUninit<R>], function: impl Fn(T) -> R) {
+    match values.len() {
+        MOST_LANES.. => map_in::<_, _, MOST_LANES>(values, to, function),
+        4.. => map_in::<_, _, 4>(values, to, function),
+        _ => map_in::<_, _, 1>(values, to, function),
+    }
+}
+
+#[inline(always)]
+fn map_in<T: Copy, R, const LANES: usize>(
+    values: &[T],
+    to: &mut [MaybeUninit<R>],
+    function: impl Fn(T) -> R,
+) {
+    let (Some(&last), Some(end)) = (values.last_chunk::<LANES>(), to.last_chunk_mut::<LANES>())
+    else {
+        return;
+    };
+    for lane in 0..LANES {
+        end[lane].write(function(last[lane]));
+    }
+    let vectors = values[..values.len() - 1].as_chunks::<LANES>().0;
+    for (&values, to) in vectors.iter().zip(to.as_chunks_mut::<LANES>().0) {
+        for lane in 0..LANES {
             to[lane].write(function(values[lane]));
         }
-    };
-    if let (Some(last), Some(end)) = (values.last_chunk(), to.last_chunk_mut()) {
-        vector(last, end);
-        for (values, to) in
-            values[..values.len() - 1].as_chunks().0.iter().zip(to.as_chunks_mut().0)
-        {
-            vector(values, to);
-            end_of_step();
-        }
-    } else {
-        for (&value, to) in values.iter().zip(to) {
-            to.write(function(value));
-        }
+        end_of_step();
     }
 }
 

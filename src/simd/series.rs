@@ -15,7 +15,7 @@ use core::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 use super::float::{Fma, Real, at_least, at_most};
 
 /// 1/2!, 1/3! and so on: the series of `(exp(r) - 1 - r) / r²`, used for |r| ≤ ln(2) / 2.
-const EXP_SERIES: [f64; 12] = {
+pub(super) const EXP_SERIES: [f64; 12] = {
     let (mut series, mut factorial, mut term) = ([0.0; 12], 1.0, 0);
     while term < series.len() {
         factorial *= (term + 2) as f64;
@@ -26,8 +26,8 @@ const EXP_SERIES: [f64; 12] = {
 };
 
 /// 2/3, 2/5 and so on: the series in s² of `(2 atanh(s) - 2s) / s³`, used for |s| ≤ 0.172.
-const ATANH_SERIES: [f64; 10] = {
-    let (mut series, mut term) = ([0.0; 10], 0);
+pub(super) const ATANH_SERIES: [f64; 11] = {
+    let (mut series, mut term) = ([0.0; 11], 0);
     while term < series.len() {
         series[term] = 2.0 / (2 * term + 3) as f64;
         term += 1;
@@ -51,7 +51,7 @@ pub(super) fn polynomial<T: Real>(fma: Fma, series: &[f64], x: T) -> T {
 
 /// ln 2 in two parts. The first is so short that its product with any exponent is exact.
 #[inline(always)]
-fn ln_2<T: Real>() -> (T, T) {
+pub(super) fn ln_2<T: Real>() -> (T, T) {
     const BEYOND_F64: f64 = 2.319_046_813_846_299_6e-17;
     let high = T::from_word(T::narrow(LN_2).word() >> 12 << 12);
     (high, T::narrow((LN_2 - high.into()) + BEYOND_F64))
@@ -64,7 +64,7 @@ fn rounder<T: Real>() -> T {
 }
 
 #[inline(always)]
-fn round<T: Real>(x: T) -> T {
+pub(super) fn round<T: Real>(x: T) -> T {
     (x + rounder()) - rounder()
 }
 
@@ -83,16 +83,27 @@ fn split_exp<T: Real>(fma: Fma, x: T) -> (T, T) {
     (k, fma.mul_add(r * r, polynomial(fma, &EXP_SERIES[..T::either(6, 12)], r), r))
 }
 
+/// Beyond this, an exponential is zero or infinite.
 #[inline(always)]
-pub(crate) fn exp<T: Real>(x: T) -> T {
-    // Beyond this the result is zero or infinite anyway. NaN passes the clamp.
-    let limit = T::narrow((T::EXPONENT_BIAS + T::FRACTION_BITS as f64 + 2.0) * LN_2);
-    let (k, q) = split_exp(Fma::Unfused, at_most(at_least(x, -limit), limit));
+pub(super) fn exp_limit<T: Real>() -> T {
+    T::narrow((T::EXPONENT_BIAS + T::FRACTION_BITS as f64 + 2.0) * LN_2)
+}
+
+/// `exp(x)`, given that it is `2^k fraction` if `x` is within the [limit](exp_limit).
+#[inline(always)]
+pub(super) fn join_exp<T: Real>(x: T, k: T, fraction: T) -> T {
     // Each half of the exponent is normal, even where the result is not.
     let half = round(T::narrow(0.5) * k);
     // Masked scores are common, and some processors are slow to underflow.
-    let rest = if x < -limit { T::narrow(0.0) } else { power_of_two(k - half) };
-    (T::narrow(1.0) + q) * power_of_two(half) * rest
+    let rest = if x < -exp_limit::<T>() { T::narrow(0.0) } else { power_of_two(k - half) };
+    fraction * power_of_two(half) * rest
+}
+
+#[inline(always)]
+pub(crate) fn exp<T: Real>(x: T) -> T {
+    // NaN passes the clamp.
+    let (k, q) = split_exp(Fma::Unfused, at_most(at_least(x, -exp_limit::<T>()), exp_limit()));
+    join_exp(x, k, T::narrow(1.0) + q)
 }
 
 /// [`exp`] of an `x` that is not positive, but zero where that nears the subnormals. It takes fewer
@@ -116,22 +127,24 @@ pub(crate) fn tanh<T: Real>(fma: Fma, x: T) -> T {
     (exp_minus_one / (exp_minus_one + two)).copysign(x)
 }
 
-/// `ln(x) + correction`, for a correction below the precision of `x`.
+/// For a positive and finite `x`: a whole k and an f for which `x = 2^k (1 + f)`, with `1 + f` between
+/// the square roots of a half and of two.
 #[inline(always)]
-fn corrected_log<T: Real>(x: T, correction: T) -> T {
-    let (zero, one, (high, low)) = (T::narrow(0.0), T::narrow(1.0), ln_2::<T>());
-    let subnormal = x < T::MIN_POSITIVE;
+pub(super) fn split_log<T: Real>(x: T) -> (T, T) {
+    let (one, subnormal) = (T::narrow(1.0), x < T::MIN_POSITIVE);
     let normal = x * if subnormal { one / T::EPSILON } else { one };
-    let lift = if subnormal { T::narrow(T::FRACTION_BITS as f64) } else { zero };
-
-    // x = 2^k (1 + f), with 1 + f between the square roots of a half and of two.
+    let lift = T::narrow(if subnormal { T::FRACTION_BITS as f64 } else { 0.0 });
     let lowest = T::narrow(FRAC_1_SQRT_2).word();
     let word = normal.word() + (one.word() - lowest);
     let exponent = T::from_word(rounder::<T>().word() | word >> T::FRACTION_BITS);
     let k = exponent - (T::narrow(T::EXPONENT_BIAS) + rounder() + lift);
-    let fraction = word & T::FRACTION_MASK;
-    let f = T::from_word(fraction + lowest) - one;
+    (k, T::from_word((word & T::FRACTION_MASK) + lowest) - one)
+}
 
+/// `ln(x) + correction`, for a correction below the precision of `x`.
+#[inline(always)]
+fn corrected_log<T: Real>(x: T, correction: T) -> T {
+    let (zero, (k, f), (high, low)) = (T::narrow(0.0), split_log(x), ln_2::<T>());
     // ln(1 + f) = 2 atanh(s), and 2s = f - sf, which leaves the exact f as the leading term.
     let s = f / (T::narrow(2.0) + f);
     let shortfall =

@@ -6,7 +6,6 @@ use super::{
     geometry::Geometry,
     walk::{Axis, Nest, advance, memory_order},
 };
-use crate::simd::prefetch;
 
 /// Where the elements of a matrix lie.
 #[derive(Clone, Copy)]
@@ -54,7 +53,7 @@ impl<T: Copy> Grid<T> {
     /// # Safety
     /// Both must be valid for the shape, and lie apart.
     #[inline]
-    pub unsafe fn copy_rows(self, to: Self, [rows, cols]: [usize; 2]) {
+    unsafe fn copy_rows(self, to: Self, [rows, cols]: [usize; 2]) {
         for row in 0..rows {
             // SAFETY: the row lies in both.
             unsafe {
@@ -71,25 +70,17 @@ impl<T: Copy> Grid<T> {
     /// Visits the same element of both matrices, in an order that suits a transposition: `band` rows
     /// at a time, down one column of them after another. A column-major matrix then has whole cache
     /// lines used at once, and a row-major one needs only `band` lines to stay in L1.
-    ///
-    /// The hardware does not follow a stride from page to page, so if `ahead` is given, the column
-    /// that many further on is prefetched.
     #[cfg_attr(optimised, inline(always))]
     pub fn zip_in_bands<X: Copy>(
         self,
         other: Grid<X>,
         [rows, cols]: [usize; 2],
         band: usize,
-        ahead: Option<usize>,
         visit: impl Fn(*mut T, *mut X),
     ) {
         for top in (0..rows).step_by(band) {
             let end = rows.min(top + band);
             for col in 0..cols {
-                if let Some(ahead) = ahead {
-                    prefetch(self.at(end - 1, col + ahead));
-                    prefetch(other.at(end - 1, col + ahead));
-                }
                 (top..end).for_each(|row| visit(self.at(row, col), other.at(row, col)));
             }
         }
@@ -125,7 +116,7 @@ pub(super) unsafe fn copy<T: Copy>(
         unsafe {
             if is_transposed {
                 let (from, to, shape) = (from.transposed(), to.transposed(), [cols.len, rows.len]);
-                from.zip_in_bands(to, shape, BAND, None, |from, to| to.write(*from));
+                from.zip_in_bands(to, shape, BAND, |from, to| to.write(*from));
             } else {
                 from.copy_rows(to, [rows.len, cols.len]);
             }

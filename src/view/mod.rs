@@ -1,13 +1,14 @@
 //! Borrowed strided tensors, the owned result, the one validator behind them, and the one walker
 //! over their strides.
 
-#[cfg(feature = "math")]
-pub(crate) mod cursor;
 pub(crate) mod geometry;
 pub(crate) mod grid;
 mod owned;
+pub(crate) mod relayout;
 mod tensor_mut;
 mod tensor_ref;
+#[cfg(feature = "math")]
+pub(crate) mod tiling;
 pub(crate) mod validate;
 pub(crate) mod walk;
 

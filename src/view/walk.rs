@@ -134,7 +134,7 @@ impl<S: Steps, const N: usize> Nest<S, N> {
     pub const ONCE: Self = Self { axes: [Axis::UNIT; N], rank: 0 };
 
     /// The fewest loops that take the steps of `axes` in the same order.
-    #[inline]
+    #[cfg_attr(optimised, inline(always))]
     pub fn new(axes: impl Iterator<Item = Axis<S>>) -> Self {
         let mut nest = Self::ONCE;
         for axis in axes.filter(|axis| axis.len != 1) {
@@ -166,11 +166,25 @@ impl<S: Steps, const N: usize> Nest<S, N> {
     }
 
     /// Takes out the innermost loop that is `wanted`, or else gives one that runs once.
+    #[inline]
     pub fn take(&mut self, wanted: impl Fn(&Axis<S>) -> bool) -> Axis<S> {
-        let Some(index) = self.axes[..self.rank].iter().position(wanted) else { return Axis::UNIT };
-        self.axes[index..self.rank].rotate_left(1);
+        self.remove(self.axes[..self.rank].iter().position(wanted))
+    }
+
+    /// The same for the loop with the least `key`.
+    #[inline]
+    pub fn take_least<K: Ord>(&mut self, key: impl Fn(&Axis<S>) -> K) -> Axis<S> {
+        self.remove((0..self.rank).min_by_key(|&index| key(&self.axes[index])))
+    }
+
+    #[inline]
+    fn remove(&mut self, index: Option<usize>) -> Axis<S> {
+        let Some(index) = index else { return Axis::UNIT };
+        let axis = self.axes[index];
         self.rank -= 1;
-        mem::replace(&mut self.axes[self.rank], Axis::UNIT)
+        (index..self.rank).for_each(|place| self.axes[place] = self.axes[place + 1]);
+        self.axes[self.rank] = Axis::UNIT;
+        axis
     }
 
     /// The steps of all loops together.

@@ -7,7 +7,13 @@ use crate::support::{
     Real, assert_within, binary, engines, for_both_types, scattered, ulps, unary, uniform, vector,
 };
 
-for_both_types!(functions_of_one_argument, functions_of_two_arguments, scales_are_not_fused);
+for_both_types!(
+    functions_of_one_argument,
+    functions_of_two_arguments,
+    powers_span_the_range,
+    powers_that_fit_are_exact,
+    scales_are_not_fused
+);
 
 /// Zeros, subnormals, the ends of the range, infinities and NaN, of both signs.
 fn special<T: Real>() -> Vec<T> {
@@ -66,6 +72,48 @@ fn functions_of_two_arguments<T: Real>() -> Result<(), Error> {
                 }
             }
         }
+    }
+    Ok(())
+}
+
+/// Results from below the subnormals to beyond the largest, where the logarithm's error counts most.
+fn powers_span_the_range<T: Real>() -> Result<(), Error> {
+    let mut x: Vec<T> = scattered(20_000).map(|bits| T::from_high_bits(bits >> 1)).collect();
+    for reach in [1e-5, 0.01, 0.45] {
+        x.extend(uniform::<T>(20_000, reach).into_iter().map(|offset| T::one() + offset));
+    }
+    let reach = 1.1 * T::max_value().ln().to_f64().unwrap();
+    let logs = uniform::<T>(x.len() + 7, reach).into_iter().rev();
+    let y: Vec<T> = x.iter().zip(logs).map(|(x, log)| log / x.ln()).collect();
+    let expected: Vec<T> = x.iter().zip(&y).map(|(x, &y)| x.powf(y)).collect();
+    for options in engines() {
+        let found = math::pow(vector(&x), vector(&y)).options(options).eval()?;
+        assert_within(2, found.as_slice(), &expected, options);
+    }
+    Ok(())
+}
+
+fn powers_that_fit_are_exact<T: Real>() -> Result<(), Error> {
+    let (mut x, mut y, mut expected) = (Vec::new(), Vec::new(), Vec::new());
+    let mut case = |base: T, exponent: f64, power: T| {
+        x.push(base);
+        y.push(T::of(exponent));
+        expected.push(power);
+    };
+    for base in (-2000..2000).filter(|base| base % 2 != 0).map(|base| T::of(base.into())) {
+        let (mut exponent, mut power) = (1.0, base);
+        while power.abs() * T::epsilon() < T::one() && exponent < 60.0 {
+            case(base, exponent, power);
+            case(base / T::of(2.0), exponent, power / T::of(2.0).powi(exponent as i32));
+            (exponent, power) = (exponent + 1.0, power * base);
+        }
+        case(base * base, 0.5, base.abs());
+    }
+    (-125..125).for_each(|exponent| case(T::of(2.0), exponent.into(), T::of(2.0).powi(exponent)));
+    scattered(10_000).map(T::from_high_bits).for_each(|any| case(any, 1.0, any));
+    for options in engines() {
+        let found = math::pow(vector(&x), vector(&y)).options(options).eval()?;
+        assert_within(0, found.as_slice(), &expected, options);
     }
     Ok(())
 }

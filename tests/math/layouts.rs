@@ -8,7 +8,12 @@ use crate::support::{
     Real, along, assert_within, engines, for_both_types, statistics, unary, uniform, with_threads,
 };
 
-for_both_types!(maps_follow_any_strides, reductions_follow_any_strides, threads_change_no_bit);
+for_both_types!(
+    maps_follow_any_strides,
+    reductions_follow_any_strides,
+    permutations_of_any_rank,
+    threads_change_no_bit
+);
 
 /// Runs that are short, that end inside a vector, and that pass a block or a task.
 pub const SHAPES: [[usize; 3]; 8] = [
@@ -151,6 +156,68 @@ fn reductions_follow_any_strides<T: Real>() -> Result<(), Error> {
                 }
             }
         }
+    }
+    Ok(())
+}
+
+/// Short axes in drawn orders, whose blocks span several loops. The values are whole, so sums are exact.
+fn permutations_of_any_rank<T: Real>() -> Result<(), Error> {
+    let mut random = fastrand::Rng::with_seed(1);
+    for case in 0..300 {
+        let mut shape = vec![random.usize(1..3000)];
+        while shape.len() < 2 + case % 7 {
+            let room = 40_000 / shape.iter().product::<usize>();
+            shape.push(random.choice([2, 2, 3, 4, 5, 17, 70]).unwrap().min(room));
+        }
+        random.shuffle(&mut shape);
+        let count: usize = shape.iter().product();
+        let [x_strides, y_strides, out_strides] = [(); 3].map(|()| {
+            let (mut order, mut strides) = (Vec::from_iter(0..shape.len()), vec![0; shape.len()]);
+            random.shuffle(&mut order);
+            order.into_iter().fold(1, |stride, axis| {
+                strides[axis] = stride as isize;
+                stride * shape[axis]
+            });
+            strides
+        });
+        let values = Vec::from_iter((0..count).map(|_| T::of(random.i8(..).into())));
+        let x = TensorRef::with_strides(&values, 0, &shape, &x_strides)?;
+        let y = TensorRef::with_strides(&values, 0, &shape, &y_strides)?;
+        let what = (&shape, &x_strides, &y_strides, &out_strides);
+
+        let mut found = vec![T::nan(); count];
+        let mut out = TensorMut::with_strides(&mut found, 0, &shape, &out_strides)?;
+        math::sub(x, y).write_to(out.view_mut())?;
+        assert!(
+            out.view().iter().copied().eq(x.iter().zip(y.iter()).map(|(&x, &y)| x - y)),
+            "{what:?}"
+        );
+
+        let axis = random.usize(..shape.len());
+        let order = Vec::from_iter((0..shape.len()).filter(|&other| other != axis).chain([axis]));
+        let lines = Vec::from_iter(x.permuted(&order)?.iter().copied());
+        let sum = |line: &[T]| line.iter().fold(T::zero(), |sum, &x| sum + x);
+        let place = |line: &[T]| {
+            (0..line.len()).fold(0, |best, at| if line[at] > line[best] { at } else { best })
+        };
+        let each = || lines.chunks(shape[axis]);
+        assert_eq!(
+            math::sum(x).along(axis).eval()?.as_slice(),
+            Vec::from_iter(each().map(sum)),
+            "{what:?}"
+        );
+        assert_eq!(
+            math::argmax(x).along(axis).eval()?.as_slice(),
+            Vec::from_iter(each().map(place)),
+            "{what:?}"
+        );
+        assert_eq!(math::sum(x).item()?, sum(&lines), "{what:?}");
+        assert_eq!(math::argmax(x).item()?, place(&Vec::from_iter(x.iter().copied())), "{what:?}");
+
+        math::softmax(x).along(axis).write_to(out.view_mut())?;
+        let expected =
+            math::softmax(TensorRef::new(&lines, &[count / shape[axis], shape[axis]])?).eval()?;
+        assert!(out.view().permuted(&order)?.iter().eq(expected.as_slice()), "{what:?}");
     }
     Ok(())
 }

@@ -1,18 +1,19 @@
 //! Converts each element to another type, by way of the wide type of both.
 
-use super::items_of;
+use core::mem::MaybeUninit;
+
+use super::driver::{Rows, in_rows};
 use crate::{
     error::{Error, Operand},
     gemm::{Settings, epilogue::view},
     number::Stored,
-    parallel,
     problem::blocks,
     simd::convert::narrow_run,
-    view::{
-        TensorMut, TensorRef,
-        cursor::{BLOCK, Stage, Track},
-    },
+    view::{MAX_RANK, TensorMut, TensorRef},
 };
+
+/// The elements that are widened at a time.
+const STRETCH: usize = 512;
 
 /// Writes all of `out`, to whose shape `x` is broadcast, and reads none of it.
 pub(crate) fn cast<From: Stored, To: Stored<Wide = From::Wide>>(
@@ -20,28 +21,22 @@ pub(crate) fn cast<From: Stored, To: Stored<Wide = From::Wide>>(
     mut out: TensorMut<'_, To>,
     settings: Settings,
 ) -> Result<(), Error> {
-    let (origin, shape, lead) = (out.as_mut_ptr(), out.shape(), out.strides());
-    let from =
-        Track::new(x.as_ptr(), shape, &x.geometry().broadcast_strides(Operand::A, shape)?, lead);
-    let to = Track::new(origin, shape, lead, lead);
-    let (count, isa) = (out.geometry().count(), settings.isa());
-    parallel::for_each(
-        items_of(count, 1),
-        count as f32 / 2.0,
-        settings.max_threads(),
-        &|positions| {
-            let (mut from, mut to) = (from.cursor(positions.start), to.cursor(positions.start));
-            let (mut gathered, mut widened) = (Stage::new(), Stage::new());
-            for len in blocks(positions, BLOCK, 0).map(|block| block.len()) {
-                // SAFETY: the processor has `isa`. These are at most a block of the positions, which no
-                // other task has.
+    let strides = x.geometry().broadcast_strides(Operand::A, out.shape())?;
+    let (isa, cycles) = (settings.isa(), out.geometry().count() / 2);
+    let kernel = |&Rows { x, out, shape: [rows, len], .. }: &Rows<From, To>| {
+        let mut room = MaybeUninit::<[From::Wide; STRETCH]>::uninit();
+        for row in 0..rows {
+            for cols in blocks(0..len, STRETCH, 0) {
+                // SAFETY: the processor has `isa`, the rows are valid, and a stretch fits the room.
                 unsafe {
-                    let wide =
-                        view(isa, from.read(len, &mut gathered), 1, widened.as_mut_ptr(), len);
-                    to.write_with(len, |results| narrow_run(isa, wide.as_ptr(), results, len));
+                    let (from, to) = (x.at(row, cols.start), out.at(row, cols.start));
+                    let wide = view(isa, from, x.col, room.as_mut_ptr().cast(), cols.len());
+                    narrow_run(isa, wide.as_ptr(), to, cols.len());
                 }
             }
-        },
-    );
-    Ok(())
+        }
+    };
+    let inputs = [(x.as_ptr(), &strides[..]), (x.as_ptr(), &[0; MAX_RANK])];
+    // SAFETY: `x` is borrowed, and the second input only repeats its first element.
+    Ok(unsafe { in_rows(inputs, &mut out, (cycles, settings), &kernel) }?)
 }

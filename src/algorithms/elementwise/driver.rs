@@ -1,159 +1,150 @@
-//! The loops that bring strided tensors to the element-wise kernels.
+//! The loops that bring strided tensors to the element-wise kernels, a block at a time.
 
-use core::ops::Range;
+use core::{array, ops::Range};
 
-use super::{
-    Function, GRAIN, Input, LANES,
-    kernel::{Rows, apply},
-};
+use super::LANES;
 use crate::{
-    error::{Error, Operand},
     gemm::Settings,
+    heap::NoMemory,
     parallel::{
         self, Extent, Task, Work,
         scratch::{Purpose, Room, bytes_for},
     },
-    problem::blocks,
-    simd::float::Real,
     view::{
         TensorMut,
-        cursor::{BLOCK, Cursor, SHORT_RUN, Stage, Track},
         grid::Grid,
+        relayout,
+        tiling::{Origin, Tiling, following},
+        walk::{Axis, Nest},
     },
 };
 
-/// The rows of a strided operand that are staged together, as a panel. A transposed operand has
-/// them in one cache line.
-const PANEL_ROWS: usize = 16;
-/// The elements of such a panel.
-const PANEL: usize = 4 * BLOCK;
-/// How many columns ahead the copy to or from a panel prefetches.
-const AHEAD: usize = 16;
+/// Two of the least stay in any L1. A large tensor comes from further away, and needs longer rows.
+const PANEL_BYTES: Range<usize> = 16 << 10..128 << 10;
+/// Panels grow only once there are so many blocks.
+const BLOCKS: usize = 64;
+/// Of a block that needs no panel: short enough to share out, and far more than finding it takes.
+const BLOCK_CYCLES: usize = 6000;
+/// A block takes this much of an input in the order of its addresses, if it lies that way.
+const RUN_BYTES: usize = 256;
 
-/// Sets `out` to `function(x, y)`, with both broadcast to its shape.
-pub(crate) fn map<T: Real>(
-    function: Function<T>,
-    [x, y]: &[Input<'_, T>; 2],
-    mut out: TensorMut<'_, T>,
-    settings: Settings,
-) -> Result<(), Error> {
-    let (origin, shape, lead) = (out.as_mut_ptr(), out.shape(), out.strides());
-    let track = |(origin, strides): (_, [isize; _])| Track::new(origin, shape, &strides, lead);
-    let (x, y) = (x.broadcast(Operand::A, &out)?, y.broadcast(Operand::B, &out)?);
-    let tracks = [track(x), track(y), Track::new(origin, shape, lead, lead)];
-    let count = out.geometry().count();
-    if count == 0 {
-        return Ok(());
-    }
+/// The place of the output among the operands.
+const OUT: usize = 2;
 
-    let run = tracks.iter().map(|track| track.run().len).min().unwrap_or(1);
-    let needs_panel = |track: &Track<T>| run >= SHORT_RUN && is_strided(track.run().strides);
-    let panels = tracks.each_ref().map(|track| if needs_panel(track) { PANEL } else { 0 });
-    // Tasks take whole bands of rows, if there are panels and that leaves something to cut.
-    let band = PANEL_ROWS.saturating_mul(run);
-    let grain =
-        if panels != [0; 3] && band <= count / 2 { GRAIN.next_multiple_of(band) } else { GRAIN };
-    let work =
-        Work::of_items(Extent { grain, ..Extent::new(count) }, function.cycles(count) as f32);
-    // SAFETY: each track follows a borrowed operand of the output's shape, and an input shares
-    // elements with the output only by being it. No two tasks have an index in common.
-    let task = |task: Task, mut room: Room<'_>| unsafe {
-        let kernel = |rows: &Rows<T>| apply(function, rows, settings);
-        match run < SHORT_RUN {
-            true => map_short_runs(kernel, &tracks, task.part.items),
-            false => map_rows(kernel, &tracks, room.carve(panels), task.part.items),
-        }
-    };
-    let needs = (Purpose::Task, bytes_for::<T, 3>(panels));
-    Ok(parallel::run(work, settings.max_threads(), needs, &task)?)
+/// A kernel's operands. They are valid if a matrix of this shape, which is not empty, can be read
+/// from each input and written to `out`, and each input either lies as `out` does or apart from it.
+/// Rows are contiguous, but one of an input may instead repeat a single value.
+pub(super) struct Rows<X, Out = X> {
+    pub x: Grid<X>,
+    pub y: Grid<X>,
+    pub out: Grid<Out>,
+    pub shape: [usize; 2],
 }
 
-/// A kernel takes contiguous rows, and rows that repeat one value.
-#[inline(always)]
-fn is_strided(stride: isize) -> bool {
-    !matches!(stride, 0 | 1)
-}
-
-/// Computes some `positions` of the last track, in the largest matrices that all tracks have there.
+/// Gives `kernel` valid rows that cover `out` once. An operand that has no such rows passes through a
+/// panel. All of them take about so many `cycles`.
 ///
 /// # Safety
-/// At those positions the inputs must be readable and the output writable. An input may be the
-/// output, but must not overlap it in any other way. A strided track needs room for a [`PANEL`].
-/// `kernel` is then given only valid rows.
-unsafe fn map_rows<T: Real>(
-    kernel: impl Fn(&Rows<T>),
-    tracks: &[Track<T>; 3],
-    panels: [*mut T; 3],
-    Range { mut start, end }: Range<usize>,
-) {
-    while start < end {
-        let cursors = tracks.each_ref().map(|track| track.cursor(start));
-        let cols = cursors.iter().fold(end - start, |cols, cursor| cols.min(cursor.left()));
-        let matrices = cursors.each_ref().map(|cursor| cursor.rows(cols));
-        let rows = matrices.iter().fold((end - start) / cols, |rows, matrix| rows.min(matrix.1));
-        let is_staged = matrices.iter().any(|(grid, _)| is_strided(grid.col));
-        let height = if is_staged { rows.min(PANEL_ROWS) } else { rows };
-        let width = if is_staged { PANEL / height / LANES * LANES } else { cols };
-        for rows in blocks(0..rows, height, 0) {
-            for cols in blocks(0..cols, width, 0) {
-                let shape = [rows.len(), cols.len()];
-                let grids = matrices.map(|(grid, _)| grid.starting_at(rows.start, cols.start));
-                let [x, y, out] = [0, 1, 2].map(|operand| match is_strided(grids[operand].col) {
-                    true => Grid::dense(panels[operand], cols.len()),
-                    false => grids[operand],
+/// Both types must be numbers. Each input, from its element at index zero and with its strides, must be
+/// readable over the shape of `out`, and share elements with it only by being it. `kernel` must write
+/// all of its output.
+pub(super) unsafe fn in_rows<X: Copy + Send + Sync, Out: Copy + Send + Sync>(
+    [x, y]: [(*const X, &[isize]); 2],
+    out: &mut TensorMut<'_, Out>,
+    (cycles, settings): (usize, Settings),
+    kernel: &(dyn Fn(&Rows<X, Out>) + Sync),
+) -> Result<(), NoMemory> {
+    if out.geometry().is_empty() {
+        return Ok(());
+    }
+    let (origins, origin) = ([x.0, y.0].map(Origin), Origin(out.as_mut_ptr().cast_const()));
+    let (first, loops) = following(out.strides(), out.shape(), [x.1, y.1, out.strides()]);
+    let is_shared = parallel::may_pay(cycles as f32, settings.max_threads());
+    let most = if is_shared { loops.count() / cycles.div_ceil(BLOCK_CYCLES) } else { usize::MAX };
+    let (tiling, is_staged) = tile(loops, size_of::<X>().max(size_of::<Out>()), most);
+    let [x_len, y_len, out_len] =
+        is_staged.map(|is_staged| usize::from(is_staged) * tiling.volume());
+
+    let task = |task: Task, mut room: Room<'_>| {
+        let (panels, [results]) = (room.carve::<X, 2>([x_len, y_len]), room.carve([out_len]));
+        let mut held = [None; 2];
+        for index in task.part.items {
+            let (at, block) = tiling.block(first, index);
+            let out = origin.at(at[OUT]);
+            // SAFETY: the block lies in each operand and fits its panel, and no other task has it. A
+            // panel is written before it is read.
+            unsafe {
+                let inputs: [_; 2] = array::from_fn(|input| {
+                    let from = origins[input].at(at[input]);
+                    if !is_staged[input] {
+                        return from.cast_const();
+                    }
+                    // Every block may have the same part of an input that is broadcast.
+                    if held[input].replace((from, block.sides)) != Some((from, block.sides)) {
+                        let loops = block.axes(|strides, dense| [strides[input], dense]);
+                        relayout::copy(from, panels[input], &mut Nest::new(loops));
+                    }
+                    panels[input].cast_const()
                 });
-                // SAFETY: the block is some of the positions, and fits a panel if it is strided.
-                unsafe {
-                    transfer(grids[0], x, shape);
-                    transfer(grids[1], y, shape);
-                    kernel(&Rows { x, y, out, shape });
-                    transfer(out, grids[2], shape);
+                let to = if is_staged[OUT] { results } else { out };
+                let pick = |strides: [isize; 3], dense| {
+                    array::from_fn(
+                        |operand| if is_staged[operand] { dense } else { strides[operand] },
+                    )
+                };
+                each_matrix(inputs, to, &mut Nest::new(block.axes(pick)), kernel);
+                if is_staged[OUT] {
+                    let loops = &mut Nest::new(block.axes(|strides, dense| [dense, strides[OUT]]));
+                    relayout::copy(results, out, loops);
                 }
             }
         }
-        start += rows * cols;
-    }
+    };
+    let bytes = bytes_for::<X, 2>([x_len, y_len]) + bytes_for::<Out, 1>([out_len]);
+    let work = Work::of_items(Extent::new(tiling.count()), cycles as f32);
+    parallel::run(work, settings.max_threads(), (Purpose::Task, bytes), &task)
 }
 
-/// Copies a block to or from its panel, unless it has none and both are the same.
-///
-/// # Safety
-/// Both must be valid for the shape.
-#[inline(always)]
-unsafe fn transfer<T: Copy>(from: Grid<T>, to: Grid<T>, [rows, cols]: [usize; 2]) {
-    // SAFETY: a panel lies apart from its operand.
-    unsafe {
-        match rows {
-            _ if from.origin == to.origin => {}
-            PANEL_ROWS => {
-                let copy = |from: *mut T, to: *mut T| to.write(*from);
-                from.zip_in_bands(to, [PANEL_ROWS, cols], PANEL_ROWS, Some(AHEAD), copy);
-            }
-            _ => from.copy_rows(to, [rows, cols]),
-        }
-    }
+/// The blocks for elements of this `size`, and which operands need panels. If none does, a block has up to
+/// `most` elements.
+fn tile(loops: Nest<[isize; 3]>, size: usize, most: usize) -> (Tiling<[isize; 3]>, [bool; 3]) {
+    // A row is the fewest inner loops that fill a vector.
+    let in_row = 1
+        + (1..loops.len())
+            .take_while(|&count| {
+                loops[..count].iter().map(|axis| axis.len).product::<usize>() < LANES
+            })
+            .count();
+    let is_staged = array::from_fn(|operand| {
+        let own = |axis: &Axis<[isize; 3]>| Axis { len: axis.len, strides: axis.strides[operand] };
+        !matches!(*Nest::<_>::new(loops[..in_row].iter().map(own)), [Axis { strides: 0 | 1, .. }])
+    });
+    let [x_run, y_run] = [0, 1].map(|input| {
+        let along = loops.iter().position(|axis| axis.strides[input].unsigned_abs() == 1);
+        along.filter(|_| is_staged[input]).map_or((0, 1), |axis| (axis, RUN_BYTES / size))
+    });
+    let panel = (loops.count() / BLOCKS).clamp(PANEL_BYTES.start / size, PANEL_BYTES.end / size);
+    let capacity = if is_staged.contains(&true) { panel } else { most.max(LANES) };
+    (Tiling::new(loops, capacity, &[(0, LANES), x_run, y_run]), is_staged)
 }
 
-/// The same as [`map_rows`], a block at a time, across the ends of the runs.
-///
-/// # Safety
-/// As [`map_rows`].
-unsafe fn map_short_runs<T: Real>(
-    kernel: impl Fn(&Rows<T>),
-    tracks: &[Track<T>; 3],
-    positions: Range<usize>,
+/// Gives `kernel` the matrices that `loops` make.
+#[inline]
+fn each_matrix<X: Copy, Out: Copy>(
+    [x, y]: [*const X; 2],
+    out: *mut Out,
+    loops: &mut Nest<[isize; 3]>,
+    kernel: &dyn Fn(&Rows<X, Out>),
 ) {
-    let [mut x, mut y, mut out] = tracks.each_ref().map(|track| track.cursor(positions.start));
-    let (mut x_stage, mut y_stage) = (Stage::new(), Stage::new());
-    for len in blocks(positions, BLOCK, 0).map(|block| block.len()) {
-        // SAFETY: these are at most a block of the positions, and the kernel writes them all.
-        unsafe {
-            let row = |input: &mut Cursor<'_, T>, stage| match input.are_even(len, 0) {
-                true => Grid { origin: input.pass(len), row: 0, col: 0 },
-                false => Grid::dense(input.read(len, stage), len),
-            };
-            let (x, y, shape) = (row(&mut x, &mut x_stage), row(&mut y, &mut y_stage), [1, len]);
-            out.write_with(len, |out| kernel(&Rows { x, y, out: Grid::dense(out, len), shape }));
-        }
+    let cols = loops.take(|axis| matches!(axis.strides, [0 | 1, 0 | 1, 1]));
+    let rows = loops.take(|_| true);
+    for at in loops.positions([0; 3]) {
+        let [x, y] = [(x, 0), (y, 1)].map(|(first, input)| Grid {
+            origin: first.wrapping_offset(at[input]),
+            row: rows.strides[input],
+            col: cols.strides[input],
+        });
+        let out = Grid { origin: out.wrapping_offset(at[OUT]), row: rows.strides[OUT], col: 1 };
+        kernel(&Rows { x, y, out, shape: [rows.len, cols.len] });
     }
 }

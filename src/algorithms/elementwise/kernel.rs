@@ -2,17 +2,20 @@
 
 use core::mem::MaybeUninit;
 
-use super::LANES;
+use super::{LANES, driver::Rows};
 use crate::{
     gemm::Settings,
     simd::{
-        activation,
+        CACHE_LINE, activation,
         float::{Fma, Real, maximum, minimum},
-        opaque, series,
+        opaque, power, series,
         target::enter_with_fma,
     },
     view::grid::Grid,
 };
+
+/// From this length, aligned stores repay one more group in a row.
+const ALIGNED_ROW: usize = 8 * LANES;
 
 /// A function of `x` and `y`, or of `x` alone.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,22 +48,12 @@ impl<T> Function<T> {
     pub fn cycles(&self, count: usize) -> usize {
         let bytes = count.saturating_mul(size_of::<T>());
         match self {
-            Self::Pow => bytes.saturating_mul(4),
+            Self::Pow => bytes,
             Self::Exp | Self::Log | Self::Log1p | Self::Tanh => bytes / 2,
             Self::Erf | Self::Gelu | Self::GeluTanh | Self::Silu | Self::Sigmoid => bytes / 2,
             _ => bytes / 8,
         }
     }
-}
-
-/// A kernel's operands. They are valid if a matrix of this shape, which is not empty, can be read
-/// from each input and written to `out`, and each input either lies as `out` does or apart from it.
-/// Rows are contiguous, but one of an input may instead repeat a single value.
-pub(super) struct Rows<T> {
-    pub x: Grid<T>,
-    pub y: Grid<T>,
-    pub out: Grid<T>,
-    pub shape: [usize; 2],
 }
 
 /// Computes `function` over `rows`, with the kernels that `settings` ask for.
@@ -116,24 +109,24 @@ unsafe fn group<T: Copy>(x: *const T, y: *const T, function: &impl Fn(T, T) -> T
 }
 
 impl<T: Real> Rows<T> {
-    /// Reading a group whole before writing it lets the compiler vectorise in place too. A ragged row
-    /// ends in a group that overlaps the one before it. One that is shorter than a group goes element by
-    /// element, as any does whose `function` [stays scalar](Function::Pow).
+    /// Reading a group whole before writing it lets the compiler vectorise in place too. The first and
+    /// last groups of a row overlap their neighbours, so that in a long one the others can be aligned.
+    /// A row that is shorter than a group goes element by element.
     ///
     /// # Safety
     /// The rows must be valid.
     #[inline(always)]
-    unsafe fn zip<const IS_SCALAR: bool>(&self, function: impl Fn(T, T) -> T) {
+    unsafe fn zip(&self, function: impl Fn(T, T) -> T) {
         let Self { out, shape: [rows, len], .. } = *self;
         let [mut x_copies, mut y_copies] = [MaybeUninit::uninit(); 2];
         for row in 0..rows {
-            // SAFETY: every group, and every single element, lies within the row. All of the last group
-            // is read before any of the row is written.
+            // SAFETY: every group, and every single element, lies within the row. The groups that
+            // overlap are read before any of the row is written.
             unsafe {
                 let (mut x, x_step) = row_of(&self.x, row, &mut x_copies);
                 let (mut y, y_step) = row_of(&self.y, row, &mut y_copies);
                 let out = out.at(row, 0);
-                if IS_SCALAR || len < LANES {
+                if len < LANES {
                     for index in 0..len {
                         out.add(index).write(function(*x, *y));
                         (x, y) = (opaque(x.add(x_step)), opaque(y.add(y_step)));
@@ -142,12 +135,20 @@ impl<T: Real> Rows<T> {
                 }
                 let last = len - LANES;
                 let tail = group(x.add(last * x_step), y.add(last * y_step), &function);
-                for index in (0..last).step_by(LANES) {
+                let skew =
+                    if len < ALIGNED_ROW { 0 } else { out.addr().wrapping_neg() % CACHE_LINE };
+                let skew = skew / size_of::<T>();
+                let head = if skew > 0 { Some(group(x, y, &function)) } else { None };
+                (x, y) = (x.add(skew * x_step), y.add(skew * y_step));
+                for index in (skew..last).step_by(LANES) {
                     out.add(index).cast::<[T; LANES]>().write(group(x, y, &function));
                     // Otherwise the compiler vectorises across the groups, with gathers.
                     (x, y) = (opaque(x.add(LANES * x_step)), opaque(y.add(LANES * y_step)));
                 }
                 out.add(last).cast::<[T; LANES]>().write(tail);
+                if let Some(head) = head {
+                    out.cast::<[T; LANES]>().write(head);
+                }
             }
         }
     }
@@ -159,51 +160,54 @@ impl<T: Real> Rows<T> {
         // SAFETY: the caller's promise.
         unsafe {
             match function {
-                Function::Add => self.zip::<false>(|x, y| x + y),
-                Function::Sub => self.zip::<false>(|x, y| x - y),
-                Function::Mul => self.zip::<false>(|x, y| x * y),
-                Function::Div => self.zip::<false>(|x, y| x / y),
-                Function::AddScaled(scale) => self.zip::<false>(|x, y| x + scale * y),
-                Function::SubScaled(scale) => self.zip::<false>(|x, y| x - scale * y),
-                Function::Maximum => self.zip::<false>(maximum),
-                Function::Minimum => self.zip::<false>(minimum),
-                Function::Pow => self.zip::<true>(T::powf),
-                Function::Neg => self.zip::<false>(|x, _| -x),
-                Function::Sqrt => self.zip::<false>(|x, _| x.sqrt()),
-                Function::Exp => self.zip::<false>(
+                Function::Add => self.zip(|x, y| x + y),
+                Function::Sub => self.zip(|x, y| x - y),
+                Function::Mul => self.zip(|x, y| x * y),
+                Function::Div => self.zip(|x, y| x / y),
+                Function::AddScaled(scale) => self.zip(|x, y| x + scale * y),
+                Function::SubScaled(scale) => self.zip(|x, y| x - scale * y),
+                Function::Maximum => self.zip(maximum),
+                Function::Minimum => self.zip(minimum),
+                Function::Pow => self.zip(
+                    #[inline(always)]
+                    |x, y| power::pow(fma, x, y),
+                ),
+                Function::Neg => self.zip(|x, _| -x),
+                Function::Sqrt => self.zip(|x, _| x.sqrt()),
+                Function::Exp => self.zip(
                     #[inline(always)]
                     |x, _| series::exp(x),
                 ),
-                Function::Log => self.zip::<false>(
+                Function::Log => self.zip(
                     #[inline(always)]
                     |x, _| series::log(x),
                 ),
-                Function::Log1p => self.zip::<false>(
+                Function::Log1p => self.zip(
                     #[inline(always)]
                     |x, _| series::log1p(x),
                 ),
-                Function::Tanh => self.zip::<false>(
+                Function::Tanh => self.zip(
                     #[inline(always)]
                     |x, _| series::tanh(Fma::Unfused, x),
                 ),
-                Function::Rsqrt => self.zip::<false>(|x, _| T::narrow(1.0) / x.sqrt()),
-                Function::Erf => self.zip::<false>(
+                Function::Rsqrt => self.zip(|x, _| T::narrow(1.0) / x.sqrt()),
+                Function::Erf => self.zip(
                     #[inline(always)]
                     |x, _| activation::erf(fma, x),
                 ),
-                Function::Gelu => self.zip::<false>(
+                Function::Gelu => self.zip(
                     #[inline(always)]
                     |x, _| activation::gelu(fma, x),
                 ),
-                Function::GeluTanh => self.zip::<false>(
+                Function::GeluTanh => self.zip(
                     #[inline(always)]
                     |x, _| activation::gelu_tanh(fma, x),
                 ),
-                Function::Silu => self.zip::<false>(
+                Function::Silu => self.zip(
                     #[inline(always)]
                     |x, _| activation::silu(fma, x),
                 ),
-                Function::Sigmoid => self.zip::<false>(
+                Function::Sigmoid => self.zip(
                     #[inline(always)]
                     |x, _| activation::sigmoid(fma, x),
                 ),

@@ -3,7 +3,7 @@
 
 use core::ffi::{c_int, c_void};
 
-use super::kernel::{Function, Rows};
+use super::{Function, driver::Rows};
 use crate::{
     gemm::vendor::{Domain, within_cap},
     machine::{Machine, Microarchitecture},

@@ -12,24 +12,32 @@ mod mkl;
 
 #[cfg(feature = "half")]
 pub(crate) use cast::cast;
-pub(crate) use driver::map;
 pub(crate) use kernel::Function;
 
 use crate::{
     error::{Error, Operand},
-    parallel::Extent,
+    gemm::Settings,
+    simd::float::Real,
     view::{MAX_RANK, TensorMut, TensorRef},
 };
 
-/// How many elements a loop takes at a time. It is the same for every instruction set, so that
-/// sums are too.
-pub(super) const LANES: usize = 16;
-/// The fewest elements in a task: enough to hide the cost of finding them.
-const GRAIN: usize = 1 << 10;
+/// How many elements a kernel takes at a time.
+const LANES: usize = 16;
 
-/// `count` items of `len` elements each, to be shared among tasks.
-pub(super) fn items_of(count: usize, len: usize) -> Extent {
-    Extent { grain: GRAIN.div_ceil(len.max(1)), ..Extent::new(count) }
+/// Sets `out` to `function(x, y)`, with both broadcast to its shape.
+pub(crate) fn map<T: Real>(
+    function: Function<T>,
+    [x, y]: &[Input<'_, T>; 2],
+    mut out: TensorMut<'_, T>,
+    settings: Settings,
+) -> Result<(), Error> {
+    let (x, y) = (x.broadcast(Operand::A, &out)?, y.broadcast(Operand::B, &out)?);
+    let cycles = function.cycles(out.geometry().count());
+    // SAFETY: each input is borrowed or is the output, and the kernel is given valid rows.
+    unsafe {
+        let kernel = |rows: &driver::Rows<T>| kernel::apply(function, rows, settings);
+        Ok(driver::in_rows([(x.0, &x.1), (y.0, &y.1)], &mut out, (cycles, settings), &kernel)?)
+    }
 }
 
 /// Where the values of an operand come from.

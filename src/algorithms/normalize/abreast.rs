@@ -1,66 +1,36 @@
-//! Normalises lines that are short or strided, with one in each lane of a vector. They are copied into
-//! panels, and take the steps of a [`Line`] in the same order.
+//! Normalises the columns of a panel, with one in each lane of a vector. They take the steps of a
+//! [`Line`] in the same order.
 
-use core::slice;
+use core::ops::Range;
 
 use super::{
     Norm,
-    line::{Line, sound_squares},
+    line::{BLOCK, Line, sound_squares},
 };
 use crate::{
     number::Number,
     options::Isa,
-    problem::advance,
+    problem::blocks,
     simd::{
         MOST_LANES, end_of_step,
-        float::{Fma, Real},
-        rows::{self, Lanes},
+        float::{Fma, Real, at_least},
+        rows::Lanes,
         series::decay,
         target::{enter, enter_with_fma},
     },
-    view::{
-        cursor::{BLOCK, Cursor, Stage},
-        grid::Grid,
-    },
+    view::grid::Grid,
 };
 
-/// A contiguous line of fewer elements does not repay the sums across its lanes.
-const SHORT: usize = 48;
-/// The panels should stay in L1.
-const CACHED_BYTES: usize = 16 << 10;
-/// But less of a row than this is slow to fetch.
-const ROW_BYTES: usize = 256;
-/// Lines whose panels would be larger go one at a time.
-const MOST_BYTES: usize = 2 << 20;
-
-/// How many of `count` lines of `len` elements to take together, if more than one. Their elements lie
-/// `stride` apart, and their starts in runs of `run`.
-pub(super) fn width<T>(count: usize, len: usize, stride: isize, run: usize) -> Option<usize> {
-    let bytes = (CACHED_BYTES / len).max(ROW_BYTES);
-    let width = (bytes / size_of::<T>()).min(count).min(BLOCK).next_multiple_of(MOST_LANES);
-    let fits = len <= MOST_BYTES / size_of::<T>() / width;
-    (count >= MOST_LANES / 2 && (len < SHORT || (stride != 1 && run >= MOST_LANES)) && fits)
-        .then_some(width)
-}
-
-/// Where an operand's next lines start, and the stride along them.
-type Starts<'a, T> = Option<(Cursor<'a, T>, isize)>;
-/// Of x, the output, the weight and the bias.
-type Cursors<'a, T> = [Starts<'a, T>; 4];
-
-/// One element of each of the next lines.
-#[inline(always)]
-fn across<'a, T: Copy>(operand: &Starts<'a, T>, element: usize) -> Option<Cursor<'a, T>> {
-    operand.as_ref().map(|(starts, stride)| starts.moved_to(advance(starts.next, *stride, element)))
-}
-
-/// `width` lines, at most a [`BLOCK`]. It is valid if the processor has `isa`, and `panels` has room for
-/// `len` vectors for each [`MOST_LANES`] of them, rounded up.
+/// Lines of `len` elements as the columns of a panel. It is valid if the processor has `isa`, and the
+/// panel is ours alone and written up to the end of the vector that has the last column.
+#[derive(Clone, Copy)]
 pub(super) struct Abreast<T> {
     pub isa: Isa,
     pub len: usize,
     pub width: usize,
-    pub panels: *mut Lanes<T>,
+    pub panel: *mut T,
+    /// From row to row.
+    pub pitch: usize,
 }
 
 #[inline(always)]
@@ -73,66 +43,42 @@ fn each<S: Copy>(value: impl Fn(usize) -> S) -> Lanes<S> {
     lanes
 }
 
+/// Each method needs this to be valid. All but the first two work on the first vector of each row.
 impl<T: Real + Number> Abreast<T> {
-    /// Passes the next lines of each operand.
-    ///
-    /// # Safety
-    /// This must be valid, and the cursors have so many lines left. Those of the output must be ours
-    /// alone, and may be those of x.
-    pub unsafe fn normalize(&self, norm: Norm, cursors: &mut Cursors<'_, T>) {
-        // SAFETY: the panels are written before they are read, and all of x is read before the output
-        // is written.
+    pub unsafe fn normalize(self, norm: Norm) {
+        // SAFETY: each vector of columns is valid.
         unsafe {
-            self.read(cursors);
             enter_with_fma(
                 self.isa,
                 #[inline(always)]
-                |fma| {
-                    for panel in 0..self.width.div_ceil(MOST_LANES) {
-                        let panel = slice::from_raw_parts_mut(self.vector(panel, 0), self.len);
+                move |fma| {
+                    for cols in blocks(0..self.width, MOST_LANES, 0) {
+                        let lanes =
+                            Self { panel: self.panel.add(cols.start), width: cols.len(), ..self };
                         match norm {
-                            Norm::Softmax => softmax(fma, panel),
+                            Norm::Softmax => lanes.softmax(fma),
                             Norm::Deviation { centres, epsilon } => {
-                                self.standardize(panel, centres, epsilon)
+                                lanes.standardize(centres, epsilon)
                             }
                         }
                     }
                 },
             );
-            self.write(cursors);
         }
-        cursors.iter_mut().flatten().for_each(|(starts, _)| starts.visit(self.width, |_, _| {}));
     }
 
-    #[inline(always)]
-    fn vector(&self, panel: usize, element: usize) -> *mut Lanes<T> {
-        self.panels.wrapping_add(panel * self.len + element)
-    }
-
-    /// Copies x into the panels. Inlined, its stage would stay on the stack beside those of a [`Line`].
-    ///
-    /// # Safety
-    /// As [`Self::normalize`].
-    #[inline(never)]
-    unsafe fn read(&self, [x, ..]: &Cursors<'_, T>) {
-        let mut stage = Stage::new();
-        // SAFETY: each row is one element of each line, and fits a stage.
+    /// Sets each element to `function` of it and of that in `other`, a panel of the same form.
+    pub unsafe fn combine(self, other: *const T, function: impl Fn(T, T) -> T) {
+        // SAFETY: both have these rows and columns.
         unsafe {
             enter(
                 self.isa,
                 #[inline(always)]
-                || {
-                    for element in 0..self.len {
-                        let row = across(x, element)
-                            .expect("there is an x")
-                            .slice(self.width, &mut stage);
-                        let (vectors, rest) = row.as_chunks::<MOST_LANES>();
-                        for (panel, vector) in vectors.iter().enumerate() {
-                            self.vector(panel, element).write(*vector);
-                        }
-                        if let Some(last) = rest.last() {
-                            self.vector(vectors.len(), element)
-                                .write(each(|lane| *rest.get(lane).unwrap_or(last)));
+                move || {
+                    for row in (0..self.len).map(|row| row * self.pitch) {
+                        for index in row..row + self.width {
+                            *self.panel.add(index) =
+                                function(*self.panel.add(index), *other.add(index));
                         }
                     }
                 },
@@ -140,125 +86,133 @@ impl<T: Real + Number> Abreast<T> {
         }
     }
 
-    /// Copies the panels to the output, with the weight and the bias.
-    ///
-    /// # Safety
-    /// As [`Self::normalize`], and the panels must be written.
-    #[inline(never)]
-    unsafe fn write(&self, [_, out, weight, bias]: &Cursors<'_, T>) {
-        let (mut stage, mut room, width) = (Stage::<T>::new(), Stage::new(), self.width);
-        // SAFETY: each row is one element of each line, and fits a stage in whole vectors.
-        unsafe {
-            enter(
-                self.isa,
-                #[inline(always)]
-                || {
-                    for element in 0..self.len {
-                        let row = stage.as_mut_ptr();
-                        for panel in 0..width.div_ceil(MOST_LANES) {
-                            row.cast::<Lanes<T>>().add(panel).write(*self.vector(panel, element));
-                        }
-                        let row = slice::from_raw_parts_mut(row, width);
-                        if let Some(mut weights) = across(weight, element) {
-                            let weights = weights.slice(width, &mut room);
-                            row.iter_mut()
-                                .zip(weights)
-                                .for_each(|(value, &weight)| *value = *value * weight);
-                        }
-                        if let Some(mut biases) = across(bias, element) {
-                            let biases = biases.slice(width, &mut room);
-                            row.iter_mut()
-                                .zip(biases)
-                                .for_each(|(value, &bias)| *value = *value + bias);
-                        }
-                        across(out, element)
-                            .expect("there is an output")
-                            .write(width, |line| *row.get_unchecked(line));
-                    }
-                },
-            );
-        }
-    }
-
-    /// # Safety
-    /// The processor must have `isa`.
     #[inline(always)]
-    unsafe fn standardize(&self, panel: &mut [Lanes<T>], centres: bool, epsilon: f64) {
-        let len = panel.len() as f64;
-        let mean_of = |sums: Lanes<f64>| each(|lane| sums[lane] / len);
-        let mean = if centres {
-            mean_of(sum(panel, |x, _| -> f64 { x.into() }))
-        } else {
-            [0.0; MOST_LANES]
-        };
-        let mut high = each(|lane| <T as Real>::narrow(mean[lane]));
-        let low = match centres && T::either(false, true) {
-            true => mean_of(sum(panel, |x, lane| x - high[lane])),
-            false => each(|lane| mean[lane] - high[lane].into()),
-        };
-        let mut low = each(|lane| <T as Real>::narrow(low[lane]));
-        let squares = mean_of(sum(panel, |x, lane| {
-            let deviation = x - high[lane] - low[lane];
-            deviation * deviation
-        }));
-        let mut inverse =
-            each(|lane| <T as Real>::narrow((squares[lane] + epsilon).sqrt().recip()));
-        let is_sound = |lane: usize| sound_squares::<T>().contains(&(squares[lane] + epsilon));
-        if !(0..MOST_LANES).fold(true, |all, lane| all & is_sound(lane)) {
-            for lane in (0..MOST_LANES).filter(|&lane| !is_sound(lane)) {
-                let origin = panel.as_mut_ptr().cast::<T>().wrapping_add(lane).cast_const();
-                let x = Grid { origin, row: 0, col: MOST_LANES as isize };
-                let line =
-                    Line { isa: self.isa, len: self.len, x, out: x, weight: None, bias: None };
-                // SAFETY: that is one lane of the panel.
-                unsafe { line.normalize(Norm::Deviation { centres, epsilon }) };
-                (high[lane], low[lane], inverse[lane]) = (T::ZERO, T::ZERO, T::ONE);
-            }
-        }
-        map(panel, |x, lane| (x - high[lane] - low[lane]) * inverse[lane]);
-    }
-}
-
-#[inline(always)]
-fn softmax<T: Real>(fma: Fma, panel: &mut [Lanes<T>]) {
-    let peaks = rows::peaks(panel, T::NEG_INFINITY);
-    map(
-        panel,
-        #[inline(always)]
-        |x, lane| decay(fma, x - peaks[lane]),
-    );
-    let totals = sum(panel, |weight, _| weight);
-    let totals = each(|lane| T::narrow(totals[lane]));
-    map(panel, |weight, lane| weight / totals[lane]);
-}
-
-#[inline(always)]
-fn map<T: Copy>(panel: &mut [Lanes<T>], function: impl Fn(T, usize) -> T) {
-    for vector in panel {
-        for (lane, value) in vector.iter_mut().enumerate() {
-            *value = function(*value, lane);
-        }
-        end_of_step();
-    }
-}
-
-/// Of a term for each element of each lane.
-#[inline(always)]
-fn sum<T: Copy, S: Real>(panel: &[Lanes<T>], term: impl Fn(T, usize) -> S) -> Lanes<f64> {
-    let mut totals = [0.0; MOST_LANES];
-    for block in panel.chunks(BLOCK) {
-        let sums = rows::fold(
-            block,
-            [S::narrow(0.0); MOST_LANES],
-            #[inline(always)]
-            |vector| each(|lane| term(vector[lane], lane)),
-            #[inline(always)]
-            |sums, terms| {
+    unsafe fn softmax(self, fma: Fma) {
+        // SAFETY: the conditions are the same.
+        unsafe {
+            let mut peaks = [T::NEG_INFINITY; MOST_LANES];
+            for row in 0..self.len {
+                let vector = *self.vector(row);
+                peaks = each(|lane| at_least(peaks[lane], vector[lane]));
                 end_of_step();
-                each(|lane| sums[lane] + terms[lane])
-            },
-        );
-        totals = each(|lane| totals[lane] + sums[lane].into());
+            }
+            self.map(
+                #[inline(always)]
+                |x, lane| decay(fma, x - peaks[lane]),
+            );
+            let totals = self.sum(|weight, _| weight);
+            let totals = each(|lane| <T as Real>::narrow(totals[lane]));
+            self.map(|weight, lane| weight / totals[lane]);
+        }
     }
-    totals
+
+    #[inline(always)]
+    unsafe fn standardize(self, centres: bool, epsilon: f64) {
+        let mean_of = |sums: Lanes<f64>| each(|lane| sums[lane] / self.len as f64);
+        // SAFETY: the conditions are the same, and a lane of the panel is a line.
+        unsafe {
+            let mean = match centres {
+                true => mean_of(self.sum(|x, _| -> f64 { x.into() })),
+                false => [0.0; MOST_LANES],
+            };
+            let mut high = each(|lane| <T as Real>::narrow(mean[lane]));
+            let low = match centres && T::either(false, true) {
+                true => mean_of(self.sum(|x, lane| x - high[lane])),
+                false => each(|lane| mean[lane] - high[lane].into()),
+            };
+            let mut low = each(|lane| <T as Real>::narrow(low[lane]));
+            let squares = mean_of(self.sum(|x, lane| {
+                let deviation = x - high[lane] - low[lane];
+                deviation * deviation
+            }));
+            let mut inverse =
+                each(|lane| <T as Real>::narrow((squares[lane] + epsilon).sqrt().recip()));
+            let is_sound = |lane: usize| sound_squares::<T>().contains(&(squares[lane] + epsilon));
+            if !(0..MOST_LANES).fold(true, |all, lane| all & is_sound(lane)) {
+                for lane in (0..self.width).filter(|&lane| !is_sound(lane)) {
+                    let x = Grid { origin: self.panel.add(lane), row: 0, col: self.pitch as isize };
+                    let line =
+                        Line { isa: self.isa, len: self.len, x, out: x, weight: None, bias: None };
+                    line.normalize(Norm::Deviation { centres, epsilon });
+                    (high[lane], low[lane], inverse[lane]) = (T::ZERO, T::ZERO, T::ONE);
+                }
+            }
+            self.map(|x, lane| (x - high[lane] - low[lane]) * inverse[lane]);
+        }
+    }
+
+    #[inline(always)]
+    fn vector(self, row: usize) -> *mut Lanes<T> {
+        self.panel.wrapping_add(row * self.pitch).cast()
+    }
+
+    #[inline(always)]
+    unsafe fn map(self, function: impl Fn(T, usize) -> T) {
+        for row in 0..self.len {
+            // SAFETY: the row has a vector.
+            unsafe {
+                let vector = *self.vector(row);
+                self.vector(row).write(each(
+                    #[inline(always)]
+                    |lane| function(vector[lane], lane),
+                ));
+            }
+            end_of_step();
+        }
+    }
+
+    /// Of a term for each element of each lane, in the order of [`rows::fold`](crate::simd::rows::fold)
+    /// for each block.
+    #[inline(always)]
+    unsafe fn sum<S: Real>(self, term: impl Fn(T, usize) -> S) -> Lanes<f64> {
+        let (mut totals, zeros) = ([0.0; MOST_LANES], [S::narrow(0.0); MOST_LANES]);
+        // SAFETY: only rows of the panel are asked for.
+        let vector = |row: usize| unsafe { *self.vector(row) };
+        for Range { start, end } in blocks(0..self.len, BLOCK, 0) {
+            let (whole, mut sums) = (end - (end - start) % MOST_LANES, zeros);
+            for row in whole..end {
+                sums = add_terms(sums, vector(row), &term);
+            }
+            if whole > start {
+                let mut branches = [zeros; MOST_LANES];
+                for (mut row, branch) in (start..).zip(&mut branches) {
+                    let mut pair = [zeros; 2];
+                    while row + MOST_LANES < whole {
+                        pair = [
+                            add_terms(pair[0], vector(row), &term),
+                            add_terms(pair[1], vector(row + MOST_LANES), &term),
+                        ];
+                        row += 2 * MOST_LANES;
+                    }
+                    *branch = add(
+                        if row < whole { add_terms(pair[0], vector(row), &term) } else { pair[0] },
+                        pair[1],
+                    );
+                }
+                for half in [8, 4, 2, 1] {
+                    for index in 0..half {
+                        branches[index] = add(branches[index], branches[index + half]);
+                    }
+                }
+                sums = add(branches[0], sums);
+            }
+            totals = each(|lane| totals[lane] + sums[lane].into());
+        }
+        totals
+    }
+}
+
+#[inline(always)]
+fn add<S: Real>(left: Lanes<S>, right: Lanes<S>) -> Lanes<S> {
+    end_of_step();
+    each(|lane| left[lane] + right[lane])
+}
+
+#[inline(always)]
+fn add_terms<T: Copy, S: Real>(
+    sums: Lanes<S>,
+    vector: Lanes<T>,
+    term: &impl Fn(T, usize) -> S,
+) -> Lanes<S> {
+    add(sums, each(|lane| term(vector[lane], lane)))
 }

@@ -1,23 +1,18 @@
 //! Finds the place of the greatest element in each line of a tensor.
 
-use super::{
-    Lines, Statistic,
-    fold::{Fold, Runs},
-};
+use super::{Statistic, fold::Fold, lines::Lines};
 use crate::{
-    algorithms::elementwise::items_of,
     error::Error,
     gemm::Settings,
-    parallel,
-    problem::blocks,
-    simd::float::Real,
-    view::{
-        MAX_RANK, TensorMut, TensorRef,
-        cursor::{BLOCK, Stage},
+    parallel::{
+        self, Extent, Task, Work,
+        scratch::{Purpose, Room, bytes_for},
     },
+    simd::float::Real,
+    view::{MAX_RANK, TensorMut, TensorRef},
 };
 
-/// Strides that fall from axis to axis, and so lead a track in row-major order.
+/// Strides that fall from axis to axis, and so lead a line in row-major order.
 const ROW_MAJOR: [isize; MAX_RANK] = [8, 7, 6, 5, 4, 3, 2, 1];
 
 /// As [`reduce`](super::reduce), for the row-major index of each line's first NaN or, without one,
@@ -28,36 +23,43 @@ pub(crate) fn argmax<T: Real>(
     mut out: TensorMut<'_, usize>,
     settings: Settings,
 ) -> Result<(), Error> {
-    let lines = Lines::new(Statistic::Max, &x, (axis, &ROW_MAJOR[..x.shape().len()]), &mut out)?;
-    let cycles = x.geometry().count() as f32 / 4.0;
-    parallel::for_each(items_of(lines.count, lines.len), cycles, settings.max_threads(), &|some| {
-        let (mut starts, mut results) =
-            (lines.starts.cursor(some.start), lines.results.cursor(some.start));
-        for _ in some {
-            // SAFETY: this is a line of `x` and its result, which no other task has.
-            unsafe { results.pass(1).cast_mut().write(find(&lines, starts.pass(1), settings)) }
+    let along = (axis, &ROW_MAJOR[..x.shape().len()]);
+    let Some(lines) = &Lines::new(Statistic::Max, &x, along, &mut out)? else { return Ok(()) };
+    let (isa, width) = (settings.isa(), lines.groups.volume());
+    let task = |task: Task, mut room: Room<'_>| {
+        let ([peaks, greatest], places) =
+            ([(); 2].map(|()| room.filled(width, 0.0)), room.filled(width, 0));
+        let ([panel], [results]) = (room.carve([lines.panel_len()]), room.carve([width]));
+        for group in task.part.items.map(|index| lines.group(index)) {
+            let mut passed = 0;
+            // SAFETY: settings name an instruction set of this processor. The leaves exist, and no other
+            // task has the group's results.
+            unsafe {
+                for leaf in 0..lines.leaves.count() {
+                    let mut len = 0;
+                    // Vectors find each run's maximum, and it is searched only if that is a new peak.
+                    lines.read(&group, leaf, panel, |first, runs| {
+                        Fold::Max.apply(isa, &runs, peaks, greatest);
+                        for (line, &value) in greatest[..runs.count()].iter().enumerate() {
+                            let peak = &mut peaks[first + line];
+                            if leaf == 0 || value > *peak || (value.is_nan() && !peak.is_nan()) {
+                                let before = runs
+                                    .elements(line)
+                                    .take_while(|&x| !x.is_nan() && x.into() != value);
+                                (*peak, places[first + line]) = (value, passed + before.count());
+                            }
+                        }
+                        len = runs.along.len;
+                    });
+                    passed += len;
+                }
+                lines.write(&group, results, |to| to.copy_from(places.as_ptr(), group.1.volume()));
+            }
         }
-    });
-    Ok(())
-}
-
-/// Vectors find the block that has the maximum, and only that one is searched.
-///
-/// # Safety
-/// `start` must be that of one of the lines, which are not empty.
-unsafe fn find<T: Real>(lines: &Lines<T, usize>, start: *const T, settings: Settings) -> usize {
-    let (mut cursor, mut stage) = (lines.line.cursor_from(start, 0), Stage::new());
-    let (mut peak, mut best) = (f64::NEG_INFINITY, 0..BLOCK.min(lines.len));
-    for block in blocks(0..lines.len, BLOCK, 0) {
-        // SAFETY: this is at most a block of the line.
-        let values = unsafe { cursor.slice(block.len(), &mut stage) };
-        let mut greatest = [f64::NEG_INFINITY];
-        Fold::Max.apply(Runs::Along(&[values]), &[1.0], &mut greatest, settings);
-        if greatest[0] > peak || (greatest[0].is_nan() && !peak.is_nan()) {
-            (peak, best) = (greatest[0], block);
-        }
-    }
-    // SAFETY: this is one of those blocks.
-    let values = unsafe { lines.line.cursor_from(start, best.start).slice(best.len(), &mut stage) };
-    best.start + values.iter().take_while(|&&value| !value.is_nan() && value.into() != peak).count()
+    };
+    let bytes = bytes_for::<f64, 2>([width; 2])
+        + bytes_for::<usize, 2>([width; 2])
+        + bytes_for::<T, 1>([lines.panel_len()]);
+    let work = Work::of_items(Extent::new(lines.groups.count()), x.geometry().count() as f32 / 4.0);
+    Ok(parallel::run(work, settings.max_threads(), (Purpose::Task, bytes), &task)?)
 }

@@ -1,18 +1,22 @@
-//! Folds contiguous runs into accumulators of `f64`.
+//! Folds runs of elements into sums of `f64`.
 
-use core::hint::black_box;
+use core::{ops::RangeInclusive, slice};
 
 use crate::{
-    algorithms::elementwise::LANES,
-    gemm::Settings,
+    options::Isa,
     simd::{
+        MOST_LANES, end_of_step,
         float::{Real, maximum, minimum},
+        rows::{self, Lanes},
         target::enter,
     },
+    view::walk::{Axis, advance},
 };
 
-/// How many elements the search for an extreme takes at a time.
-const WIDE: usize = 4 * LANES;
+/// Of a run with vectors along it. No accumulator takes more than 32 of these elements.
+const STRETCH: usize = 1024;
+/// Such runs take one vector of accumulators each, and those of several are merged together.
+const SHORT_RUNS: RangeInclusive<usize> = MOST_LANES..=256;
 
 /// A term for each element, and a way to merge two terms. All but three are sums.
 #[derive(Clone, Copy)]
@@ -31,169 +35,174 @@ pub(super) enum Fold {
 }
 
 impl Fold {
-    /// The result for no elements.
-    #[inline(always)]
-    pub fn identity(self) -> f64 {
-        match self {
-            Self::Max => f64::NEG_INFINITY,
-            Self::Min => f64::INFINITY,
-            _ => 0.0,
-        }
-    }
-
-    /// It picks one of the elements, and so rounds nothing.
-    pub fn is_exact(self) -> bool {
-        matches!(self, Self::Max | Self::Min | Self::MaxMagnitude)
-    }
-
-    #[inline(always)]
-    pub fn merge(self, left: f64, right: f64) -> f64 {
-        match self {
-            Self::Max | Self::MaxMagnitude => maximum(left, right),
-            Self::Min => minimum(left, right),
-            _ => left + right,
-        }
-    }
-
-    /// Folds `runs` into `sums`, each of which has a scale.
+    /// Sets each of `sums` to what it makes together with one from the `left`.
     #[inline]
-    pub fn apply<T: Real>(
-        self,
-        runs: Runs<'_, T>,
-        scales: &[f64],
-        sums: &mut [f64],
-        settings: Settings,
-    ) {
-        let pass = Pass { runs, scales, sums };
-        // SAFETY: settings name an instruction set of this processor.
+    pub fn merge(self, left: &[f64], sums: &mut [f64]) {
+        let pairs = sums.iter_mut().zip(left);
+        match self {
+            Self::Max | Self::MaxMagnitude => {
+                pairs.for_each(|(sum, &left)| *sum = maximum(left, *sum))
+            }
+            Self::Min => pairs.for_each(|(sum, &left)| *sum = minimum(left, *sum)),
+            _ => pairs.for_each(|(sum, &left)| *sum += left),
+        }
+    }
+
+    /// Sets the first of `sums` to the folds of `runs`. Each has a scale.
+    ///
+    /// # Safety
+    /// The processor must have `isa`, and the runs must be valid.
+    #[inline]
+    pub unsafe fn apply<T: Real>(self, isa: Isa, runs: &Runs<T>, scales: &[f64], sums: &mut [f64]) {
+        // SAFETY: the conditions are the same.
         unsafe {
             enter(
-                settings.isa(),
+                isa,
                 #[inline(always)]
-                move || pass.run(self),
+                move || Pass { runs, scales, sums }.run(self),
             )
         }
     }
 }
 
-/// Contiguous runs of elements, and which sums they go into.
+/// Which way vectors lie. It decides the order of a sum's terms.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Vectors {
+    Along,
+    /// One line in each lane.
+    Across,
+}
+
+/// A run of elements from each of some lines. They are valid if all can be read, and the loop that
+/// the vectors lie along is contiguous: `along`, or else the first over the `lines`.
 #[derive(Clone, Copy)]
-pub(super) enum Runs<'a, T> {
-    /// Each into a sum of its own.
-    Along(&'a [&'a [T]]),
-    /// In turn, each element into the sum in the same place.
-    Across(&'a [&'a [T]]),
+pub(super) struct Runs<T> {
+    pub first: *const T,
+    pub along: Axis<isize>,
+    pub lines: [Axis<isize>; 2],
+    pub vectors: Vectors,
+}
+
+impl<T: Copy> Runs<T> {
+    pub fn count(&self) -> usize {
+        self.lines[0].len * self.lines[1].len
+    }
+
+    /// The elements of one run.
+    ///
+    /// # Safety
+    /// The runs must be valid, and have this one.
+    #[inline]
+    pub unsafe fn elements(&self, line: usize) -> impl Iterator<Item = T> {
+        let [inner, outer] = self.lines;
+        let first = advance(self.first, inner.strides, line % inner.len);
+        let (first, along) = (advance(first, outer.strides, line / inner.len), self.along);
+        // SAFETY: the conditions are the same.
+        (0..along.len).map(move |step| unsafe { *advance(first, along.strides, step) })
+    }
 }
 
 struct Pass<'a, T> {
-    runs: Runs<'a, T>,
+    runs: &'a Runs<T>,
     scales: &'a [f64],
     sums: &'a mut [f64],
 }
 
+/// Each method needs the runs to be valid.
 impl<T: Real> Pass<'_, T> {
     #[inline(always)]
-    fn run(self, fold: Fold) {
-        // Each arm knows its fold, so its loop is compiled without the `match` in `merge`.
-        match fold {
-            Fold::Sum => self.over(Fold::Sum, None, |x, _| x),
-            Fold::Max => self.over(Fold::Max, Some(Fold::Max), |x, _| x),
-            Fold::Min => self.over(Fold::Min, Some(Fold::Min), |x, _| x),
-            Fold::MaxMagnitude => self.over(Fold::Max, Some(Fold::MaxMagnitude), |x, _| x.abs()),
-            Fold::NonZeros => self.over(Fold::Sum, None, |x, _| if x == 0.0 { 0.0 } else { 1.0 }),
-            Fold::Magnitudes => self.over(Fold::Sum, None, |x, _| x.abs()),
-            Fold::Squares => self.over(Fold::Sum, None, |x, _| x * x),
-            Fold::ScaledSquares => self.over(Fold::Sum, None, |x, scale| (x / scale) * (x / scale)),
-            Fold::ScaledPowers(p) => {
-                self.over(Fold::Sum, None, |x, scale| (x.abs() / scale).powf(p))
+    unsafe fn run(self, fold: Fold) {
+        // An extreme is exact in the elements' own type. In this order, its test for NaN does not wait
+        // for the one before.
+        let (greater, lesser) = (|best, x| maximum(x, best), |best, x| minimum(x, best));
+        // SAFETY: the conditions are the same.
+        unsafe {
+            match fold {
+                Fold::Max => self.over(T::NEG_INFINITY, |x, _| x, greater),
+                Fold::Min => self.over(-T::NEG_INFINITY, |x, _| x, lesser),
+                Fold::MaxMagnitude => self.over(T::narrow(0.0), |x, _| x.abs(), greater),
+                Fold::Sum => self.sum(|x, _| x),
+                Fold::NonZeros => self.sum(|x, _| if x == 0.0 { 0.0 } else { 1.0 }),
+                Fold::Magnitudes => self.sum(|x, _| x.abs()),
+                Fold::Squares => self.sum(|x, _| x * x),
+                Fold::ScaledSquares => self.sum(|x, scale| (x / scale) * (x / scale)),
+                Fold::ScaledPowers(p) => self.sum(|x, scale| (x.abs() / scale).powf(p)),
             }
         }
     }
 
-    /// Merges a `term` for each element and its scale, as `fold` does. A search for an extreme also
-    /// names its own fold as `exact`, by which long runs are first cut down to a few candidates.
     #[inline(always)]
-    fn over(self, fold: Fold, exact: Option<Fold>, term: impl Fn(f64, f64) -> f64) {
-        let take = |sum: &mut f64, x: T, scale| *sum = fold.merge(*sum, term(x.into(), scale));
-        let Self { runs, scales, sums } = self;
-        match runs {
-            Runs::Across(runs) => {
-                // Four runs for each load and store of the sums.
-                let (fours, rest) = runs.as_chunks();
-                let (len, scales) = (sums.len(), &scales[..sums.len()]);
-                for [a, b, c, d] in fours {
-                    let [a, b, c, d] = [&a[..len], &b[..len], &c[..len], &d[..len]];
-                    for place in 0..len {
-                        let mut sum = sums[place];
-                        for x in [a[place], b[place], c[place], d[place]] {
-                            take(&mut sum, x, scales[place]);
-                        }
-                        sums[place] = sum;
-                    }
-                }
-                for &run in rest {
-                    for ((sum, &x), &scale) in sums.iter_mut().zip(run).zip(scales) {
-                        take(sum, x, scale);
-                    }
-                }
-            }
-            Runs::Along(runs) => {
-                for ((sum, &run), &scale) in sums.iter_mut().zip(runs).zip(scales) {
-                    let candidates;
-                    let mut run = run;
-                    if let Some(exact) = exact.filter(|_| run.len() >= 2 * WIDE) {
-                        candidates = Self::candidates(exact, run);
-                        run = &candidates;
-                    }
-                    let (groups, rest) = run.as_chunks::<LANES>();
-                    let mut lanes = [fold.identity(); LANES];
-                    for group in groups {
-                        for lane in 0..LANES {
-                            take(&mut lanes[lane], group[lane], scale);
-                        }
-                    }
-                    // Without `black_box`, the compiler vectorises the loop above only two lanes wide,
-                    // as the last step of this merge is.
-                    let mut total = fold.merge(*sum, merge_lanes(fold, black_box(lanes)));
-                    for &x in rest {
-                        take(&mut total, x, scale);
-                    }
-                    *sum = total;
-                }
-            }
-        }
+    unsafe fn sum(self, term: impl Fn(f64, f64) -> f64) {
+        // SAFETY: the conditions are the same.
+        unsafe { self.over(0.0, |x, scale| term(x.into(), scale), |sum, term| sum + term) }
     }
 
-    /// Values among which an exact `fold` finds what it would in `run`, which has at least as many.
-    /// They stay in their own type, and fill enough vectors to hide the latency of a comparison.
+    /// Merges a `term` for each element and its scale.
     #[inline(always)]
-    fn candidates(fold: Fold, run: &[T]) -> [T; WIDE] {
-        #[inline(always)]
-        fn pick<T: Real>(run: &[T], better: impl Fn(T, T) -> T) -> [T; WIDE] {
-            // The last elements may be seen twice.
-            let mut best = *run.last_chunk().expect("the run is long enough");
-            for group in run.as_chunks::<WIDE>().0 {
-                for lane in 0..WIDE {
-                    best[lane] = better(best[lane], group[lane]);
+    unsafe fn over<S: Real>(
+        self,
+        start: S,
+        term: impl Fn(T, f64) -> S,
+        merge: impl Fn(S, S) -> S + Copy,
+    ) {
+        let Runs { first, along, lines: [inner, outer], vectors } = *self.runs;
+        let groups = self.sums.chunks_exact_mut(inner.len).zip(self.scales.chunks_exact(inner.len));
+        for (index, (sums, scales)) in groups.take(outer.len).enumerate() {
+            let first = advance(first, outer.strides, index);
+            if vectors == Vectors::Across && inner.len >= MOST_LANES {
+                for line in (0..inner.len).step_by(MOST_LANES) {
+                    // The last vector overlaps the one before it.
+                    let line = line.min(inner.len - MOST_LANES);
+                    let (scales, mut lanes) = (&scales[line..][..MOST_LANES], [start; MOST_LANES]);
+                    for step in 0..along.len {
+                        // SAFETY: this is one element of each of these lines, side by side.
+                        let row = unsafe {
+                            advance(first.add(line), along.strides, step).cast::<Lanes<T>>().read()
+                        };
+                        for lane in 0..MOST_LANES {
+                            lanes[lane] = merge(lanes[lane], term(row[lane], scales[lane]));
+                        }
+                        end_of_step();
+                    }
+                    for (sum, lane) in sums[line..][..MOST_LANES].iter_mut().zip(lanes) {
+                        *sum = lane.into();
+                    }
                 }
+                continue;
             }
-            black_box(best)
-        }
-        match fold {
-            Fold::Max => pick(run, maximum),
-            Fold::Min => pick(run, minimum),
-            _ => pick(run, |best, x| maximum(best.abs(), x.abs())),
+            if vectors == Vectors::Along && SHORT_RUNS.contains(&along.len) {
+                let each = sums.chunks_mut(MOST_LANES).zip(scales.chunks(MOST_LANES));
+                let mut lanes = [[start; MOST_LANES]; MOST_LANES];
+                for (top, (sums, scales)) in (0..).step_by(MOST_LANES).zip(each) {
+                    for (line, (lanes, &scale)) in (top..).zip(lanes.iter_mut().zip(scales)) {
+                        // SAFETY: these are the elements of one run.
+                        let run = unsafe {
+                            slice::from_raw_parts(advance(first, inner.strides, line), along.len)
+                        };
+                        *lanes = rows::fold_lanes(run, start, |x| term(x, scale), merge);
+                    }
+                    let totals = rows::merge_each(&mut lanes, sums.len(), merge);
+                    sums.iter_mut().zip(totals).for_each(|(sum, &total)| *sum = total.into());
+                }
+                continue;
+            }
+            for (line, (sum, &scale)) in sums.iter_mut().zip(scales).enumerate() {
+                let (first, mut total) = (advance(first, inner.strides, line), start);
+                // SAFETY: these are the elements of one run.
+                unsafe {
+                    if vectors == Vectors::Along {
+                        for stretch in slice::from_raw_parts(first, along.len).chunks(STRETCH) {
+                            total =
+                                merge(total, rows::fold(stretch, start, |x| term(x, scale), merge));
+                        }
+                    } else {
+                        for step in 0..along.len {
+                            total = merge(total, term(*advance(first, along.strides, step), scale));
+                        }
+                    }
+                }
+                *sum = total.into();
+            }
         }
     }
-}
-
-#[inline(always)]
-fn merge_lanes(fold: Fold, mut lanes: [f64; LANES]) -> f64 {
-    for level in (0..LANES.ilog2()).rev() {
-        let half = 1 << level;
-        for lane in 0..half {
-            lanes[lane] = fold.merge(lanes[lane], lanes[lane + half]);
-        }
-    }
-    lanes[0]
 }

@@ -1,9 +1,17 @@
 //! What each reduction is, in terms of folds.
 
-use core::ops::Range;
+use core::{
+    mem::{self, MaybeUninit},
+    ops::Range,
+    slice,
+};
 
 use super::fold::Fold;
-use crate::{error::Error, gemm::Settings, simd::target::enter};
+use crate::{
+    error::Error,
+    options::Isa,
+    simd::{float::Real, rows, target::enter},
+};
 
 /// Sums of squares that have not overflowed, and in which squares that vanished would not show.
 const SOUND_SQUARES: Range<f64> = 1e-270..f64::INFINITY;
@@ -33,20 +41,16 @@ impl Statistic {
         }
     }
 
-    /// Sets `values` to its value for as many lines, at most `WIDTH`, of `len` elements. `fold` folds
-    /// them, given a scale for each, and `multiply` finds their products.
+    /// Sets `values` to what [`Self::finish`] takes, for as many lines of `T`, unless it is a product.
+    /// `fold` folds them, given a scale for each. The `scales` are ones, and are left so.
     #[inline]
-    pub(super) fn evaluate<const WIDTH: usize>(
+    pub(super) fn fold<T: Real>(
         self,
-        (len, settings): (usize, Settings),
-        values: &mut [f64],
+        [values, scales]: [&mut [f64]; 2],
         mut fold: impl FnMut(Fold, &[f64], &mut [f64]),
-        multiply: impl FnOnce(&mut [f64]),
     ) {
-        let scales = &mut [1.0; WIDTH][..values.len()];
         let first = match self {
-            Self::Product => return multiply(values),
-            Self::Sum | Self::Mean => Fold::Sum,
+            Self::Sum | Self::Mean | Self::Product => Fold::Sum,
             Self::Max => Fold::Max,
             Self::Min => Fold::Min,
             Self::Norm(0.0) => Fold::NonZeros,
@@ -58,12 +62,17 @@ impl Statistic {
         };
         fold(first, scales, values);
         let (powers, p) = match self {
-            Self::Mean => return values.iter_mut().for_each(|sum| *sum /= len as f64),
             Self::Norm(0.0 | 1.0 | f64::INFINITY) => return,
             Self::Norm(p @ ..1.0) => {
                 return values.iter_mut().for_each(|sum| *sum = sum.powf(p.recip()));
             }
-            Self::Norm(2.0) if take_roots(values, settings) => return,
+            // The squares of an `f32` are always sound.
+            Self::Norm(2.0) if T::either(true, false) => return,
+            Self::Norm(2.0)
+                if values.iter().fold(true, |all, sum| all & SOUND_SQUARES.contains(sum)) =>
+            {
+                return values.iter_mut().for_each(|sum| *sum = sum.sqrt());
+            }
             Self::Norm(2.0) => {
                 fold(Fold::MaxMagnitude, scales, values);
                 (Fold::ScaledSquares, 2.0)
@@ -78,28 +87,40 @@ impl Statistic {
         }
         fold(powers, scales, values);
         for (norm, scale) in values.iter_mut().zip(scales) {
-            *norm = norm.powf(p.recip()) * *scale;
+            *norm = if p == 2.0 { norm.sqrt() } else { norm.powf(p.recip()) }
+                * mem::replace(scale, 1.0);
+        }
+    }
+
+    /// Writes the results for the `values` of lines of `len` elements.
+    ///
+    /// # Safety
+    /// The processor must have `isa`, and `to` room for as many.
+    pub(super) unsafe fn finish<T: Real>(self, isa: Isa, len: usize, values: &[f64], to: *mut T) {
+        // SAFETY: the conditions are the same.
+        unsafe {
+            let to = slice::from_raw_parts_mut(to.cast::<MaybeUninit<T>>(), values.len());
+            enter(
+                isa,
+                #[inline(always)]
+                || match self {
+                    Self::Mean => rows::map(values, to, |sum| T::narrow(sum / len as f64)),
+                    Self::Norm(2.0) if T::either(true, false) => rows::map(values, to, narrow_root),
+                    _ => rows::map(values, to, T::narrow),
+                },
+            );
         }
     }
 }
 
-/// Replaces sums of `squares` with their roots, if all are sound. Returns whether they were.
-fn take_roots(squares: &mut [f64], settings: Settings) -> bool {
-    let mut are_sound = true;
-    // SAFETY: settings name an instruction set of this processor.
-    unsafe {
-        enter(
-            settings.isa(),
-            #[inline(always)]
-            || {
-                let Range { start, end } = SOUND_SQUARES;
-                are_sound =
-                    squares.iter().fold(true, |all, &sum| all & (start <= sum) & (sum < end));
-                if are_sound {
-                    squares.iter_mut().for_each(|sum| *sum = sum.sqrt());
-                }
-            },
-        );
-    }
-    are_sound
+/// The root of a sum of squares of `f32`, taken in that type, where it is three times as fast.
+#[inline(always)]
+fn narrow_root<T: Real>(squares: f64) -> T {
+    const FAR: f64 = (1_u128 << 100) as f64;
+    let (scale, back) = match squares {
+        _ if squares > FAR => (1.0 / (FAR * FAR), FAR),
+        _ if squares < 1.0 / FAR => (FAR * FAR, 1.0 / FAR),
+        _ => (1.0, 1.0),
+    };
+    T::narrow(squares * scale).sqrt() * T::narrow(back)
 }

@@ -10,11 +10,11 @@ use super::{
 };
 use crate::{
     number::{Number, Stored},
-    parallel::scratch::{Room, bytes_for},
+    parallel::scratch::{Room, bytes_for, pitch},
     problem::{blocks, sparse::SparseProblem},
 };
 
-impl<T: Stored> Strategy<T> {
+impl<T: Stored<Wide: Stored<Wide = T::Wide>>> Strategy<T> {
     /// The scratch memory of a task, whichever rectangle of the output it has.
     pub fn scratch_bytes(&self, problem: &SparseProblem<'_, T>) -> usize {
         if problem.lacks_product() { 0 } else { bytes_for::<T::Wide, 3>(self.buffer_lens(problem)) }
@@ -33,7 +33,7 @@ impl<T: Stored> Strategy<T> {
             (self.stages, self.block[0]),
             (true, self.long_sums.rows.len()),
         ]
-        .map(|(needed, rows)| if needed { rows * self.block[1] } else { 0 })
+        .map(|(needed, rows)| if needed { rows * pitch::<T::Wide>(self.block[1]) } else { 0 })
     }
 
     /// Computes `rows` by `cols` of the output.
@@ -78,17 +78,17 @@ impl<T: Stored> Strategy<T> {
                         out.cast()
                     },
                     alpha,
-                    beta: if self.stages { Number::ZERO } else { beta },
+                    beta,
                 };
                 // SAFETY: the block lies in the caller's rectangle, and each panel has room for a
                 // block. A matrix that bypasses its panel is cast only if `T` is its own wide type,
-                // and meets a vector kernel only if its rows are contiguous. Zero bytes are zero in
-                // every wide type.
+                // and meets a vector kernel only if its rows are contiguous.
                 unsafe {
-                    match (scatters, self.stages) {
-                        (true, true) => staged.write_bytes(0, rows.len() * width),
-                        (true, false) => panel::scale(corner, shape, beta),
-                        (false, _) => {}
+                    if self.stages && beta != Number::ZERO {
+                        panel::pack(self.isa, corner, staged, shape);
+                    }
+                    if scatters {
+                        panel::scale(block.out.starting_at(rows.start, 0), shape, beta);
                     }
                     let totals = Totals {
                         rows: self.long_sums.within(&rows),
@@ -128,7 +128,7 @@ impl<T: Stored> Strategy<T> {
                     }
                     totals.finish();
                     if self.stages {
-                        panel::unpack(self.isa, staged, corner, shape, beta);
+                        panel::unpack(self.isa, staged, corner, shape);
                     }
                 }
             }

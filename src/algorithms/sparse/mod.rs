@@ -31,7 +31,7 @@ use crate::{
 
 /// An element type that the sparse engine is compiled for, here and not in dependents. It has an
 /// entry apart from the dense engine's, so that a program links only the one that it calls.
-pub(crate) trait CompiledSparse: Stored {
+pub(crate) trait CompiledSparse: Stored<Wide: Stored<Wide = Self::Wide>> {
     fn execute_sparse(
         problem: &SparseProblem<'_, Self>,
         settings: Settings,

@@ -3,65 +3,79 @@
 use crate::{
     number::{Number, Stored},
     options::Isa,
+    parallel::scratch::pitch,
+    problem::blocks,
     simd::convert::{narrow_run, widen_run},
-    view::grid::Grid,
+    view::{
+        grid::Grid,
+        relayout,
+        walk::{Axis, Nest},
+    },
 };
 
-/// A transposing copy takes this many rows at a time: a cache line or two of each column.
-const BAND: usize = 16;
+/// A transposing copy takes this many rows at a time: a few cache lines of each column.
+const BAND: usize = 64;
 
 /// A panel that holds the rows of a matrix from `first` on, under their numbers in it.
 #[inline(always)]
 pub(super) fn holding<W: Copy>(panel: *mut W, first: usize, width: usize) -> Grid<W> {
-    Grid::dense(panel.wrapping_sub(first.wrapping_mul(width)), width)
+    let pitch = pitch::<W>(width);
+    Grid::dense(panel.wrapping_sub(first.wrapping_mul(pitch)), pitch)
 }
 
 /// Widens a matrix into a panel.
 ///
 /// # Safety
-/// The processor must have `isa`, and both must be valid for the shape.
+/// The processor must have `isa`, and both must be valid for the shape, which is not empty.
 #[inline(never)]
 pub(super) unsafe fn pack<T: Stored>(
     isa: Isa,
     from: Grid<T>,
     panel: *mut T::Wide,
-    [rows, cols]: [usize; 2],
+    shape @ [rows, cols]: [usize; 2],
 ) {
-    // SAFETY: the caller's promise; every element lies in the shape.
+    let to = holding(panel, 0, cols);
+    // SAFETY: the caller's promise; a lane is its own wide type.
     unsafe {
-        if from.col == 1 {
-            (0..rows).for_each(|row| widen_run(isa, from.at(row, 0), panel.add(row * cols), cols));
-        } else {
-            let widen = |from: *mut T, to: *mut T::Wide| to.write((*from).widen());
-            from.zip_in_bands(Grid::dense(panel, cols), [rows, cols], BAND, None, widen);
+        match from.col {
+            1 => (0..rows).for_each(|row| widen_run(isa, from.at(row, 0), to.at(row, 0), cols)),
+            _ if T::IS_LANE => copy(from.cast(), to, shape),
+            _ => from.zip_in_bands(to, shape, BAND / 4, |from, to| to.write((*from).widen())),
         }
     }
 }
 
-/// `to = panel + beta * to`, rounded once. It is not the pass of the dense epilogue, which would go
-/// down whole columns of the panel for a column-major output, as `D S` has.
+/// Narrows a panel into a matrix.
 ///
 /// # Safety
 /// As [`pack`].
 #[inline(never)]
 pub(super) unsafe fn unpack<T: Stored>(
     isa: Isa,
-    panel: *const T::Wide,
+    panel: *mut T::Wide,
     to: Grid<T>,
-    [rows, cols]: [usize; 2],
-    beta: T::Wide,
+    shape @ [rows, cols]: [usize; 2],
 ) {
-    let reads = beta != Number::ZERO;
-    // SAFETY: the caller's promise; every element lies in the shape.
+    let from = holding(panel, 0, cols);
+    // SAFETY: the caller's promise; a lane is its own wide type.
     unsafe {
-        if to.col == 1 && !reads {
-            (0..rows).for_each(|row| narrow_run(isa, panel.add(row * cols), to.at(row, 0), cols));
-        } else {
-            Grid::dense(panel, cols).zip_in_bands(to, [rows, cols], BAND, None, |sum, to| {
-                let sum = if reads { (*sum).plus((*to).widen().scaled(beta)) } else { *sum };
-                to.write(T::narrow(sum));
-            });
+        match to.col {
+            1 => (0..rows).for_each(|row| narrow_run(isa, from.at(row, 0), to.at(row, 0), cols)),
+            _ if T::IS_LANE => copy(from, to.cast(), shape),
+            _ => from.zip_in_bands(to, shape, BAND / 4, |from, to| to.write(T::narrow(*from))),
         }
+    }
+}
+
+/// # Safety
+/// As [`pack`].
+unsafe fn copy<W: Number>(from: Grid<W>, to: Grid<W>, [rows, cols]: [usize; 2]) {
+    for band in blocks(0..rows, BAND, 0) {
+        let cols = Axis { len: cols, strides: [from.col, to.col] };
+        let mut loops =
+            Nest::new([cols, Axis { len: band.len(), strides: [from.row, to.row] }].into_iter());
+        // SAFETY: the band lies in both.
+        unsafe { relayout::copy(from.at(band.start, 0), to.at(band.start, 0), &mut loops) }
     }
 }
 

@@ -25,6 +25,10 @@ pub(super) const STREAMED_ROWS: usize = 64;
 /// From this many entries in a column of `S`, on average, a compact copy of the row that they name
 /// pays for itself.
 const REUSE: usize = 16;
+/// A panel is cheaper than strided rows if there is an entry for this many of them.
+const SPARSEST_PANEL: usize = 4;
+/// A gather by columns needs this many entries in a row, on average, to repay passing over the rows.
+const LONG_ROW: usize = 4;
 /// With this many rows of `S` for each entry, most rows are empty. A scatter then skips them, and
 /// does not pack `D`, most of which it would not use.
 const MOSTLY_EMPTY: usize = 4;
@@ -74,7 +78,9 @@ impl<T: CompiledSparse> Strategy<T> {
         let visited_at_random = if scatters { out } else { dense };
         // Narrow elements cannot hold a scatter's running sums, so those always have a panel.
         let must_copy = scatters && !T::IS_LANE;
-        let suits_vectors = must_copy || usable(visited_at_random) || (fits && reuse > 0);
+        let suits_vectors = must_copy
+            || usable(visited_at_random)
+            || (fits && sparse.entries() >= named / SPARSEST_PANEL);
         let is_column_major = !must_copy
             && visited_at_random.col.unsigned_abs() > visited_at_random.row.unsigned_abs();
         let skips_most = scatters && sparse.entries() < sparse.shape()[0] / MOSTLY_EMPTY;
@@ -84,7 +90,9 @@ impl<T: CompiledSparse> Strategy<T> {
                 Loops::Vector(kernel)
             }
             _ if skips_most => Loops::PlainByRows,
-            _ if is_column_major => Loops::PlainByColumns,
+            _ if is_column_major && (scatters || sparse.entries() / LONG_ROW >= problem.rows) => {
+                Loops::PlainByColumns
+            }
             _ => Loops::PlainByRows,
         };
         let compacts = fits && reuse >= REUSE && cols > width && !skips_most;
@@ -114,6 +122,7 @@ impl<T: CompiledSparse> Strategy<T> {
                     STREAMS
                 }
             }
+            Loops::PlainByRows if is_column_major => Self::GRAIN,
             _ if packs || stages => width,
             _ => (LARGEST_BYTES / GRAIN_BYTES / long_sums.rows.len().max(1)).max(1) * Self::GRAIN,
         }
