@@ -25,7 +25,7 @@ const CASES: usize = 200;
 
 /// One of the kinds of shape that the generator treats in a way of its own.
 fn draw(dice: &mut Dice) -> Case {
-    let kind = dice.below(11);
+    let kind = dice.below(13);
     let mut side = |low: usize, high: usize| low + dice.below(high + 1 - low);
     let size @ [items, m, n, _] = match kind {
         0..=3 => [side(1, 7), side(1, 13), side(2, 20), side(1, 14)],
@@ -34,6 +34,8 @@ fn draw(dice: &mut Dice) -> Case {
         7 => [side(1, 5), side(1, 8), 16 * side(1, 8), 16 * side(1, 8)],
         8 => [side(1, 2), side(49, 70), side(60, 130), side(90, 135)],
         9 => [side(1, 2), side(1, 12), side(2, 34), side(80, 260)],
+        10 => [1, side(1, 9), side(3072, 3900), side(1, 20)],
+        11 => [1, side(1, 30), side(2, 20), side(600, 9000)],
         _ => [1, side(380, 500), side(2, 40), side(1, 20)],
     };
     let [rows, columns] = [[Form::Dense, Form::Padded], [Form::Transposed, Form::PaddedTransposed]];

@@ -236,11 +236,9 @@ impl<'a, F: Family> Blocked<'a, F> {
                             &at.with_factors(a, b),
                             items.len(),
                         ),
-                        None => self.plans.0.get(strategy, sizes).run(
-                            &args,
-                            &at.with_factors(a, at.b),
-                            items.len(),
-                        ),
+                        None => {
+                            self.in_place_of_b(&args, &at.with_factors(a, at.b), items.len(), shape)
+                        }
                     }
                     if let Some(epilogue) = rest {
                         Pass::new(self.problem, epilogue, items.len(), shape).run(
@@ -251,6 +249,30 @@ impl<'a, F: Family> Blocked<'a, F> {
                     }
                 }
             }
+        }
+    }
+
+    /// Runs the kernels on a block whose B is not copied.
+    ///
+    /// # Safety
+    /// As [`Self::multiply`], for one block of rows.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn in_place_of_b(
+        &mut self,
+        args: &KernelArgs<F::Sum>,
+        at: &Pointers<F::Sum, F::B, F::Sum>,
+        items: usize,
+        shape @ [rows, cols]: [usize; 2],
+    ) {
+        // SAFETY: either kernel is made for this block.
+        unsafe {
+            #[cfg(jit)]
+            if F::B::IS_LANE
+                && let Some(kernel) = self.strategy.generated_block(args, shape, items)
+            {
+                return kernel.run(at, items);
+            }
+            self.plans.0.get(self.strategy, [rows, cols, args.depth]).run(args, at, items)
         }
     }
 

@@ -79,7 +79,7 @@ impl<B: Native> Direct<B> {
             return None;
         }
         #[cfg(jit)]
-        if let Some(in_slabs) = problem.in_slabs() {
+        if let Some((in_slabs, _)) = problem.in_slabs() {
             if B::IS_LANE
                 && strategy.generated(&in_slabs, times * in_slabs.batch.items as f32).is_some()
             {

@@ -16,7 +16,7 @@ pub(super) use {
 };
 
 #[cfg(jit)]
-use super::select::{FEWEST_SLABS, SLAB};
+use super::select::{FEWEST_SLABS, SLABS};
 use super::{
     epilogue::{Pass, Sums},
     family::{Factor, Family, SourceOf, TilePlan},
@@ -112,33 +112,34 @@ impl Strategy {
         source: &SourceOf<F>,
         mut part: Part,
     ) -> Option<Part> {
-        if !(F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE)
-            || part.cols.len() < problem.cols.len
-        {
+        if !(F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE) {
             return Some(part);
         }
+        let is_whole = [0, 1].map(|side| part.shape()[side] == problem.shape()[side]);
         // SAFETY: a kernel is made for this problem's items, or for its slabs, and those lie in the part.
         unsafe {
             let runs = Runs::new(problem, source, part.clone());
-            if let Some(in_slabs) = problem.in_slabs() {
+            if let Some((in_slabs, side)) = problem.in_slabs() {
                 // The rest must keep the grain, and may take a slab for that. It has the static kernels,
                 // and setting up both is not worth it for a short part.
-                let (slabs, rest) = (part.rows.len() / SLAB, part.rows.len() % SLAB);
-                let slabs = slabs.saturating_sub(usize::from((1..self.grain()[0]).contains(&rest)));
-                if slabs >= FEWEST_SLABS - 1
+                let range = if side == 0 { &mut part.rows } else { &mut part.cols };
+                let (slabs, rest) = (range.len() / SLABS[side], range.len() % SLABS[side]);
+                let slabs =
+                    slabs.saturating_sub(usize::from((1..self.grain()[side]).contains(&rest)));
+                if (is_whole[1 - side] && slabs >= FEWEST_SLABS - 1)
                     && let Some(kernel) = self.generated(&in_slabs, slabs as f32)
                 {
                     runs.for_each(|(at, _)| kernel.run(&at, slabs));
-                    part.rows.start += slabs * SLAB;
+                    range.start += slabs * SLABS[side];
                 }
-            } else if part.rows.len() == problem.rows.len
+            } else if is_whole == [true; 2]
                 && let Some(kernel) = self.generated(problem, part.items.len() as f32)
             {
                 runs.for_each(|(at, items)| kernel.run(&at, items));
                 return None;
             }
         }
-        Some(part).filter(|part| !part.rows.is_empty())
+        Some(part).filter(|part| !part.shape().contains(&0))
     }
 }
 

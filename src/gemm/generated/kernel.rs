@@ -14,8 +14,11 @@ const LONGEST_STRAIGHT: usize = 192;
 const UNROLLED: usize = 64;
 /// How far ahead an operand is prefetched, at least, in bytes.
 const LEAD: usize = 2 << 10;
-/// The hardware follows rows of this many bytes by itself, and does better undisturbed.
+/// Rows that lie this many bytes apart are streams of their own. Unless the next item continues them,
+/// the hardware does better undisturbed.
 const LONG_ROW: isize = 2 << 10;
+/// If it does, each is prefetched so far ahead.
+const ROW_LEAD: usize = 512;
 
 /// Writes the kernel for `descriptor` into `room`, as far as it fits. Returns its whole length,
 /// unless an offset is too large for an instruction, or a copy for the panel.
@@ -61,6 +64,8 @@ pub(super) struct Kernel<'a> {
     /// How far ahead A, B and C are prefetched, if they are, and how far that gets in a step of a tile.
     lead: [isize; 3],
     pace: Offsets,
+    /// Those whose rows are prefetched instead.
+    leads_rows: [bool; 3],
 }
 
 /// The same `rows` by `cols` of some items, whose sums are in the first registers, row by row.
@@ -87,6 +92,7 @@ impl<'a> Kernel<'a> {
             item,
             lead: [0; 3],
             pace: Offsets::default(),
+            leads_rows: [false; 3],
         }
     }
 
@@ -117,6 +123,9 @@ impl<'a> Kernel<'a> {
                 && [self.row, self.col, self.step]
                     .iter()
                     .any(|stride| stride.0[operand] >= LONG_ROW);
+            let side_by_side = stride == [m, n, n][operand] * self.element
+                && [self.row, self.col, self.col][operand].0[operand] == self.element as isize;
+            self.leads_rows[operand] = wanted[operand] && is_followed && side_by_side;
             if !wanted[operand]
                 || is_followed
                 || !(1..=2 * elements * self.element).contains(&stride)
@@ -135,6 +144,15 @@ impl<'a> Kernel<'a> {
             self.pace[AHEAD[operand]] = stride.div_ceil(self.tiles() * self.steps()) as isize;
         }
         self
+    }
+
+    /// Prefetches what lies further along a row of `stream`, of which a tile has `len` elements from `at` on.
+    pub fn lead_row(&self, writer: &mut Writer<'_>, stream: Stream, at: Offsets, len: usize) {
+        if self.leads_rows[stream as usize] {
+            for line in (0..len * self.element).step_by(CACHE_LINE) {
+                writer.code.prefetch(writer.address(stream, at).plus(ROW_LEAD + line));
+            }
+        }
     }
 
     /// Of an item.

@@ -10,6 +10,8 @@ const ENOUGH_SUMS: usize = 8;
 /// Each row of a tile is a stream of A, and each vector of a step one of B.
 const MOST_ROWS: usize = 16;
 const MOST_VECTORS: usize = 12;
+/// From this k, streams are long enough for the hardware to follow more of them.
+const LONG_DEPTH: usize = 512;
 /// Up to this k, the processor looks far enough ahead to overlap one item with the next.
 pub(super) const SHORT_DEPTH: usize = 16;
 
@@ -204,7 +206,9 @@ impl<'a> Tiling<'a> {
                 rows * (vectors * DOT_COLS + 1) + usize::from(self.needs_mask()) < self.registers
             }
         };
-        (1..=MOST_ROWS).rfind(fits).expect("there is room for one row")
+        (1..=if self.descriptor.sizes()[2] < LONG_DEPTH { MOST_ROWS } else { self.registers })
+            .rfind(fits)
+            .expect("there is room for one row")
     }
 
     /// The last step of dot products is ragged, and there are no mask registers.

@@ -69,6 +69,25 @@ impl<L: Number> Linear<L> {
         self.steps & INPUT != 0
     }
 
+    #[cfg(jit)]
+    #[cfg_attr(optimised, inline(always))]
+    pub fn has_alpha(&self) -> bool {
+        self.steps & SCALE != 0
+    }
+
+    #[cfg(jit)]
+    #[cfg_attr(optimised, inline(always))]
+    pub fn has_bias(&self) -> bool {
+        self.steps & BIAS != 0
+    }
+
+    /// Alpha and beta.
+    #[cfg(jit)]
+    #[cfg_attr(optimised, inline(always))]
+    pub fn scalars(&self) -> [L; 2] {
+        [self.alpha, self.beta]
+    }
+
     /// It has no more than alpha and beta.
     #[cfg_attr(optimised, inline(always))]
     pub(super) fn is_simple(&self) -> bool {

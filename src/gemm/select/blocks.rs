@@ -147,7 +147,7 @@ impl<F: Family> Facts<'_, F> {
             let leaves_l2 = k.saturating_mul(n) > machine.l2 / 2 / size_of::<F::B>();
             let most = match self.b_is_far() {
                 // A single strip of rows loses more by the extra passes over C than it gains.
-                _ if waits_on_l3 && leaves_l2 && m > 6 => self.streams(),
+                _ if waits_on_l3 && leaves_l2 && (m > 6 || self.b_is_far()) => self.streams(),
                 true => 128,
                 false => machine.l2 / 2048,
             };
@@ -156,6 +156,13 @@ impl<F: Family> Facts<'_, F> {
             let bytes = if k < 128 && (is_wide || m > 8) { machine.l2 / 8 } else { machine.l1 / 2 };
             blocks.nc = (bytes / size_of::<F::B>() / summation.kc).max(1);
             *b = AccessToB::Streamed;
+        } else if in_place
+            && waits_on_l3
+            && n <= 2 * fitting.width()
+            && (7..=ROW_BLOCK).contains(&m)
+        {
+            // B is one stream and each row of A another, which are slow to start. B stays in L2.
+            summation.kc = self.depth_block((machine.l2 / 8 / Self::SIZE / n).min(LONGEST_BLOCK));
         } else if has_rows && m <= 6 {
             // One strip of A reads B once: there is nothing to keep in a cache.
             summation.kc = self.depth_block(LONGEST_BLOCK);

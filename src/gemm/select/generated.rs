@@ -1,5 +1,6 @@
 //! Which products get a generated kernel. It has the bits of the strategy that it stands in for.
 
+use super::blocks::ROW_BLOCK;
 use crate::{
     gemm::{
         generated::{Descriptor, Generated, Method, PANEL_BYTES},
@@ -18,21 +19,39 @@ const ITEM_CYCLES: f32 = 10.0;
 const WORK_PER_CYCLE: f32 = 256.0;
 /// Looking for a kernel takes about this many cycles.
 const SEARCH_CYCLES: f32 = 40.0;
-/// A tall product runs as a batch of slabs of this many rows, which share B. So one kernel serves all
-/// heights, and all tasks.
-pub(in crate::gemm) const SLAB: usize = 48;
+/// A tall product runs as a batch of slabs of this many rows, which share B, and a wide one as slabs of
+/// this many columns. So one kernel serves all lengths, and all tasks.
+pub(in crate::gemm) const SLABS: [usize; 2] = [48, 384];
 pub(in crate::gemm) const FEWEST_SLABS: usize = 8;
+/// A kernel goes down each panel in turn, so the rows of a wide C and B are all streams. It prefetches so
+/// many of each.
+const MOST_STREAMS: [usize; 2] = [64, 128];
+/// Of a block of such a B that is not a slab. For more, the static kernels' strips do better.
+const MOST_STREAMED_ROWS: usize = 16;
 
 impl<W: Number> Problem<W> {
-    /// Its whole slabs as a batch, if it is one tall item.
+    /// If it is one tall or wide item: its whole slabs as a batch, and which of its sides they cut.
     #[inline]
-    pub(in crate::gemm) fn in_slabs(&self) -> Option<Self> {
-        (self.batch.items == 1 && self.rows.len >= FEWEST_SLABS * SLAB).then(|| {
-            let slabs =
-                Axis { len: self.rows.len / SLAB, strides: self.rows.strides.wrapping_mul(SLAB) };
-            Self { rows: Axis { len: SLAB, ..self.rows }, batch: Batch::along(slabs), ..*self }
-        })
+    pub(in crate::gemm) fn in_slabs(&self) -> Option<(Self, usize)> {
+        let [is_tall, is_wide] = [0, 1]
+            .map(|side| self.batch.items == 1 && self.shape()[side] >= FEWEST_SLABS * SLABS[side]);
+        let is_wide =
+            is_wide && self.rows.len <= MOST_STREAMS[0] && self.depth.len <= MOST_STREAMS[1];
+        let side = (is_tall || is_wide).then_some(usize::from(is_wide))?;
+        let (mut slabs, len) = (self.clone(), SLABS[side]);
+        let axis = if side == 0 { &mut slabs.rows } else { &mut slabs.cols };
+        let batch =
+            Batch::along(Axis { len: axis.len / len, strides: axis.strides.wrapping_mul(len) });
+        axis.len = len;
+        Some((Self { batch, ..slabs }, side))
     }
+}
+
+/// The cycles that a kernel would save on `items` of so much `work` each, if it is worth looking for one.
+#[cfg_attr(optimised, inline(always))]
+fn saving<W: Number>(items: f32, work: f32) -> Option<f32> {
+    W::as_reals(&mut [])?;
+    Some(items * (ITEM_CYCLES + work / WORK_PER_CYCLE)).filter(|&saving| saving >= SEARCH_CYCLES)
 }
 
 impl Strategy {
@@ -40,37 +59,79 @@ impl Strategy {
     /// about to compute so many `items`, or infinitely many if it plans.
     #[cfg_attr(optimised, inline(always))]
     pub fn generated<W: Number>(&self, problem: &Problem<W>, items: f32) -> Option<Generated> {
-        W::as_reals(&mut [])?;
-        let saving = items * (ITEM_CYCLES + problem.item_work() as f32 / WORK_PER_CYCLE);
-        if saving < SEARCH_CYCLES {
-            return None;
-        }
-        let mut kernel = Generated::find(&self.descriptor(problem, Machine::host())?, saving)?;
-        kernel.rescale(problem.epilogue.alpha, problem.epilogue.beta);
-        Some(kernel)
+        let saving = saving::<W>(items, problem.item_work() as f32)?;
+        self.for_items(problem, saving)
     }
 
     #[inline(never)]
-    fn descriptor<W: Number>(&self, problem: &Problem<W>, machine: &Machine) -> Option<Descriptor> {
-        let sizes @ [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
-        let (args, epilogue) = (KernelArgs::new(problem, Prefetch::default()), &problem.epilogue);
-        let vector = match self.isa {
-            Isa::Avx2 => 32,
-            Isa::Avx512 if !is_xeon_phi() && !cfg!(batchgemm_emulate_avx512) => 64,
-            _ => return None,
-        };
+    fn for_items<W: Number>(&self, problem: &Problem<W>, saving: f32) -> Option<Generated> {
+        let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
+        let (epilogue, l2) = (&problem.epilogue, Machine::host().l2);
         let is_one_sum = matches!(self.driver, Driver::Direct { .. } | Driver::Blocked)
             && (self.summation.kc >= k && problem.summed.len == 1);
         let has_pass =
             epilogue.activates() || (self.defers_epilogue && *epilogue != Epilogue::IDENTITY);
         // It has no blocks, so an item has to stay in L2.
         let bytes = (m + n).saturating_mul(k).saturating_add(m * n).saturating_mul(size_of::<W>());
-        if !is_one_sum
-            || has_pass
-            || args.packed
-            || !args.has_contiguous_output()
-            || bytes > machine.l2 / 2
-        {
+        if !is_one_sum || has_pass || bytes > l2 / 2 {
+            return None;
+        }
+        let is_far = bytes.saturating_mul(problem.batch.items) > l2 / 4 * 3;
+        self.find(&KernelArgs::new(problem, Prefetch::default()), [m, n], is_far, saving)
+    }
+
+    /// The same for one block of some `items`, whose B the driver has left where it lies.
+    #[cfg_attr(optimised, inline(always))]
+    pub(in crate::gemm) fn generated_block<W: Number>(
+        &self,
+        args: &KernelArgs<W>,
+        shape @ [m, n]: [usize; 2],
+        items: usize,
+    ) -> Option<Generated> {
+        let saving = saving::<W>(items as f32, m as f32 * n as f32 * args.depth as f32)?;
+        if m > if self.b == AccessToB::Streamed { MOST_STREAMED_ROWS } else { ROW_BLOCK } {
+            return None;
+        }
+        // To prefetch, a kernel takes the next block along k for the next item.
+        let is_far = items == 1 && self.b == AccessToB::InPlace && self.kernel == MicroKernel::Tile;
+        let Strides { a, b, .. } = args.step.wrapping_mul(args.depth);
+        let next = Strides::in_place(if args.step.a == 1 { 0 } else { a }, b, 0);
+        self.find(
+            &KernelArgs { item: if is_far { next } else { args.item }, ..*args },
+            shape,
+            is_far,
+            saving,
+        )
+    }
+
+    #[inline(never)]
+    fn find<W: Number>(
+        &self,
+        args: &KernelArgs<W>,
+        shape: [usize; 2],
+        is_far: bool,
+        saving: f32,
+    ) -> Option<Generated> {
+        let mut kernel = Generated::find(&self.descriptor(args, shape, is_far)?, saving)?;
+        let [alpha, beta] = args.linear.scalars();
+        kernel.rescale(alpha, beta);
+        Some(kernel)
+    }
+
+    #[inline]
+    fn descriptor<W: Number>(
+        &self,
+        args: &KernelArgs<W>,
+        [m, n]: [usize; 2],
+        is_far: bool,
+    ) -> Option<Descriptor> {
+        let sizes @ [_, _, k] = [m, n, args.depth];
+        let vector = match self.isa {
+            Isa::Avx2 => 32,
+            Isa::Avx512 if !is_xeon_phi() && !cfg!(batchgemm_emulate_avx512) => 64,
+            _ => return None,
+        };
+        if args.packed || !args.has_contiguous_output() {
             return None;
         }
         let copies_b =
@@ -81,7 +142,7 @@ impl Strategy {
                 && (!copies_b || k * vectors * vector <= PANEL_BYTES)
         };
         // The static kernels copy a B that all items share only once.
-        if copies_b && (args.item.b == 0 && args.item.c != 0) && m < SLAB {
+        if copies_b && (args.item.b == 0 && args.item.c != 0) && m < SLABS[0] {
             return None;
         }
         let method = match self.kernel {
@@ -95,8 +156,8 @@ impl Strategy {
             _ => return None,
         };
 
-        let (has_input, has_bias) = (epilogue.reads_input(), epilogue.bias);
-        let mut fits = true;
+        let (has_input, has_bias) = (args.linear.reads_input(), args.linear.has_bias());
+        let mut fits = sizes.iter().all(|&len| i32::try_from(len).is_ok());
         let strides = [args.row, args.col, args.step, args.item].map(
             |Strides { a, b, c, input, bias, .. }| {
                 [a, b, c, input * isize::from(has_input), bias * isize::from(has_bias)].map(
@@ -111,11 +172,11 @@ impl Strategy {
             method,
             element: size_of::<W>() as u8,
             vector: vector as u8,
-            has_alpha: epilogue.alpha != W::ONE,
+            has_alpha: args.linear.has_alpha(),
             has_input,
             has_bias,
             copies_b,
-            is_far: bytes.saturating_mul(problem.batch.items) > machine.l2 / 4 * 3,
+            is_far,
             sizes: sizes.map(|len| len as u32),
             strides,
         })

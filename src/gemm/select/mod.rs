@@ -15,7 +15,7 @@ mod tests;
 
 pub(crate) use blocks::even_block;
 #[cfg(jit)]
-pub(super) use generated::{FEWEST_SLABS, SLAB};
+pub(super) use generated::{FEWEST_SLABS, SLABS};
 
 use super::{
     family::{Factor, Family, Kernels, PanelLayout},
@@ -35,6 +35,8 @@ const PAGE: usize = 4 << 10;
 const SMALL_SIDE: usize = 32;
 /// From this k on, whole vectors repay staging a C of very short rows.
 const STAGED_DEPTH: usize = 160;
+/// From this k on, the output of a few rows and columns counts for nothing beside the factors.
+const LONG_DEPTH: usize = 512;
 
 /// What every step of the choice looks at.
 struct Facts<'a, F: Family> {
@@ -50,21 +52,27 @@ struct Facts<'a, F: Family> {
     fitting: &'static Kernels<F::B>,
 }
 
-/// A long k against a few columns, too few to fill a vector. As the right factor, A fills every lane.
+/// A long k against a few columns. As the right factor, A fills every lane, or needs no copy.
 #[cfg_attr(optimised, inline(always))]
 pub(super) fn is_better_transposed<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
-    // If A lies in columns, tiles take them as rows, and C is staged.
-    if (problem.rows.strides.a == 1 && problem.depth.strides.a != 1 && !problem.keeps_b())
-        && (n <= lanes / 4 && m >= lanes && k >= STAGED_DEPTH)
-    {
-        return true;
+    if k <= SMALL_SIDE || problem.keeps_b() {
+        return false;
     }
-    // If it lies in rows, dot products take them. With one or two, a tile would wait on its own
-    // sums, and a copy of B is cheap.
-    let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && problem.cols.strides.b == 1);
-    (k > SMALL_SIDE && k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays)
-        && (problem.depth.strides.a == 1 && !problem.keeps_b())
+    let is_long_sum = k >= LONG_DEPTH && m.max(n) <= blocks::ROW_BLOCK;
+    // If A lies in columns, tiles take them as rows, and C is staged. A B in columns then needs no copy.
+    if problem.depth.strides.a != 1 {
+        let is_narrow = n <= lanes / 4 && m >= lanes && k >= STAGED_DEPTH;
+        let saves_a_copy = is_long_sum && problem.depth.strides.b == 1 && m >= lanes / 2;
+        return problem.rows.strides.a == 1 && (is_narrow || saves_a_copy);
+    }
+    // If it lies in rows, dot products take them, and a B in rows is copied. That costs more than wide
+    // tiles lose if they are half full. With one or two rows, a tile would wait on its own sums.
+    let (has_rows, is_wide) = (problem.cols.strides.b == 1, lanes * size_of::<W>() == 64);
+    let tiles_suffice =
+        has_rows && is_wide && is_long_sum && (n > lanes / 2 || (m <= 2 && lanes < 16));
+    let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && has_rows);
+    k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays && !tiles_suffice
 }
 
 /// `isa` is the one that B is packed for, if it is.
