@@ -132,6 +132,7 @@ impl<'a> Tiling<'a> {
         let ([_, n, k], lanes) = (self.descriptor.sizes(), self.lanes[1]);
         let vectors = n.div_ceil(lanes);
         let widest = match self.descriptor.method {
+            Method::Dots if k >= LONG_DEPTH && self.registers > 16 => 3,
             Method::Dots => 2,
             _ if self.descriptor.copies_b => PANEL_BYTES / self.slot() / k,
             _ => MOST_VECTORS,

@@ -67,8 +67,12 @@ impl<W: Sum> Engine<W> {
         problem: &Problem<W>,
         settings: Settings,
     ) -> bool {
-        select::is_better_transposed(problem, W::kernels(settings.isa()).lanes)
-            && Self::vendor::<F>(problem, settings).is_none()
+        select::is_better_transposed(
+            problem,
+            W::kernels(settings.isa()).lanes,
+            is_uniform::<F>(),
+            Machine::host(),
+        ) && Self::vendor::<F>(problem, settings).is_none()
     }
 
     /// The vendor library, if it is wanted and can take the problem.

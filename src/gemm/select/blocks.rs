@@ -65,6 +65,8 @@ impl<F: Family> Facts<'_, F> {
         let bytes = match m {
             // One tile of rows reads B only once, so that only A has to stay.
             ..=3 => machine.l1 / 2 / m,
+            // The columns of a wide tile stay in L1, from where a vector may straddle lines cheaply.
+            7.. if machine.straddles_slowly && n >= 8 && m.max(n) <= 48 => machine.l1 / 16,
             // Each row and column is then a stream from memory, and is slow to start.
             _ if m + n <= 48 || (m <= 6 && self.b_is_far()) => machine.l2 / 4 / m,
             _ => machine.l1 / 8,
@@ -176,13 +178,23 @@ impl<F: Family> Facts<'_, F> {
                 // The copy of a shallow block reads long runs of each row.
                 AccessToB::InPlace if waits_on_l3 && m <= FEW_ROWS && !b_is_small => 512,
                 _ if is_deep => 4096,
-                _ if waits_on_l3 => 1024,
+                // If B is narrow, A comes from L3 in runs as long as B's room allows.
+                _ if waits_on_l3 => {
+                    (machine.l2 * 3 / 8 / n).clamp(2048, LONGEST_BLOCK * Self::SIZE)
+                }
                 _ if is_wide => machine.l2.min(1 << 20) / 256,
                 AccessToB::Prepacked => machine.l1 * 3 / 32,
                 _ => machine.l1 / 16,
             };
             summation.kc = self.depth_block(bytes / Self::SIZE);
-            let cols = machine.l2 / if is_deep { 4 } else { 2 } / Self::SIZE / summation.kc;
+            let eighths = if is_deep {
+                2
+            } else if waits_on_l3 {
+                3
+            } else {
+                4
+            };
+            let cols = machine.l2 * eighths / 8 / Self::SIZE / summation.kc;
             blocks.nc = even_block(n, cols.max(1), strategy.col_grain);
             blocks.mc = ROW_BLOCK;
             *pack_a |= a_is_scattered;
@@ -205,7 +217,7 @@ impl<F: Family> Facts<'_, F> {
 
     /// Wide tiles outrun a slow L3, unless the blocks along a long k suit its streams.
     #[cfg_attr(optimised, inline(always))]
-    fn waits_on_l3(&self) -> bool {
+    pub(super) fn waits_on_l3(&self) -> bool {
         self.machine.has_slow_l3 && self.fitting.width() * Self::SIZE >= 256 && self.k > 128
     }
 

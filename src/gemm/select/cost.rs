@@ -47,7 +47,9 @@ impl<F: Family> Facts<'_, F> {
 
         // Such vectors come with 32 registers, and take more shuffles to transpose.
         let is_wide = widest.lanes * Self::SIZE == 64;
-        if is_wide && machine.has_slow_l3 && m > MOST_WAITING_ROWS && n >= 2 * widest.lanes {
+        let waits = (m > MOST_WAITING_ROWS && n >= 2 * widest.lanes)
+            || (m > MOST_QUAD_ROWS && n >= widest.lanes);
+        if is_wide && machine.has_slow_l3 && waits {
             return None;
         }
         // Packing is the one phase in which nothing hides the wait for B.

@@ -7,6 +7,7 @@ mod cost;
 mod generated;
 #[cfg(feature = "mixed")]
 mod narrow;
+mod orientation;
 mod prefetch;
 mod small_k;
 mod summation;
@@ -16,6 +17,7 @@ mod tests;
 pub(crate) use blocks::even_block;
 #[cfg(jit)]
 pub(super) use generated::{FEWEST_SLABS, SLABS};
+pub(super) use orientation::is_better_transposed;
 
 use super::{
     family::{Factor, Family, Kernels, PanelLayout},
@@ -33,10 +35,6 @@ use crate::{
 const PAGE: usize = 4 << 10;
 /// An item with no longer side is always one block.
 const SMALL_SIDE: usize = 32;
-/// From this k on, whole vectors repay staging a C of very short rows.
-const STAGED_DEPTH: usize = 160;
-/// From this k on, the output of a few rows and columns counts for nothing beside the factors.
-const LONG_DEPTH: usize = 512;
 
 /// What every step of the choice looks at.
 struct Facts<'a, F: Family> {
@@ -50,29 +48,6 @@ struct Facts<'a, F: Family> {
     widest: &'static Kernels<F::B>,
     /// Those that fit the columns.
     fitting: &'static Kernels<F::B>,
-}
-
-/// A long k against a few columns. As the right factor, A fills every lane, or needs no copy.
-#[cfg_attr(optimised, inline(always))]
-pub(super) fn is_better_transposed<W: Number>(problem: &Problem<W>, lanes: usize) -> bool {
-    let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
-    if k <= SMALL_SIDE || problem.keeps_b() {
-        return false;
-    }
-    let is_long_sum = k >= LONG_DEPTH && m.max(n) <= blocks::ROW_BLOCK;
-    // If A lies in columns, tiles take them as rows, and C is staged. A B in columns then needs no copy.
-    if problem.depth.strides.a != 1 {
-        let is_narrow = n <= lanes / 4 && m >= lanes && k >= STAGED_DEPTH;
-        let saves_a_copy = is_long_sum && problem.depth.strides.b == 1 && m >= lanes / 2;
-        return problem.rows.strides.a == 1 && (is_narrow || saves_a_copy);
-    }
-    // If it lies in rows, dot products take them, and a B in rows is copied. That costs more than wide
-    // tiles lose if they are half full. With one or two rows, a tile would wait on its own sums.
-    let (has_rows, is_wide) = (problem.cols.strides.b == 1, lanes * size_of::<W>() == 64);
-    let tiles_suffice =
-        has_rows && is_wide && is_long_sum && (n > lanes / 2 || (m <= 2 && lanes < 16));
-    let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && has_rows);
-    k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays && !tiles_suffice
 }
 
 /// `isa` is the one that B is packed for, if it is.

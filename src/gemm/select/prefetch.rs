@@ -47,7 +47,8 @@ impl<F: Family> Facts<'_, F> {
         let item_bytes = (m + n).saturating_mul(k).saturating_add(m * n).saturating_mul(Self::SIZE);
         let a_lines = || {
             let tiles = n.min(nc).div_ceil(self.fitting.width());
-            strategy.summation.kc.div_ceil(CACHE_LINE / Self::SIZE * tiles).min(8)
+            let most = if self.waits_on_l3() { 4 } else { 8 };
+            strategy.summation.kc.div_ceil(CACHE_LINE / Self::SIZE * tiles).min(most)
         };
         if item_bytes > machine.l2 / 4 {
             // The next strip of A, and the tile's own C.

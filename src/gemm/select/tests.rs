@@ -4,7 +4,7 @@ use super::*;
 
 fn strategy(size: [usize; 4], transposed: bool, isa: Isa, machine: &Machine) -> Strategy {
     let mut problem = Problem::row_major(size, transposed);
-    if is_better_transposed(&problem, f32::kernels(isa).lanes) {
+    if is_better_transposed(&problem, f32::kernels(isa).lanes, true, machine) {
         problem.transpose();
     }
     select::<(f32, f32, f32)>(&problem, isa, machine)
@@ -51,7 +51,20 @@ fn a_slow_l3_gets_shallow_blocks_that_need_no_prefetch() {
         (strategy.b, strategy.summation.kc, strategy.prefetch.period)
     });
     let [streamed, packed] = [AccessToB::Streamed, AccessToB::Packed];
-    assert_eq!(found, [(streamed, 32, 0), (packed, 128, 0), (packed, 256, 0)]);
+    assert_eq!(found, [(streamed, 32, 0), (packed, 128, 0), (packed, 512, 0)]);
+}
+
+#[cfg(x86_simd)]
+#[test]
+fn beside_a_slow_l3_the_large_factor_is_read_in_long_runs_and_not_copied() {
+    let found =
+        [([1, 64, 2048, 1024], true), ([1, 2048, 16, 1024], false), ([1, 14, 12, 100_000], false)]
+            .map(|(size, transposed)| {
+                let strategy = strategy(size, transposed, Isa::Avx512, &Machine::INTEL);
+                assert!(strategy.summation.kc >= 1024, "{size:?}");
+                strategy.name()
+            });
+    assert_eq!(found, ["staged: tiles, packing B", "dot products in quads", "staged: tiles"]);
 }
 
 #[test]

@@ -1,0 +1,49 @@
+//! When a product is faster as `C' = B' A'`, although the rows of that output are not contiguous.
+
+use super::{SMALL_SIDE, blocks::ROW_BLOCK};
+use crate::{machine::Machine, number::Number, problem::Problem};
+
+/// From this k on, whole vectors repay staging a C of very short rows.
+const STAGED_DEPTH: usize = 160;
+/// From this k on, staging any C counts for little beside the factors.
+const LONG_DEPTH: usize = 640;
+/// Up to this many rows, dot products in quads read a transposed B as fast as anything.
+const QUAD_ROWS: usize = 24;
+
+/// For vectors of so many `lanes`. If the problem `is_uniform`, its factors need no widening.
+#[cfg_attr(optimised, inline(always))]
+pub(crate) fn is_better_transposed<W: Number>(
+    problem: &Problem<W>,
+    lanes: usize,
+    is_uniform: bool,
+    machine: &Machine,
+) -> bool {
+    if problem.depth.len <= SMALL_SIDE || problem.keeps_b() {
+        return false;
+    }
+    let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
+    let (b_has_rows, b_has_columns) = (problem.cols.strides.b == 1, problem.depth.strides.b == 1);
+    let (is_long, is_wide) = (k >= LONG_DEPTH && is_uniform, lanes * size_of::<W>() == 64);
+    let is_long_sum = is_long && m.max(n) <= ROW_BLOCK;
+    // Beside a slow L3, a pass that only copies the large factor costs more than staging C does.
+    let copying_waits = is_long && is_wide && machine.has_slow_l3 && !W::IS_COMPLEX;
+    if copying_waits && b_has_columns && (QUAD_ROWS + 1..=ROW_BLOCK).contains(&m) && n >= 4 * m {
+        return true;
+    }
+    // If A lies in columns, tiles take them as rows. A B in columns then needs no copy either.
+    if problem.depth.strides.a != 1 {
+        let is_narrow = n <= lanes / 4 && m >= lanes && k >= STAGED_DEPTH;
+        let saves_a_copy = is_long_sum && b_has_columns && m >= lanes / 2;
+        return problem.rows.strides.a == 1 && (is_narrow || saves_a_copy);
+    }
+    // If it lies in rows, dot products take them, and it fills every lane.
+    if copying_waits && m > ROW_BLOCK && m >= 8 * n && (2..=lanes * 3 / 2).contains(&n) {
+        return true;
+    }
+    // A B in rows is copied for that, which costs more than wide tiles lose if they are half full. With
+    // one or two rows, a tile would wait on its own sums.
+    let tiles_suffice =
+        b_has_rows && is_wide && is_long_sum && (n > lanes / 2 || (m <= 2 && lanes < 16));
+    let pays = m / 2 >= n || (m <= 2 && n <= lanes * 3 / 8 && b_has_rows);
+    k >= 16 * lanes && (2..=lanes * 3 / 4).contains(&n) && pays && !tiles_suffice
+}
