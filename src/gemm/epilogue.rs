@@ -1,7 +1,10 @@
 //! The epilogue as a pass of its own, over a block that is in cache. Whatever a kernel or a library
 //! does not apply in registers is applied here.
 
-use core::{mem::MaybeUninit, slice};
+use core::{
+    mem::{self, MaybeUninit},
+    slice,
+};
 
 use crate::{
     number::{Number, Reals, Stored},
@@ -16,6 +19,7 @@ use crate::{
 
 /// The elements that go through all steps together.
 pub(super) const STRETCH: usize = 256;
+const SHORT_STRETCH: usize = 12;
 
 /// Where the sums of products are.
 #[derive(Clone, Copy)]
@@ -102,6 +106,12 @@ impl<W: Number> Pass<W> {
         for axis in [&mut middle, &mut outer] {
             if inner.absorb(*axis) {
                 *axis = Axis::UNIT;
+            }
+        }
+        // A stretch costs more to start than a few of its elements cost to gather and scatter.
+        for axis in [&mut middle, &mut outer] {
+            if inner.len < SHORT_STRETCH && axis.len > 2 * inner.len {
+                mem::swap(&mut inner, axis);
             }
         }
         // SAFETY: the processor has `isa`, and each stretch lies in the block.

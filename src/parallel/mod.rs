@@ -31,7 +31,7 @@ use crate::{heap::NoMemory, machine::Machine};
 #[cfg(feature = "rayon")]
 const CYCLES_PER_THREAD: f32 = 30_000.0;
 /// The same where calls follow each other, and the helpers are still awake.
-const CYCLES_PER_WARM_THREAD: f32 = 8_000.0;
+const CYCLES_PER_WARM_THREAD: f32 = 12_000.0;
 
 /// What each task is given, and how many bytes of it.
 pub(crate) type Needs = (Purpose, usize);

@@ -287,6 +287,12 @@ impl<L: Number, const IDENTITY: bool> Simple<L, IDENTITY> {
         Self { linear: Linear { steps, ..args.linear }, input: at.input, distance }
     }
 
+    #[cfg(x86_simd)]
+    #[cfg_attr(optimised, inline(always))]
+    pub fn reads_input(self) -> bool {
+        self.linear.reads_input()
+    }
+
     /// Applies the terms to the row that starts at `c`, and stores it.
     ///
     /// # Safety
@@ -298,14 +304,39 @@ impl<L: Number, const IDENTITY: bool> Simple<L, IDENTITY> {
         c: *const L,
         span: impl Span<S>,
     ) {
-        let mut sums = [sums];
+        // SAFETY: the conditions are the same.
+        unsafe {
+            let results = self.apply(sums, c, span);
+            for vector in upto(VECTORS) {
+                span.store(c.cast_mut(), 1, vector, results[vector]);
+            }
+        }
+    }
+
+    /// The same without the store.
+    ///
+    /// # Safety
+    /// As [`Self::store`].
+    #[cfg_attr(optimised, inline(always))]
+    pub unsafe fn apply<S: Simd<Lane = L>, const VECTORS: usize>(
+        self,
+        sums: [S; VECTORS],
+        c: *const L,
+        span: impl Span<S>,
+    ) -> [S; VECTORS] {
+        let (mut sums, Linear { alpha, beta, steps }) = (sums, self.linear);
         let input = self.input.with_addr(c.addr().wrapping_add(self.distance));
         // SAFETY: the input lies like C, so its span is as far from its origin as that of C is.
         unsafe {
-            self.linear.apply(&mut sums, span, |_| (input, [0, 1]));
             for vector in upto(VECTORS) {
-                span.store(c.cast_mut(), 1, vector, sums[0][vector]);
+                if steps & SCALE != 0 {
+                    sums[vector] = S::splat(alpha).mul(sums[vector]);
+                }
+                if steps & INPUT != 0 {
+                    add_scaled(&mut sums[vector], beta, span.load(input, 1, vector));
+                }
             }
         }
+        sums
     }
 }

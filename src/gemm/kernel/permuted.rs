@@ -82,7 +82,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
         let (round, group) = (args.item.wrapping_mul(map.items), args.row.wrapping_mul(map.rows));
         let last = args.row.wrapping_mul(map.groups * map.rows + map.last_rows - map.rows);
         let (a_mask, b_mask) = (Self::split(masks.a), Self::split(masks.b[0].0));
-        let [whole, last_rows] = [Masked { lanes: masks.c[0] }, Masked { lanes: masks.c[1] }];
+        let [whole, last_rows] = masks.c;
         let Pointers { mut a, mut b, mut c, .. } = at;
         // SAFETY: each mask names only elements of the rows, columns and items that it is used for.
         unsafe {
@@ -92,6 +92,9 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
                 from_a[step] = S::indices(&masks.from_a, step);
                 from_b[step] = S::indices(&masks.from_b, step * along_k);
             }
+            // A load would wait for a masked store whose whole vector it overlaps. So each result is
+            // stored only once the next has read its input.
+            let mut pending = (S::zero(), c, 0);
             for _ in 0..rounds {
                 let mut factors = from_b;
                 if ONE_WINDOW {
@@ -127,7 +130,7 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
                     } else {
                         sum = Self::product(Self::window(rows_a, a_mask), &from_a, &factors);
                     }
-                    epilogue.store([sum], rows_c, whole);
+                    Self::finish(epilogue, (sum, rows_c, whole), &mut pending);
                     left -= 1;
                     if left == 0 {
                         break;
@@ -138,12 +141,35 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
                 if !ONE_ROW && map.last_rows > 0 {
                     let window = Self::window(a.offset(last.a), a_mask);
                     let sum = Self::product(window, &from_a, &factors);
-                    epilogue.store([sum], c.offset(last.c), last_rows);
+                    Self::finish(epilogue, (sum, c.offset(last.c), last_rows), &mut pending);
                 }
                 a = opaque(a.wrapping_offset(round.a));
                 b = opaque(b.wrapping_offset(round.b));
                 c = opaque(c.wrapping_offset(round.c));
             }
+            pending.0.store_masked(pending.1.cast_mut(), pending.2);
+        }
+    }
+
+    /// Makes a sum, with its place and its lanes, a result. With an input it is left `pending`, and the one
+    /// before is stored.
+    ///
+    /// # Safety
+    /// The processor must have `S`, and the lanes of both must be the area's.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn finish(
+        epilogue: Simple<S::Lane, false>,
+        (sum, c, lanes): (S, *const S::Lane, u16),
+        pending: &mut (S, *const S::Lane, u16),
+    ) {
+        // SAFETY: the conditions are the same.
+        unsafe {
+            let [result] = epilogue.apply([sum], c, Masked { lanes });
+            if !epilogue.reads_input() {
+                return result.store_masked(c.cast_mut(), lanes);
+            }
+            pending.0.store_masked(pending.1.cast_mut(), pending.2);
+            *pending = (result, c, lanes);
         }
     }
 

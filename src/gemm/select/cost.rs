@@ -107,6 +107,12 @@ impl<F: Family> Facts<'_, F> {
         let (&Self { m, n, k, widest, .. }, args) = (self, self.args());
         let items = self.problem.batch.inner.len;
         let map = LaneMap::new(&args, [items, m, n], widest.lanes);
+        // The kernel reads each vector's input before it stores the one before, but after all others. An
+        // item's last rows overlap more.
+        let is_clear = 2 * map.rows * n >= widest.lanes && map.groups >= 8;
+        if self.stalls_on_masks(widest) && !is_clear {
+            return false;
+        }
         let (depth, [wide, narrow]) = (k as f32, [self.slot(widest), self.slot(kernels)]);
 
         let vectors_of_c = (map.groups + usize::from(map.last_rows > 0)) as f32;

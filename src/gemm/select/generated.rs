@@ -152,6 +152,7 @@ impl Strategy {
             MicroKernel::Permuted if (size_of::<W>() > 4 || n > 4 || k <= 2) && can_tile() => {
                 Method::Tiles
             }
+            MicroKernel::Square4 if args.linear.reads_input() => Method::Tiles,
             MicroKernel::Dots if args.step.a == 1 => Method::Dots,
             _ => return None,
         };

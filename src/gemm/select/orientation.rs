@@ -1,10 +1,13 @@
 //! When a product is faster as `C' = B' A'`, although the rows of that output are not contiguous.
 
-use super::{SMALL_SIDE, blocks::ROW_BLOCK};
+use super::blocks::ROW_BLOCK;
 use crate::{machine::Machine, number::Number, problem::Problem};
 
-/// From this k on, whole vectors repay staging a C of very short rows.
-const STAGED_DEPTH: usize = 160;
+/// With this many terms for each column, whole vectors repay staging a C of very short rows.
+const STAGED_TERMS: usize = 8;
+const FEWEST_STAGED_TERMS: usize = 2 * STAGED_TERMS;
+/// With so many elements in A, they repay setting that up.
+const STAGED_ELEMENTS: usize = 4096;
 /// From this k on, staging any C counts for little beside the factors.
 const LONG_DEPTH: usize = 640;
 /// Up to this many rows, dot products in quads read a transposed B as fast as anything.
@@ -18,7 +21,7 @@ pub(crate) fn is_better_transposed<W: Number>(
     is_uniform: bool,
     machine: &Machine,
 ) -> bool {
-    if problem.depth.len <= SMALL_SIDE || problem.keeps_b() {
+    if problem.depth.len < FEWEST_STAGED_TERMS || problem.keeps_b() {
         return false;
     }
     let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
@@ -32,7 +35,10 @@ pub(crate) fn is_better_transposed<W: Number>(
     }
     // If A lies in columns, tiles take them as rows. A B in columns then needs no copy either.
     if problem.depth.strides.a != 1 {
-        let is_narrow = n <= lanes / 4 && m >= lanes && k >= STAGED_DEPTH;
+        let is_narrow = n <= lanes * 3 / 8
+            && m >= lanes
+            && k >= STAGED_TERMS * n.max(2)
+            && m.saturating_mul(k) >= STAGED_ELEMENTS;
         let saves_a_copy = is_long_sum && b_has_columns && m >= lanes / 2;
         return problem.rows.strides.a == 1 && (is_narrow || saves_a_copy);
     }

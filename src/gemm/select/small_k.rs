@@ -48,7 +48,7 @@ impl<F: Family> Facts<'_, F> {
     /// A load waits for a masked store whose whole vector it would overlap, as a row of the input does
     /// the row of C before it. A tile reads all its rows first.
     #[cfg_attr(optimised, inline(always))]
-    fn stalls_on_masks<B: Stored>(&self, kernels: &Kernels<B>) -> bool {
+    pub(super) fn stalls_on_masks<B: Stored>(&self, kernels: &Kernels<B>) -> bool {
         (kernels.lanes * Self::SIZE == 64 && self.problem.epilogue.reads_input())
             && self.problem.rows.strides.c.unsigned_abs() < kernels.lanes
     }
@@ -76,7 +76,7 @@ impl<F: Family> Facts<'_, F> {
             _ if m.saturating_mul(problem.batch.inner.len) >= FEWEST_PERMUTED_ROWS
                 // Listed items come one at a time.
                 && (args.item.c != 0 || problem.batch.items == 1)
-                && (k <= widest.permuted.len() && !self.stalls_on_masks(widest))
+                && k <= widest.permuted.len()
                 && LaneMap::exists(&args, n, widest.lanes)
                 && self.permutes_pay(kernels) =>
             {
