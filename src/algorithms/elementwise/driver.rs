@@ -24,7 +24,7 @@ const PANEL_BYTES: Range<usize> = 16 << 10..128 << 10;
 /// Panels grow only once there are so many blocks.
 const BLOCKS: usize = 64;
 /// Of a block that needs no panel: short enough to share out, and far more than finding it takes.
-const BLOCK_CYCLES: usize = 6000;
+const BLOCK_CYCLES: usize = 8000;
 /// A block takes this much of an input in the order of its addresses, if it lies that way.
 const RUN_BYTES: usize = 256;
 
@@ -59,8 +59,8 @@ pub(super) unsafe fn in_rows<X: Copy + Send + Sync, Out: Copy + Send + Sync>(
     }
     let (origins, origin) = ([x.0, y.0].map(Origin), Origin(out.as_mut_ptr().cast_const()));
     let (first, loops) = following(out.strides(), out.shape(), [x.1, y.1, out.strides()]);
-    let is_shared = parallel::may_pay(cycles as f32, settings.max_threads());
-    let most = if is_shared { loops.count() / cycles.div_ceil(BLOCK_CYCLES) } else { usize::MAX };
+    // Not by the threads, since a library may take only long rows.
+    let most = loops.count() / cycles.div_ceil(BLOCK_CYCLES).max(1);
     let (tiling, is_staged) = tile(loops, size_of::<X>().max(size_of::<Out>()), most);
     let [x_len, y_len, out_len] =
         is_staged.map(|is_staged| usize::from(is_staged) * tiling.volume());

@@ -17,7 +17,7 @@ use crate::{
 /// A plan keeps the shape, the strides and the offset of each view, and borrows nothing. Each run
 /// takes slices in place of those that the views were made from, and checks only their lengths.
 /// (For a view from raw parts, that slice starts at its lowest element.) On one thread, and with
-/// feature `std`, no run after the first allocates. [`Plan::builder`] needs no views.
+/// feature `std`, no run after the first uses the allocator. [`Plan::builder`] needs no views.
 ///
 /// ```
 /// use batchgemm::{Plan, Product, TensorMut, TensorRef};

@@ -64,15 +64,19 @@ pub(super) trait Body<B: Stored> {
     /// [accept](Self::accepts) them.
     unsafe fn compute(args: &KernelArgs<B::Wide>, at: &Operands<B>, area: &Area, items: usize);
 
-    /// [`Self::compute`], with its conditions asserted in a debug build.
+    /// [`Self::compute`], with its conditions asserted in an optimised debug build, as that of the
+    /// tests is. In an unoptimised one that would add a megabyte to each program.
     ///
     /// # Safety
     /// As [`Self::compute`].
     #[cfg_attr(optimised, inline(always))]
     unsafe fn run(args: &KernelArgs<B::Wide>, at: &Operands<B>, area: &Area, items: usize) {
-        debug_assert!(area.top < area.bottom && area.left < area.right);
-        debug_assert!(items > 0 && args.depth > 0);
-        debug_assert!(Self::accepts(args, area));
+        if const { cfg!(all(optimised, debug_assertions)) } {
+            assert!(
+                area.top < area.bottom && area.left < area.right && items > 0 && args.depth > 0
+            );
+            assert!(Self::accepts(args, area));
+        }
         // SAFETY: the conditions are the same.
         unsafe { Self::compute(args, at, area, items) }
     }

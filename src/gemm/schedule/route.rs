@@ -51,6 +51,7 @@ impl Route {
     /// Whether that kernel has been generated for this very shape. Where one can be, a
     /// [`Plan`](crate::Plan) gets it at once, and other calls when they have repaid it. The result has
     /// the same bits either way, and a thread with only a part of an item may use the static kernel.
+    /// The blocks of a larger product get kernels once they have repaid them, which this does not show.
     #[must_use]
     pub fn is_generated(&self) -> bool {
         self.is_generated

@@ -89,7 +89,9 @@ impl Strategy {
         items: usize,
     ) -> Option<Generated> {
         let saving = saving::<W>(items as f32, m as f32 * n as f32 * args.depth as f32)?;
-        if m > if self.b == AccessToB::Streamed { MOST_STREAMED_ROWS } else { ROW_BLOCK } {
+        let most = if self.b == AccessToB::Streamed { MOST_STREAMED_ROWS } else { ROW_BLOCK };
+        // A kernel's copy of B would lie on the stack beneath the driver's frames.
+        if m > most || (args.col.b != 1 && !self.kernel.runs_along_k()) {
             return None;
         }
         // To prefetch, a kernel takes the next block along k for the next item.

@@ -9,7 +9,7 @@ const MOST_SUMS: usize = 64;
 /// An output with no more elements is too small for many threads to share.
 const SMALL_OUTPUT: usize = 1 << 16;
 /// The least that a partial sum of such an output reads, in bytes, and the most that all write.
-const READ_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 128 << 10;
 const WRITTEN_BYTES: usize = 2 << 20;
 /// The fewest terms of a partial sum: for the smallest outputs, and for those that threads could cut
 /// instead, where adding the sums must cost one thread next to nothing.
