@@ -17,7 +17,7 @@
 set -euo pipefail
 
 readonly PEERS=(mkl mkl-intel openblas aocl onednn libxsmm libxsmm2 ggml)
-readonly MKL_VERSION=2025.3.1
+readonly MKL_VERSION=2026.2.0
 readonly OPENBLAS_VERSION=0.3.34
 readonly AOCLDA_VERSION=5.3.0.1
 readonly ONEDNN_VERSION=3.13.4

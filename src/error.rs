@@ -207,6 +207,26 @@ pub enum Error {
     #[non_exhaustive]
     SparseColumn { row: usize, entry: usize, column: usize, cols: usize },
 
+    /// An index of a table names an item that does not exist.
+    #[error("index {position} into {operand} is {index}, but there are only {len} items")]
+    #[non_exhaustive]
+    Index { operand: Operand, position: usize, index: usize, len: usize },
+
+    /// The offsets of ragged rows do not start at zero, fall, or do not end with the rows.
+    #[error("offset {position} of the rows is {offset}, but must be {}", Between(*.min, *.max))]
+    #[non_exhaustive]
+    Offset { position: usize, offset: usize, min: usize, max: usize },
+
+    /// A list of a table, or an axis that stands in for one, has the wrong length.
+    #[error("{name} number {len}, but must number {expected}")]
+    #[non_exhaustive]
+    TableLength { name: &'static str, len: usize, expected: usize },
+
+    /// One matrix of a stack could not be packed.
+    #[error("item {item}: {cause}")]
+    #[non_exhaustive]
+    Item { item: usize, cause: Box<Error> },
+
     /// A plan was run without a slice for one of its operands.
     #[error("the plan needs a slice for {operand}")]
     #[non_exhaustive]

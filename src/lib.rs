@@ -19,7 +19,8 @@
 //! |---|---|
 //! | slices and BLAS arguments | [`sgemm`], [`sgemm_batch`], [`sgemm_batch_strided`], or [`gemm()`] and its kin for any [`Element`] |
 //! | tensors with any strides | [`TensorRef`] and [`TensorMut`], with [`Product`], [`matmul`], [`bmm`], [`affine`] and the rest |
-//! | other axes to sum over, or three factors | [`contract`], [`Chain`] |
+//! | other axes to sum over, or more factors | [`contract`], [`Chain`] |
+//! | items or rows that a table pairs: block-sparse sums, mixtures of experts | [`Product::items`], [`Product::rows`] |
 //! | one shape, many times | [`Plan`], and [`Packed`] for constant weights |
 //! | narrow weights, with feature `mixed` | `Product::mixed`, on half floats or `Packed<Quantized>`; `int8` |
 //! | a sparse matrix in compressed rows | [`sparse`] |

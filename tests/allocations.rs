@@ -418,3 +418,26 @@ fn the_scratch_of_attention_does_not_grow_with_the_tokens() {
     });
     assert!(long.bytes <= short.bytes && short.bytes < 1 << 20, "{short:?}, {long:?}");
 }
+
+/// The first table has many outputs, and the second one with more products than are sorted at a time.
+#[test]
+fn ten_million_triples_are_sorted_in_bounded_memory() {
+    const TRIPLES: u32 = 10_000_000;
+    let factors = TensorRef::new(&[1.0, 2.0, 3.0], &[3, 1, 1]).unwrap();
+    let picks = Vec::from_iter((0..TRIPLES).map(|at| at % 3));
+    let tables: [fn(u32) -> u32; 2] = [|at| at * 7 % 1_200_000, |at| u32::from(at % 4 != 0)];
+    for output in tables {
+        let outputs = Vec::from_iter((0..TRIPLES).map(output));
+        let (mut out, mut expected) = (vec![f64::NAN; 1_200_000], vec![0.0; 1_200_000]);
+        for (&pick, &output) in picks.iter().zip(&outputs) {
+            expected[output as usize] += f64::from(pick + 1).powi(2);
+        }
+        let items = batchgemm::Items::new().a(&picks).b(&picks).output(&outputs);
+        let product = Product::new(factors, factors).items(items).threads(1);
+        let Tally { bytes, .. } = cold_tally(&mut || {
+            product.write_to(TensorMut::new(&mut out, &[1_200_000, 1, 1]).unwrap()).unwrap();
+        });
+        assert!(bytes < 25 << 20, "{bytes}");
+        assert!(out == expected);
+    }
+}

@@ -89,6 +89,10 @@ fn a_call_is_refused_before_it_writes_or_not_at_all() {
     is_refused_or_right(&shape, &|out| {
         sparse::Product::sparse_dense(s, turned).options(SERIAL).write_to(out)
     });
+    is_refused_or_right(&shape, &|out| {
+        let rows = batchgemm::Rows::by_offsets(&[0_u32, 150]);
+        Product::new(x, turned).rows(rows).beta(1.0).options(SERIAL).write_to(out)
+    });
 
     #[cfg(feature = "math")]
     {

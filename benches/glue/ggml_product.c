@@ -1,4 +1,4 @@
-/* A graph of one ggml_mul_mat on the caller's buffers. It is in C because ggml's interface is the
+/* A graph of one ggml_mul_mat, or of a layer of experts, on the caller's buffers. It is in C because ggml's interface is the
  * fields of its structures, which move from version to version. */
 
 #include <stdio.h>
@@ -98,6 +98,60 @@ struct product *product_create_with_weights(int m, int n, int k, enum ggml_type 
         return NULL;
     }
     ggml_backend_tensor_set(product->b, weights, 0, ggml_nbytes(product->b));
+    return plan(product, threads);
+}
+
+/* A SwiGLU layer as llama.cpp builds it, from A to C, each `tokens` by `width`. `sizes` are the
+ * experts, the top, the tokens, the width and the hidden width, and `matrices` the gate, up and down
+ * projections. NULL if the buffer type does not take them. */
+struct product *experts_create(const int sizes[5], enum ggml_type type, const void *const matrices[3],
+                               const int32_t *choices, const float *weights, int buffer_index,
+                               int threads) {
+    ggml_log_set(log_problems, NULL);
+    const int experts = sizes[0], top = sizes[1], tokens = sizes[2], width = sizes[3], hidden = sizes[4];
+    struct product *product = calloc(1, sizeof *product);
+    if (!product) return NULL;
+    size_t bytes = (size_t)tokens * top * (4 * hidden + 4 * width) * sizeof(float) + (1 << 20);
+    struct ggml_context *context = product->context =
+        ggml_init((struct ggml_init_params){.mem_size = bytes, .no_alloc = true});
+    struct ggml_tensor *gate = ggml_new_tensor_3d(context, type, width, hidden, experts);
+    struct ggml_tensor *up = ggml_new_tensor_3d(context, type, width, hidden, experts);
+    struct ggml_tensor *down = ggml_new_tensor_3d(context, type, hidden, width, experts);
+    struct ggml_tensor *ids = ggml_new_tensor_2d(context, GGML_TYPE_I32, top, tokens);
+    struct ggml_tensor *shares = ggml_new_tensor_3d(context, GGML_TYPE_F32, 1, top, tokens);
+    product->a = ggml_new_tensor_3d(context, GGML_TYPE_F32, width, 1, tokens);
+    ids->data = (void *)choices;
+    shares->data = (void *)weights;
+
+    ggml_set_no_alloc(context, false);
+    struct ggml_tensor *gated = ggml_mul_mat_id(context, gate, product->a, ids);
+    struct ggml_tensor *active =
+        ggml_swiglu_split(context, gated, ggml_mul_mat_id(context, up, product->a, ids));
+    struct ggml_tensor *rows = ggml_mul(context, ggml_mul_mat_id(context, down, active, ids), shares);
+    for (int slot = 0; slot < top; slot++) {
+        struct ggml_tensor *term =
+            ggml_view_2d(context, rows, width, tokens, rows->nb[2], slot * rows->nb[1]);
+        product->c = slot ? ggml_add(context, product->c, term) : term;
+    }
+    product->graph = ggml_new_graph(context);
+    ggml_build_forward_expand(product->graph, product->c);
+
+    ggml_backend_buffer_type_t place = buffer_type(buffer_index);
+    size_t each = GGML_PAD(ggml_backend_buft_get_alloc_size(place, gate), 256);
+    ggml_backend_buffer_t buffer = product->weights = ggml_backend_buft_alloc_buffer(place, 3 * each);
+    struct ggml_tensor *all[3] = {gate, up, down};
+    bool fits = buffer != NULL;
+    for (int index = 0; index < 3 && fits; index++) {
+        char *address = (char *)ggml_backend_buffer_get_base(buffer) + index * each;
+        fits = !ggml_backend_tensor_alloc(buffer, all[index], address);
+    }
+    if (!fits || !ggml_backend_dev_supports_op(ggml_backend_reg_dev_get(ggml_backend_cpu_reg(), 0), gated)) {
+        product_destroy(product);
+        return NULL;
+    }
+    for (int index = 0; index < 3; index++) {
+        ggml_backend_tensor_set(all[index], matrices[index], 0, ggml_nbytes(all[index]));
+    }
     return plan(product, threads);
 }
 

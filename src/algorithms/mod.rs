@@ -7,7 +7,10 @@ pub(crate) mod chain;
 pub(crate) mod contraction;
 #[cfg(feature = "math")]
 pub(crate) mod elementwise;
+pub(crate) mod form;
+mod indexed;
 pub(crate) mod layouts;
+pub(crate) mod network;
 #[cfg(feature = "math")]
 pub(crate) mod normalize;
 pub(crate) mod prepared;

@@ -1,7 +1,7 @@
-//! A product of views, with or without an equation: computed at once, or kept to be run on buffers
+//! A product of views, with or without a form: computed at once, or kept to be run on buffers
 //! that come later.
 
-use super::contraction::{Contracting, Method};
+use super::form::{Form, Method};
 use crate::{
     error::{Error, Operand},
     gemm::{CompiledFor, Route, Settings},
@@ -11,31 +11,29 @@ use crate::{
 
 pub(crate) fn execute<T: CompiledFor<A, B>, A, B>(
     product: &ViewProduct<'_, T, A, B>,
-    contracting: Option<&Contracting<'_, T, A, B>>,
+    form: Option<&Form<'_, T, A, B>>,
     output: TensorMut<'_, T>,
     settings: Settings,
 ) -> Result<(), Error> {
-    let Some(Contracting { equation, choose, .. }) = contracting else {
-        return T::execute(product, output, settings);
-    };
-    let method = choose(product, equation, &output, settings)?;
-    // SAFETY: it was chosen for these very views, which are still borrowed.
-    Ok(unsafe { method.run(product.pointers(output)) }?)
+    match form {
+        Some(form) => (form.execute)(product, &form.pairing, output, settings),
+        None => T::execute(product, output, settings),
+    }
 }
 
 /// Executes `product` into a new tensor.
 pub(crate) fn evaluate<T: CompiledFor<A, B>, A, B>(
     product: &ViewProduct<'_, T, A, B>,
-    contracting: Option<&Contracting<'_, T, A, B>>,
+    form: Option<&Form<'_, T, A, B>>,
     settings: Settings,
 ) -> Result<Tensor<T>, Error> {
     product.options.check_new_output(&product.addends)?;
     // SAFETY: a product writes all of its output, and reads none of it unless it is the input.
     let written = |shape: &[usize]| unsafe {
-        Tensor::written_by(shape, |out| execute(product, contracting, out, settings))
+        Tensor::written_by(shape, |out| execute(product, form, out, settings))
     };
-    match contracting {
-        Some(Contracting { equation, shape, .. }) => written(&shape(product, equation)?),
+    match form {
+        Some(form) => written(&(form.shape)(product, &form.pairing)?),
         None => product.result_shape().and_then(|(shape, rank)| written(&shape[..rank])),
     }
 }
@@ -86,19 +84,18 @@ impl<T: CompiledFor<A, B>, A, B> Prepared<T, A, B> {
     /// Checks and chooses, and touches no element.
     pub fn new(
         product: &ViewProduct<'_, T, A, B>,
-        contracting: Option<&Contracting<'_, T, A, B>>,
+        form: Option<&Form<'_, T, A, B>>,
         output: &TensorMut<'_, T>,
         settings: Settings,
     ) -> Result<Self, Error> {
-        let method = match contracting {
-            Some(Contracting { equation, choose, .. }) => {
-                choose(product, equation, output, settings)?
-            }
+        let method = match form {
+            Some(form) => (form.choose)(product, &form.pairing, output, settings)?,
             None => Method::Product(T::schedule(product, output, settings)?),
         };
         let (b, panels) = match product.b {
             Right::View(view) => (Some(Footprint::of(view.geometry())), None),
             Right::Packed(panels) => (None, Some(Shared::clone(panels))),
+            Right::Stack(_) => (None, None),
         };
         Ok(Self {
             method,

@@ -3,7 +3,7 @@
 use core::fmt::Debug;
 
 use crate::{
-    algorithms::{contraction::Contractible, sparse::CompiledSparse},
+    algorithms::{form::Contractible, sparse::CompiledSparse},
     gemm::{Compiled, CompiledFor},
 };
 

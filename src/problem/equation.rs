@@ -1,6 +1,7 @@
 //! Einstein's notation for two operands, as NumPy's `einsum` reads it.
 
 use alloc::{format, string::String, vec::Vec};
+use core::fmt::Display;
 
 use crate::{
     error::{Error, Operand, Quoted},
@@ -15,7 +16,7 @@ const FACTORS: [Operand; 2] = [Operand::A, Operand::B];
 
 /// What an equation calls an axis. The order is that of an implicit output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Label {
+pub(super) enum Label {
     /// One of the axes of `...`, which are aligned at their ends: the last is number -1.
     Dots(isize),
     Letter(char),
@@ -110,15 +111,15 @@ impl Index {
 }
 
 /// The part of an equation that is about one tensor.
-struct Term<'a> {
+pub(super) struct Term<'a> {
     text: &'a str,
     letters: usize,
     /// How many letters come before the `...`, if there is one.
-    dots: Option<usize>,
+    pub dots: Option<usize>,
 }
 
 impl<'a> Term<'a> {
-    fn parse(text: &'a str) -> Result<Self, String> {
+    pub fn parse(text: &'a str) -> Result<Self, String> {
         let (before, after) = text.split_once("...").map_or((text, None), |(b, a)| (b, Some(a)));
         let count = |part: &str| {
             part.chars().try_fold(0, |letters, symbol| match symbol {
@@ -136,7 +137,11 @@ impl<'a> Term<'a> {
     }
 
     /// The part of `shape` that the `...` stands for.
-    fn dotted<'s>(&self, operand: Operand, shape: &'s [usize]) -> Result<&'s [usize], String> {
+    pub fn dotted<'s>(
+        &self,
+        operand: impl Display,
+        shape: &'s [usize],
+    ) -> Result<&'s [usize], String> {
         match (shape.len().checked_sub(self.letters), self.dots) {
             (Some(0), None) => Ok(&[]),
             (Some(rest), Some(start)) => Ok(&shape[start..start + rest]),
@@ -149,7 +154,7 @@ impl<'a> Term<'a> {
     }
 
     /// One for each axis, where the `...` stands for `dots` of them.
-    fn labels(&self, dots: usize) -> impl Iterator<Item = Label> {
+    pub fn labels(&self, dots: usize) -> impl Iterator<Item = Label> {
         let letters = self.text.chars().filter(char::is_ascii_alphabetic).map(Label::Letter);
         let leading = self.dots.unwrap_or(0);
         let dots = (-(dots as isize)..0).map(Label::Dots);

@@ -5,7 +5,7 @@ use core::fmt;
 
 use super::{
     Addends, Axis, Batch, BatchRule, Checked, Panels, Pointers, Problem, ProductOptions, Shared,
-    Source, Strides, options::ResultAxes, pairing::Pairing,
+    Source, Stack, Strides, options::ResultAxes, pairing::Pairing,
 };
 use crate::{
     error::Error,
@@ -18,13 +18,15 @@ use crate::{
 pub(crate) enum Right<'a, T> {
     View(TensorRef<'a, T>),
     Packed(&'a Shared<Panels<T>>),
+    Stack(&'a Shared<Stack<T>>),
 }
 
-impl<T> Right<'_, T> {
+impl<'a, T> Right<'a, T> {
     pub fn shape(&self) -> &[usize] {
         match self {
             Self::View(view) => view.shape(),
             Self::Packed(panels) => &panels.shape,
+            Self::Stack(stack) => &stack.shape,
         }
     }
 
@@ -32,6 +34,7 @@ impl<T> Right<'_, T> {
         match self {
             Self::View(view) => view.strides(),
             Self::Packed(panels) => &panels.strides,
+            Self::Stack(stack) => &stack.strides,
         }
     }
 
@@ -39,6 +42,16 @@ impl<T> Right<'_, T> {
         match self {
             Self::View(view) => view.as_ptr(),
             Self::Packed(panels) => panels.as_ptr(),
+            Self::Stack(stack) => stack.items[0].as_ptr(),
+        }
+    }
+
+    /// Those of a packed matrix, or of the first of a stack.
+    pub fn panels(&self) -> Option<&'a Panels<T>> {
+        match *self {
+            Self::View(_) => None,
+            Self::Packed(panels) => Some(panels),
+            Self::Stack(stack) => stack.items.first(),
         }
     }
 }
@@ -47,7 +60,7 @@ impl<T> fmt::Debug for Right<'_, T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::View(view) => view.fmt(formatter),
-            Self::Packed(panels) => formatter.debug_tuple("Packed").field(&panels.shape).finish(),
+            _ => formatter.debug_tuple("Packed").field(&self.shape()).finish(),
         }
     }
 }
@@ -69,6 +82,11 @@ impl<'a, T: Stored, A, B> ViewProduct<'a, T, A, B> {
 
     fn pair(&self) -> Result<Pairing<'_>, Error> {
         let (a, b) = (&self.a, &self.b);
+        if matches!(b, Right::Stack(_)) {
+            return Err(Error::Unsupported {
+                reason: "a packed stack needs a table: call `items` or `rows`",
+            });
+        }
         Pairing::new((a.shape(), a.strides()), (b.shape(), b.strides()), self.options.rule)
     }
 

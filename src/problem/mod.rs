@@ -12,12 +12,15 @@ mod encoding;
 mod equation;
 mod from_slices;
 mod from_views;
+mod indices;
+pub(crate) mod network;
 mod options;
 mod pairing;
 mod panels;
 mod single;
 mod source;
 pub(crate) mod sparse;
+pub(crate) mod table;
 mod walk;
 
 use alloc::vec::Vec;
@@ -27,9 +30,10 @@ pub(crate) use axis::{Axis, Pointers, Strides};
 pub(crate) use encoding::{Coefficient, Encoding};
 pub(crate) use from_slices::{CheckedGroups, SliceGroup, SliceProduct, Storage};
 pub(crate) use from_views::{Right, ViewProduct};
+pub(crate) use indices::Indices;
 pub(crate) use options::{Addends, ProductOptions};
 pub use pairing::BatchRule;
-pub(crate) use panels::{Panels, Shared};
+pub(crate) use panels::{Panels, Shared, Stack};
 #[cfg(feature = "std")]
 pub(crate) use single::Repeats;
 pub(crate) use single::{CheckedSingle, ONCE, Single};

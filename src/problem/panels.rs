@@ -6,11 +6,16 @@ pub(crate) use alloc::rc::Rc as Shared;
 /// How panels are shared.
 #[cfg(target_has_atomic = "ptr")]
 pub(crate) use alloc::sync::Arc as Shared;
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 
 #[cfg(feature = "mixed")]
 use super::Encoding;
-use crate::{error::Error, options::Isa};
+use crate::{
+    error::{Error, Operand},
+    heap,
+    options::Isa,
+    view::validate,
+};
 
 /// Panels start on a cache line, of this many bytes.
 const ALIGNMENT: usize = 64;
@@ -61,5 +66,31 @@ impl<T> Panels<T> {
 
     pub fn as_ptr(&self) -> *const T {
         self.buffer.as_ptr().wrapping_add(self.start)
+    }
+}
+
+/// Matrices that were all packed alike. There is at least one.
+pub(crate) struct Stack<T> {
+    /// `[items, k, n]`.
+    pub shape: [usize; 3],
+    /// Those of an item, after a zero.
+    pub strides: [isize; 3],
+    pub items: Vec<Panels<T>>,
+}
+
+impl<T> Stack<T> {
+    /// Packs each item of a tensor of this `shape`.
+    pub fn new(
+        shape: &[usize],
+        pack: impl Fn(usize) -> Result<Panels<T>, Error>,
+    ) -> Result<Self, Error> {
+        validate::rank(Operand::B, shape, 3, 3)?;
+        let mut items = heap::with_capacity(shape[0])?;
+        for item in 0..shape[0] {
+            items.push(pack(item).map_err(|cause| Error::Item { item, cause: Box::new(cause) })?);
+        }
+        let reason = "a stack of packed matrices needs at least one";
+        let [step, col] = items.first().ok_or(Error::Unsupported { reason })?.strides;
+        Ok(Self { shape: [shape[0], shape[1], shape[2]], strides: [0, step, col], items })
     }
 }

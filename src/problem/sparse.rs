@@ -2,63 +2,12 @@
 
 use core::{marker::PhantomData, ops::Range};
 
+use super::Indices;
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
     view::{TensorMut, TensorRef, grid::Grid, validate},
 };
-
-/// Indices of either width. Which one is a value and not a type, so that each kernel exists once.
-#[derive(Clone, Copy)]
-pub(crate) enum Indices<'a> {
-    Narrow(&'a [u32]),
-    Wide(&'a [usize]),
-}
-
-impl Indices<'_> {
-    fn len(self) -> usize {
-        match self {
-            Self::Narrow(indices) => indices.len(),
-            Self::Wide(indices) => indices.len(),
-        }
-    }
-
-    fn get(self, position: usize) -> usize {
-        match self {
-            Self::Narrow(indices) => indices[position] as usize,
-            Self::Wide(indices) => indices[position],
-        }
-    }
-
-    /// # Safety
-    /// `position` must be below the length.
-    #[inline(always)]
-    unsafe fn get_unchecked(self, position: usize) -> usize {
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self {
-                Self::Narrow(indices) => *indices.get_unchecked(position) as usize,
-                Self::Wide(indices) => *indices.get_unchecked(position),
-            }
-        }
-    }
-
-    /// The position of the first index that is `limit` or more.
-    fn first_reaching(self, limit: usize) -> Option<usize> {
-        match self {
-            Self::Narrow(indices) => indices.iter().position(|&index| index as usize >= limit),
-            Self::Wide(indices) => indices.iter().position(|&index| index >= limit),
-        }
-    }
-
-    /// How many of these indices, which do not fall, are below `limit`.
-    fn count_below(self, limit: usize) -> usize {
-        match self {
-            Self::Narrow(indices) => indices.partition_point(|&index| (index as usize) < limit),
-            Self::Wide(indices) => indices.partition_point(|&index| index < limit),
-        }
-    }
-}
 
 /// A CSR matrix. It has one offset more than rows; the offsets run from zero to the number of
 /// entries without falling; and each entry has a value and a column within the shape.

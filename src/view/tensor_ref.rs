@@ -105,6 +105,15 @@ impl<'a, T> TensorRef<'a, T> {
         Ok(unsafe { Self::assemble(data.as_ptr(), geometry) })
     }
 
+    /// A row-major view without memory.
+    ///
+    /// # Safety
+    /// None of its elements may be read.
+    pub(crate) unsafe fn nowhere(shape: &[usize]) -> Result<Self, Error> {
+        // SAFETY: a view follows its address only to read.
+        Ok(unsafe { Self::assemble(core::ptr::dangling(), Geometry::dense(Operand::View, shape)?) })
+    }
+
     /// # Safety
     /// Every position of `geometry` from `buffer` must be readable, and unwritten, for `'a`.
     pub(super) unsafe fn assemble(buffer: *const T, geometry: Geometry) -> Self {

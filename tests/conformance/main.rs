@@ -33,6 +33,7 @@ mod invariance;
 mod known_faults;
 #[cfg(feature = "mixed")]
 mod mixed;
+mod networks;
 mod properties;
 mod refusals;
 mod rounding;
@@ -41,6 +42,7 @@ mod rules;
 #[cfg(not(any(feature = "openblas-custom", target_family = "wasm")))]
 mod small_stack;
 mod strategies;
+mod tables;
 #[cfg(not(target_family = "wasm"))]
 mod threads;
 mod views;

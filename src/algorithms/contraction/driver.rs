@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// A type whose blocks can be gathered as its wide type, and multiplied as that.
-pub(super) trait Gatherable: Compiled<Wide: Compiled<Wide = Self::Wide>> {}
+pub(crate) trait Gatherable: Compiled<Wide: Compiled<Wide = Self::Wide>> {}
 
 impl<T: Compiled<Wide: Compiled<Wide = T::Wide>>> Gatherable for T {}
 

@@ -3,13 +3,12 @@
 //! These loops are thin, and are compiled in the programs that contract. All that they call goes
 //! through the engine's tables.
 
-use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::{Blocking, Driver, Gatherable};
 use crate::{
     error::Error,
-    gemm::{Compiled, CompiledFor, Route, Schedule, Settings},
+    gemm::{Compiled, Route, Schedule, Settings},
     heap::NoMemory,
     machine::Machine,
     number::{Number, Stored},
@@ -21,43 +20,8 @@ use crate::{
     view::TensorMut,
 };
 
-/// An equation, with the functions that follow it. A product carries them, so that only programs
-/// that contract link them.
-#[derive(Clone, Copy)]
-pub(crate) struct Contracting<'a, T: Compiled, A, B> {
-    pub equation: &'a str,
-    pub shape: Shape<T, A, B>,
-    pub choose: Choose<T, A, B>,
-}
-
-type Shape<T, A, B> = fn(&ViewProduct<'_, T, A, B>, &str) -> Result<Vec<usize>, Error>;
-type Choose<T, A, B> = fn(
-    &ViewProduct<'_, T, A, B>,
-    &str,
-    &TensorMut<'_, T>,
-    Settings,
-) -> Result<Method<T, A, B>, Error>;
 type Run<T, A, B> =
     unsafe fn(&Blocking<<T as Stored>::Wide>, Settings, Pointers<A, B, T>) -> Result<(), NoMemory>;
-
-/// An element type of contractions.
-pub(crate) trait Contractible: Compiled {
-    fn contracting(equation: &str) -> Contracting<'_, Self, Self, Self>;
-}
-
-impl<T: Gatherable> Contractible for T {
-    fn contracting(equation: &str) -> Contracting<'_, T, T, T> {
-        Contracting { equation, shape: |views, equation| views.contracted_shape(equation), choose }
-    }
-}
-
-/// How a contraction is computed. A product without an equation is always of the first kind.
-#[derive(Clone)]
-#[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
-pub(crate) enum Method<T: Compiled, A, B> {
-    Product(Schedule<T::Wide>),
-    Gathered(Gathered<T, A, B>),
-}
 
 #[derive(Clone)]
 pub(crate) struct Gathered<T: Stored, A, B> {
@@ -67,49 +31,35 @@ pub(crate) struct Gathered<T: Stored, A, B> {
     route: fn(&Blocking<T::Wide>, Settings) -> Route,
 }
 
-fn choose<T: Gatherable>(
+/// Gathered blocks, or else one product.
+#[allow(clippy::type_complexity, reason = "it is either of two")]
+pub(crate) fn choose<T: Gatherable>(
     views: &ViewProduct<'_, T>,
     equation: &str,
     output: &TensorMut<'_, T>,
     settings: Settings,
-) -> Result<Method<T, T, T>, Error> {
-    Ok(
-        match Blocking::select::<T>(
-            views.contraction(equation, output)?,
-            settings.isa(),
-            Machine::host(),
-        ) {
-            Ok(blocking) => Method::Gathered(Gathered { blocking, settings, run, route }),
-            Err(contraction) => {
-                Method::Product((T::planning().gemm.schedule)(contraction.as_product(), settings))
-            }
-        },
-    )
+) -> Result<Result<Gathered<T, T, T>, Schedule<T::Wide>>, Error> {
+    let blocking = Blocking::select::<T>(
+        views.contraction(equation, output)?,
+        settings.isa(),
+        Machine::host(),
+    );
+    Ok(blocking
+        .map(|blocking| Gathered { blocking, settings, run, route })
+        .map_err(|contraction| (T::planning().gemm.schedule)(contraction.as_product(), settings)))
 }
 
-impl<T: CompiledFor<A, B>, A, B> Method<T, A, B> {
+impl<T: Stored, A, B> Gathered<T, A, B> {
     pub fn route(&self) -> Route {
-        match self {
-            Self::Product(schedule) => schedule.route,
-            Self::Gathered(Gathered { blocking, settings, route, .. }) => {
-                route(blocking, *settings)
-            }
-        }
+        (self.route)(&self.blocking, self.settings)
     }
 
     /// # Safety
-    /// `at`, in the caller's order, must be valid for the product that this was chosen for.
-    #[cfg_attr(optimised, inline(always))]
+    /// `at`, in the caller's order, must be valid for the contraction.
+    #[inline]
     pub unsafe fn run(&self, at: Pointers<A, B, T>) -> Result<(), NoMemory> {
         // SAFETY: the conditions are the same.
-        unsafe {
-            match self {
-                Self::Product(schedule) => T::run(schedule, at),
-                Self::Gathered(Gathered { blocking, settings, run, .. }) => {
-                    run(blocking, *settings, at)
-                }
-            }
-        }
+        unsafe { (self.run)(&self.blocking, self.settings, at) }
     }
 }
 

@@ -14,8 +14,9 @@ mod select;
 
 use alloc::vec::Vec;
 
-use driver::{Driver, Gatherable};
-pub(crate) use method::{Contractible, Contracting, Method};
+use driver::Driver;
+pub(crate) use driver::Gatherable;
+pub(crate) use method::{Gathered, choose};
 
 use crate::problem::contraction::{Contraction, MOST_LOOPS, Role};
 

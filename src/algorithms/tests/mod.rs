@@ -13,9 +13,9 @@ use crate::{
     options::Isa,
     parallel::{Extent, Task, Work, cut, simulation},
     problem::{
-        Addends, Problem, ProductOptions, Right, ViewProduct,
+        Addends, Indices, Problem, ProductOptions, Right, ViewProduct,
         chain::ViewChain,
-        sparse::{Compressed, Indices, SparseProduct},
+        sparse::{Compressed, SparseProduct},
     },
     view::{TensorMut, TensorRef},
 };

@@ -1,9 +1,17 @@
 //! Contractions in Einstein's notation.
 
 use super::Product;
-use crate::{api::element::Element, view::TensorRef};
+use crate::{
+    algorithms::{
+        form::{Form, Pairing},
+        network,
+    },
+    api::element::Element,
+    view::TensorRef,
+};
 
-/// NumPy's `einsum` for two operands, as a [`Product`] with all of its options.
+/// NumPy's `einsum` as a [`Product`] with all of its options. Operands after the second are
+/// given by [`Product::and`].
 ///
 /// `equation` gives each axis a letter, from `a` to `z` or `A` to `Z`: those of A, of B and of the
 /// result, as in `"ij,jk->ik"`. A letter that the result lacks is summed over.
@@ -36,5 +44,42 @@ pub fn contract<'a, T: Element>(
     a: impl Into<TensorRef<'a, T>>,
     b: impl Into<TensorRef<'a, T>>,
 ) -> Product<'a, T> {
-    Product { contracting: Some(T::contracting(equation)), ..Product::new(a, b.into()) }
+    Product { form: Some(T::contracting(equation)), ..Product::new(a, b.into()) }
+}
+
+impl<'a, T: Element> Product<'a, T> {
+    /// Gives a [contraction](contract) its operands after the first two, which its equation names too.
+    ///
+    /// They are contracted in pairs, through temporary tensors, in the order that `opt_einsum`'s greedy
+    /// search finds. The [route](Self::route) ends in that order: each pair names two places in the list
+    /// of operands, which leave it, and whose result joins its end.
+    ///
+    /// The product is an `Err` for half floats, in a [`Plan`](crate::Plan), and if a step has more than
+    /// 8 axes.
+    ///
+    /// ```
+    /// use batchgemm::{Tensor, TensorRef, contract};
+    ///
+    /// let (matrix, vector) = (TensorRef::new(&[1.0; 9], &[3, 3])?, TensorRef::new(&[1.0, 2.0, 3.0], &[3])?);
+    /// let more = [vector];
+    /// let product = contract("ij,jk,k->i", matrix, matrix).and(&more);
+    /// assert_eq!(product.eval()?.as_slice(), [18.0; 3]);
+    ///
+    /// let route = product.route(&Tensor::zeros(&[3])?.view_mut())?;
+    /// assert!(route.to_string().ends_with("last of (1, 2) (0, 1)"));
+    /// # Ok::<(), batchgemm::Error>(())
+    /// ```
+    pub fn and(self, more: &'a [TensorRef<'a, T>]) -> Self {
+        let form = match self.form {
+            Some(Form { pairing: Pairing::Equation(_, []), .. }) if more.is_empty() => return self,
+            Some(Form { pairing: Pairing::Equation(equation, []), .. }) => {
+                network::form(equation, more)
+            }
+            _ => Form {
+                pairing: Pairing::Refused("`and` must follow `contract`, and only once"),
+                ..T::contracting("")
+            },
+        };
+        Self { form: Some(form), ..self }
+    }
 }

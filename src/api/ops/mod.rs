@@ -9,6 +9,8 @@ mod plan_builder;
 mod product;
 #[cfg(feature = "mixed")]
 mod quantized;
+mod stack;
+mod table;
 
 pub use chain::{Chain, MiddleOperand};
 pub use contract::contract;
@@ -17,3 +19,5 @@ pub use packed::{Packed, RightOperand};
 pub use plan::{Plan, PlanInputs};
 pub use plan_builder::PlanBuilder;
 pub use product::Product;
+pub use stack::PackedStack;
+pub use table::{Items, Rows};

@@ -68,8 +68,8 @@ impl<T> fmt::Debug for Packed<T> {
     }
 }
 
-/// The B of a product: a [`TensorRef`], or a reference to a [`Tensor`] or to a [`Packed`]. All
-/// convert to it.
+/// The B of a product: a [`TensorRef`], or a reference to a [`Tensor`], a [`Packed`] or a
+/// [`PackedStack`](crate::PackedStack). All convert to it.
 #[derive(Clone, Copy, Debug)]
 pub struct RightOperand<'a, T>(pub(super) Right<'a, T>);
 

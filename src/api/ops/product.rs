@@ -5,7 +5,7 @@ use core::fmt;
 use super::RightOperand;
 use crate::{
     algorithms::{
-        contraction::Contracting,
+        form::Form,
         prepared::{self, Prepared},
     },
     api::element::{Element, ProductOf},
@@ -46,8 +46,8 @@ use crate::{
 #[must_use = "a product does nothing until `write_to` or `eval`"]
 pub struct Product<'a, T: ProductOf<A, B>, A = T, B = T> {
     pub(super) views: ViewProduct<'a, T, A, B>,
-    /// The equation of a [contraction](crate::contract).
-    pub(super) contracting: Option<Contracting<'a, T, A, B>>,
+    /// The equation of a [contraction](crate::contract), or a table.
+    pub(super) form: Option<Form<'a, T, A, B>>,
     pub(super) options: Options,
 }
 
@@ -55,11 +55,7 @@ impl<'a, T: Element> Product<'a, T> {
     /// `A B`. Each operand is a view or a `&Tensor`, and `b` may be [`&Packed`](crate::Packed) too.
     /// Nothing is checked yet.
     pub fn new(a: impl Into<TensorRef<'a, T>>, b: impl Into<RightOperand<'a, T>>) -> Self {
-        Self {
-            views: ViewProduct::new(a.into(), b.into().0),
-            contracting: None,
-            options: Options::new(),
-        }
+        Self { views: ViewProduct::new(a.into(), b.into().0), form: None, options: Options::new() }
     }
 }
 
@@ -90,11 +86,7 @@ where
     /// # Ok::<(), batchgemm::Error>(())
     /// ```
     pub fn mixed(a: impl Into<TensorRef<'a, A>>, b: impl Into<RightOperand<'a, B>>) -> Self {
-        Self {
-            views: ViewProduct::new(a.into(), b.into().0),
-            contracting: None,
-            options: Options::new(),
-        }
+        Self { views: ViewProduct::new(a.into(), b.into().0), form: None, options: Options::new() }
     }
 
     /// Allows A to be rounded, so that the processor's dot instructions can be used.
@@ -245,7 +237,7 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// If an operand has no axis, the shapes do not fit, the elements lack the activation, a
     /// setting is bad or not available, or there is no memory for scratch. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
-        prepared::execute(&self.views, self.contracting.as_ref(), out, Settings::new(self.options)?)
+        prepared::execute(&self.views, self.form.as_ref(), out, Settings::new(self.options)?)
     }
 
     /// Computes the product into a new row-major tensor.
@@ -254,7 +246,7 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// As [`Self::write_to`]; if the memory cannot be had; and if `beta` is not zero but there is
     /// no input for it to scale.
     pub fn eval(self) -> Result<Tensor<T>, Error> {
-        prepared::evaluate(&self.views, self.contracting.as_ref(), Settings::new(self.options)?)
+        prepared::evaluate(&self.views, self.form.as_ref(), Settings::new(self.options)?)
     }
 
     /// How [`Self::write_to`] would compute the product into `out`. No element is touched.
@@ -262,7 +254,12 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
     /// # Errors
     /// As [`Self::write_to`].
     pub fn route(&self, out: &TensorMut<'_, T>) -> Result<Route, Error> {
-        Ok(self.prepare(out, |settings| settings)?.route())
+        match &self.form {
+            Some(form) => {
+                (form.route)(&self.views, &form.pairing, out, Settings::new(self.options)?)
+            }
+            None => Ok(self.prepare(out, |settings| settings)?.route()),
+        }
     }
 
     pub(super) fn prepare(
@@ -270,12 +267,7 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
         out: &TensorMut<'_, T>,
         amend: fn(Settings) -> Settings,
     ) -> Result<Prepared<T, A, B>, Error> {
-        Prepared::new(
-            &self.views,
-            self.contracting.as_ref(),
-            out,
-            amend(Settings::new(self.options)?),
-        )
+        Prepared::new(&self.views, self.form.as_ref(), out, amend(Settings::new(self.options)?))
     }
 }
 
@@ -285,7 +277,7 @@ impl<T: ProductOf<A, B>, A, B> fmt::Debug for Product<'_, T, A, B> {
             .debug_struct("Product")
             .field("a", &self.views.a)
             .field("b", &self.views.b)
-            .field("equation", &self.contracting.as_ref().map(|each| each.equation))
+            .field("pairing", &self.form.as_ref().map(|form| form.pairing))
             .field("options", &self.options)
             .finish_non_exhaustive()
     }

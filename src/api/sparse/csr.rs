@@ -5,10 +5,10 @@ use core::fmt;
 use crate::{
     api::element::Element,
     error::Error,
-    problem::sparse::{Compressed, Indices},
+    problem::{Indices, sparse::Compressed},
 };
 
-/// A type of offsets and columns: `u32` or `usize`. The trait is sealed.
+/// A type of offsets and indices: `u32` or `usize`. The trait is sealed.
 ///
 /// ```
 /// use batchgemm::{Error, sparse::{Csr, Index}};
@@ -25,7 +25,7 @@ pub trait Index: Erased + Copy + Send + Sync + 'static {}
 impl Index for u32 {}
 impl Index for usize {}
 
-trait Erased: Sized {
+pub(in crate::api) trait Erased: Sized {
     fn erase(indices: &[Self]) -> Indices<'_>;
 }
 

@@ -30,7 +30,7 @@
 //! Every [`Element`](crate::Element) is taken. The real floating-point types have vector kernels;
 //! integers and complex numbers run in plain loops. Sparse products always run natively.
 
-mod csr;
+pub(super) mod csr;
 mod product;
 
 pub use csr::{Csr, Index};

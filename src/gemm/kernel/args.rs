@@ -1,6 +1,6 @@
 //! What a kernel is told about a product.
 
-use super::epilogue::Linear;
+use super::{Terms, epilogue::Linear};
 use crate::{
     number::Number,
     problem::{Problem, Strides},
@@ -21,6 +21,8 @@ pub(crate) struct KernelArgs<L> {
     pub packed: bool,
     pub linear: Linear<L>,
     pub prefetch: Prefetch,
+    /// Only [`Tiles`](super::Tiles) take any.
+    pub terms: Terms,
 }
 
 impl<L: Number> KernelArgs<L> {
@@ -40,6 +42,7 @@ impl<L: Number> KernelArgs<L> {
             packed: problem.packed_for.is_some(),
             linear: Linear::new(&problem.epilogue, problem.conjugate_b),
             prefetch,
+            terms: Terms::NONE,
         }
     }
 

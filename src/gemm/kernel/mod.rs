@@ -28,6 +28,7 @@ mod small_k;
 mod span;
 #[cfg(x86_simd)]
 mod square;
+mod terms;
 mod tile;
 
 pub(crate) use args::{Area, KernelArgs, Prefetch};
@@ -41,6 +42,7 @@ pub(crate) use permuted::Permuted;
 pub(crate) use small_k::SmallK;
 #[cfg(x86_simd)]
 pub(crate) use square::{Square2, Square4};
+pub(crate) use terms::{Term, Terms};
 pub(crate) use tile::{Tiles, edge};
 
 use crate::{number::Stored, problem::Pointers, simd::Simd};

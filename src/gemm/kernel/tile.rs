@@ -29,7 +29,8 @@ pub(crate) mod edge {
 }
 
 /// Covers an area with tiles of `ROWS` rows by `VECTORS` vectors, held in registers. A may have
-/// any strides. Each element is summed in the order of k, so its bits do not depend on the tile.
+/// any strides. Each element is summed in the order of k, and on through any further
+/// [terms](KernelArgs::terms), so its bits do not depend on the tile.
 ///
 /// Conditions: the rows of C are contiguous, and so are those of B unless it is packed in panels
 /// of `PANEL` vectors, at one of which the area starts. The area's height is a multiple of `ROWS`.
@@ -154,36 +155,52 @@ impl<
         unsafe {
             let mut sums = ([[S::zero(); VECTORS]; ROWS], [[Half::zero(); 1]; ROWS]);
             Self::step(true, &mut sums, args, a, [b, b.offset(last)], width);
-            let mut left = args.depth - 1;
-            while left > 0 {
-                let mut steps = left;
-                if cfg!(optimised) && args.prefetch.period != 0 {
-                    steps = left.min(args.prefetch.period);
-                    let mut next = advance(b.wrapping_offset(args.prefetch.b), step.b, corner.row);
-                    for _ in upto(ROWS) {
-                        Self::prefetch_row(next);
-                        next = opaque(next.wrapping_offset(step.b));
-                    }
-                }
-                left -= steps;
-                if cfg!(optimised) && Self::UNROLLS && step.a == 1 && steps >= 4 {
-                    let mut b_last = b.offset(last);
-                    while steps >= 4 {
-                        for index in 1..5 {
-                            let row = [advance(b, step.b, index), advance(b_last, step.b, index)];
-                            Self::step(false, &mut sums, args, a.add(index), row, width);
-                            end_of_step();
+            let (mut left, mut terms) = (args.depth - 1, args.terms);
+            loop {
+                while left > 0 {
+                    let mut steps = left;
+                    if cfg!(optimised) && args.prefetch.period != 0 {
+                        steps = left.min(args.prefetch.period);
+                        let mut next =
+                            advance(b.wrapping_offset(args.prefetch.b), step.b, corner.row);
+                        for _ in upto(ROWS) {
+                            Self::prefetch_row(next);
+                            next = opaque(next.wrapping_offset(step.b));
                         }
-                        (a, b) = (opaque(a.add(4)), opaque(advance(b, step.b, 4)));
-                        b_last = opaque(advance(b_last, step.b, 4));
-                        steps -= 4;
+                    }
+                    left -= steps;
+                    if cfg!(optimised) && Self::UNROLLS && step.a == 1 && steps >= 4 {
+                        let mut b_last = b.wrapping_offset(last);
+                        while steps >= 4 {
+                            for index in 1..5 {
+                                let row =
+                                    [advance(b, step.b, index), advance(b_last, step.b, index)];
+                                Self::step(
+                                    false,
+                                    &mut sums,
+                                    args,
+                                    a.wrapping_add(index),
+                                    row,
+                                    width,
+                                );
+                                end_of_step();
+                            }
+                            (a, b) = (opaque(a.wrapping_add(4)), opaque(advance(b, step.b, 4)));
+                            b_last = opaque(advance(b_last, step.b, 4));
+                            steps -= 4;
+                        }
+                    }
+                    while steps > 0 {
+                        (a, b) =
+                            (opaque(a.wrapping_offset(step.a)), opaque(b.wrapping_offset(step.b)));
+                        Self::step(false, &mut sums, args, a, [b, b.offset(last)], width);
+                        steps -= 1;
                     }
                 }
-                while steps > 0 {
-                    (a, b) = (opaque(a.offset(step.a)), opaque(b.offset(step.b)));
-                    Self::step(false, &mut sums, args, a, [b, b.offset(last)], width);
-                    steps -= 1;
-                }
+                // The first tile of a strip of rows prefetches for it.
+                let rows = corner.row..corner.row + if corner.col == 0 { ROWS } else { 0 };
+                let Some(jump) = terms.finish(rows) else { break };
+                (a, b, left) = (a.wrapping_offset(jump[0]), b.wrapping_offset(jump[1]), args.depth);
             }
             let (mut sums, mut halves) = sums;
             match EDGE {

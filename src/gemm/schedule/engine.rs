@@ -98,6 +98,7 @@ impl<W: Sum> Engine<W> {
                 isa: None,
                 kernel: call.name(),
                 is_generated: false,
+                order: super::Order::NONE,
             },
         }
     }

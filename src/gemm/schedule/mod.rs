@@ -10,11 +10,14 @@ pub(crate) mod narrow;
 mod recent;
 mod route;
 mod settings;
+pub(crate) mod step;
 mod tables;
 pub(crate) mod tasks;
 
 pub(crate) use engine::Engine;
-use engine::{Sum, is_uniform};
+pub(crate) use engine::Sum;
+use engine::is_uniform;
+pub(crate) use route::Order;
 pub use route::Route;
 pub(crate) use settings::Settings;
 pub(crate) use tables::{Compiled, CompiledFor};

@@ -3,7 +3,11 @@
 
 use half::{bf16, f16};
 
-use super::{CompiledFor, Gemm, Route, Runner, Schedule, Settings, tasks};
+use super::{
+    CompiledFor, Gemm, Route, Runner, Schedule, Settings,
+    step::{self, GRAIN, Step, Steps, Wishes},
+    tasks,
+};
 use crate::{
     byte::Quantized,
     error::Error,
@@ -23,11 +27,27 @@ use crate::{
         self, Cut, Extent, Work,
         scratch::{MOST_SHARED_BYTES, Purpose, Room, Scratch, Shared},
     },
-    problem::{Panels, Part, Pointers, Problem, Right, Source, ViewProduct, bytes::CheckedBytes},
+    problem::{Panels, Part, Pointers, Problem, Source, ViewProduct, bytes::CheckedBytes},
     view::{TensorMut, TensorRef},
 };
 
 type Scheduled = Result<Schedule<f32>, Error>;
+/// The narrow strategy for a problem, if the dense kernels are not to take it.
+type Chosen = Result<Option<Strategy>, Error>;
+
+/// The dense kernels widen half floats, unless pairs of them may be multiplied as they are.
+fn choose_for_halves<B: Stored>(problem: &Problem<f32>, wishes: &Wishes<'_, B>) -> Chosen {
+    let may_pair = wishes.approximate && B::FORMAT == Format::Bf16;
+    Ok(may_pair.then(|| Strategy::for_pairs(problem, Machine::host())).flatten())
+}
+
+fn choose_for_weights(problem: &Problem<f32>, wishes: &Wishes<'_, Quantized>) -> Chosen {
+    let reason = "quantised weights must be packed, and cannot be a view";
+    let encoding =
+        wishes.panels.and_then(|panels| panels.encoding).ok_or(Error::Unsupported { reason })?;
+    let kernels = (wishes.settings.isa(), Kernels::of(wishes.settings.isa()));
+    Ok(Some(Strategy::for_weights(problem, encoding, wishes.approximate, kernels, Machine::host())))
+}
 
 fn narrow_schedule(problem: Problem<f32>, strategy: Strategy, settings: Settings) -> Schedule<f32> {
     let route = Route::native(strategy.isa, strategy.name());
@@ -39,38 +59,26 @@ fn narrow_schedule(problem: Problem<f32>, strategy: Strategy, settings: Settings
     }
 }
 
-/// The dense kernels widen half floats, unless pairs of them may be multiplied as they are.
-fn schedule_halves<A: Factor<Wide = f32>, B: Factor<Wide = f32>>(
-    product: &ViewProduct<'_, f32, A, B>,
-    problem: Problem<f32>,
-    settings: Settings,
-) -> Scheduled {
-    let may_pair = product.options.approximate && B::FORMAT == Format::Bf16;
-    Ok(match may_pair.then(|| Strategy::for_pairs(&problem, Machine::host())).flatten() {
-        Some(strategy) => narrow_schedule(problem, strategy, settings),
-        None => Gemm::<A, B, f32>::schedule(problem, settings),
-    })
+fn narrow_step<A: Stored<Wide = f32>>(problem: Problem<f32>, strategy: Strategy) -> Step<f32> {
+    debug_assert!(GRAIN.is_multiple_of(strategy.staging.padding));
+    let bytes =
+        Floats::<A>::scratch_bytes(&strategy) + staged(&strategy, &problem).scratch_bytes::<f32>();
+    let route = Route::native(strategy.isa, strategy.name());
+    Step { problem, runner: step::Runner::Narrow(strategy), bytes, route }
 }
 
-fn schedule_weights(
-    product: &ViewProduct<'_, f32, f32, Quantized>,
-    problem: Problem<f32>,
-    settings: Settings,
-) -> Scheduled {
-    let encoding = match product.b {
-        Right::Packed(panels) => panels.encoding,
-        Right::View(_) => None,
-    };
-    let reason = "quantised weights must be packed, and cannot be a view";
-    let encoding = encoding.ok_or(Error::Unsupported { reason })?;
-    let strategy = Strategy::for_weights(
-        &problem,
-        encoding,
-        product.options.approximate,
-        (settings.isa(), Kernels::of(settings.isa())),
-        Machine::host(),
-    );
-    Ok(narrow_schedule(problem, strategy, settings))
+/// # Safety
+/// As [`Steps::run`], for a step with this strategy.
+unsafe fn run_narrow_step<A: Stored<Wide = f32>>(
+    (problem, strategy): (&Problem<f32>, &Strategy),
+    at: Pointers<A, u8, f32>,
+    part: Part,
+    mut room: Room<'_>,
+) {
+    let source = &Source::Strided(at);
+    let mut stages = Floats::new(strategy, problem, source, None, &mut room);
+    // SAFETY: the conditions are the same.
+    unsafe { staged(strategy, problem).run(&mut stages, part, room) }
 }
 
 /// # Safety
@@ -197,9 +205,10 @@ pub(crate) fn cut_narrow(
     shared.filter(|(_, cut)| cut.cycles() < apart.cycles()).unwrap_or((None, apart))
 }
 
-/// Not generic, so that the engine is compiled here and not in dependents.
+/// Not generic, so that the engine is compiled here and not in dependents. Where `choose` gives no
+/// strategy, the dense kernels take B as a `Dense`.
 macro_rules! compile {
-    ($($a:ty, $b:ty: $schedule:ident, $run:ident;)+) => {$(
+    ($($a:ty, $b:ty as $dense:ty: $choose:ident, $run:ident;)+) => {$(
         impl CompiledFor<$a, $b> for f32 {
             #[inline(never)]
             fn execute(
@@ -218,7 +227,11 @@ macro_rules! compile {
                 output: &TensorMut<'_, f32>,
                 settings: Settings,
             ) -> Scheduled {
-                $schedule(product, product.problem(output)?, settings)
+                let problem = product.problem(output)?;
+                Ok(match $choose(&problem, &Wishes::of(product, settings, 1))? {
+                    Some(strategy) => narrow_schedule(problem, strategy, settings),
+                    None => Gemm::<$a, $dense, f32>::schedule(problem, settings),
+                })
             }
 
             #[inline(never)]
@@ -226,16 +239,43 @@ macro_rules! compile {
                 // SAFETY: the conditions are the same.
                 unsafe { $run(schedule, at) }
             }
+
+            #[inline]
+            fn steps() -> Steps<$a, $b, f32> {
+                static STEPS: Steps<$a, $b, f32> = Steps {
+                    is_uniform: false,
+                    plan: |mut problem, wishes| {
+                        problem.orient();
+                        Ok(match $choose(&problem, wishes)? {
+                            Some(strategy) => narrow_step::<$a>(problem, strategy),
+                            None => {
+                                Steps::<$a, $dense, f32>::dense(problem, wishes.settings, wishes.times)
+                            }
+                        })
+                    },
+                    // SAFETY: the conditions are the same, and a dense step's B is a `Dense`.
+                    run: |step, at, part, room| unsafe {
+                        match &step.runner {
+                            step::Runner::Narrow(strategy) => {
+                                run_narrow_step::<$a>((&step.problem, strategy), at.cast(), part, room)
+                            }
+                            _ => Steps::<$a, $dense, f32>::run_dense(step, at.cast(), part, room),
+                        }
+                    },
+                    pass: Steps::<f32, f32, f32>::DENSE.pass,
+                };
+                STEPS
+            }
         }
     )+};
 }
 
 compile! {
-    f32, f16: schedule_halves, run_halves;
-    f32, bf16: schedule_halves, run_halves;
-    f16, f16: schedule_halves, run_halves;
-    bf16, bf16: schedule_halves, run_halves;
-    f32, Quantized: schedule_weights, run_narrow;
+    f32, f16 as f16: choose_for_halves, run_halves;
+    f32, bf16 as bf16: choose_for_halves, run_halves;
+    f16, f16 as f16: choose_for_halves, run_halves;
+    bf16, bf16 as bf16: choose_for_halves, run_halves;
+    f32, Quantized as f32: choose_for_weights, run_narrow;
 }
 
 pub(crate) fn execute_bytes(

@@ -4,7 +4,9 @@ use core::fmt;
 
 use crate::options::{Backend, Isa};
 
-/// Which backend, instruction set and kernel a product uses.
+/// Which backend, instruction set and kernel a product uses. For a contraction of
+/// [more than two operands](crate::Product::and) they are those of the last step, and its text ends in
+/// the order of the steps.
 ///
 /// ```
 /// use batchgemm::{Backend, Product, Tensor, TensorRef};
@@ -22,11 +24,36 @@ pub struct Route {
     pub(crate) isa: Option<Isa>,
     pub(crate) kernel: &'static str,
     pub(crate) is_generated: bool,
+    pub(crate) order: Order,
+}
+
+/// The first of the pairs in which several operands are contracted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Order {
+    pairs: [[u16; 2]; 15],
+    count: u32,
+}
+
+impl Order {
+    pub const NONE: Self = Self { pairs: [[0; 2]; _], count: 0 };
+
+    pub fn push(&mut self, pair: [usize; 2]) {
+        if let Some(place) = self.pairs.get_mut(self.count as usize) {
+            *place = pair.map(|operand| operand as u16);
+        }
+        self.count += 1;
+    }
 }
 
 impl Route {
-    pub(super) fn native(isa: Isa, kernel: &'static str) -> Self {
-        Self { backend: Backend::Native, isa: Some(isa), kernel, is_generated: false }
+    pub(crate) fn native(isa: Isa, kernel: &'static str) -> Self {
+        Self {
+            backend: Backend::Native,
+            isa: Some(isa),
+            kernel,
+            is_generated: false,
+            order: Order::NONE,
+        }
     }
 
     /// The backend that does the work: never [`Backend::Auto`], and [`Backend::Native`] where the
@@ -64,6 +91,11 @@ impl fmt::Display for Route {
             Some(isa) => write!(formatter, "{} ({isa}): {}", self.backend, self.kernel),
             None => write!(formatter, "{}: {}", self.backend, self.kernel),
         }?;
-        formatter.write_str(if self.is_generated { ", generated" } else { "" })
+        formatter.write_str(if self.is_generated { ", generated" } else { "" })?;
+        let Order { pairs, count } = self.order;
+        for (step, [left, right]) in pairs.iter().take(count as usize).enumerate() {
+            write!(formatter, "{} ({left}, {right})", if step == 0 { ", last of" } else { "" })?;
+        }
+        formatter.write_str(if count as usize > pairs.len() { " …" } else { "" })
     }
 }

@@ -95,6 +95,11 @@ impl Settings {
         Self { is_planned: true, ..self }
     }
 
+    /// The same on the native backend.
+    pub(super) fn native(self) -> Self {
+        Self { backend: Backend::Native, ..self }
+    }
+
     /// How often the product is expected to run.
     pub(super) fn runs(&self) -> f32 {
         if self.is_planned { f32::INFINITY } else { 1.0 }

@@ -5,7 +5,7 @@
 
 #[cfg(feature = "std")]
 use super::recent::run_recent;
-use super::{Gemm, Schedule, Settings, Sum, execute, groups::execute_groups};
+use super::{Gemm, Schedule, Settings, Sum, execute, groups::execute_groups, step::Steps};
 use crate::{
     error::Error,
     gemm::{
@@ -86,6 +86,8 @@ pub(crate) trait CompiledFor<A, B>: Compiled {
         schedule: &Schedule<Self::Wide>,
         at: Pointers<A, B, Self>,
     ) -> Result<(), NoMemory>;
+
+    fn steps() -> Steps<A, B, Self::Wide>;
 }
 
 impl<T: Compiled> CompiledFor<T, T> for T {
@@ -111,6 +113,10 @@ impl<T: Compiled> CompiledFor<T, T> for T {
         // SAFETY: the conditions are the same.
         unsafe { T::planning().gemm.run(schedule, at) }
     }
+
+    fn steps() -> Steps<T, T, T::Wide> {
+        T::dense_steps()
+    }
 }
 
 /// An element type that the engine is compiled for.
@@ -120,6 +126,7 @@ pub(crate) trait Compiled: Native<Wide: Sum> {
 
     fn entry() -> &'static Entry<Self>;
     fn planning() -> &'static Planning<Self>;
+    fn dense_steps() -> Steps<Self, Self, Self::Wide>;
 }
 
 /// Without thread-local storage, nothing is kept.
@@ -143,6 +150,12 @@ macro_rules! compile {
             fn planning() -> &'static Planning<Self> {
                 static PLANNING: Planning<$type> = Planning::new();
                 &PLANNING
+            }
+
+            #[inline]
+            fn dense_steps() -> Steps<Self, Self, Self::Wide> {
+                static STEPS: Steps<$type, $type, <$type as Stored>::Wide> = Steps::DENSE;
+                STEPS
             }
         }
     )+};

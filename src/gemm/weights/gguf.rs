@@ -102,20 +102,33 @@ fn split_nibbles(bytes: &[u8], codes: &mut [u8]) {
 }
 
 /// `bytes` holds the `n` columns one after another.
+impl Gguf {
+    /// Checks that `bytes` are those of `k` by `n` weights, and counts them.
+    pub(crate) fn check_bytes(
+        self,
+        bytes: &[u8],
+        shape @ [k, n]: [usize; 2],
+    ) -> Result<usize, Error> {
+        let ([block_len, block_bytes], _) = self.description();
+        if !k.is_multiple_of(block_len) {
+            return Err(Error::Block { k, block: block_len });
+        }
+        let needed = (validate::count(Operand::B, &shape)? / block_len) * block_bytes;
+        if bytes.len() == needed {
+            Ok(needed)
+        } else {
+            Err(Error::ByteCount { k, n, needed, len: bytes.len() })
+        }
+    }
+}
+
 pub(crate) fn from_gguf(
     format: Gguf,
     bytes: &[u8],
-    shape @ [k, n]: [usize; 2],
+    shape @ [k, _]: [usize; 2],
 ) -> Result<Panels<Quantized>, Error> {
+    format.check_bytes(bytes, shape)?;
     let ([block_len, block_bytes], encoding) = format.description();
-    if !k.is_multiple_of(block_len) {
-        return Err(Error::Block { k, block: block_len });
-    }
-    let needed = (validate::count(Operand::B, &shape)? / block_len) * block_bytes;
-    if bytes.len() != needed {
-        return Err(Error::ByteCount { k, n, needed, len: bytes.len() });
-    }
-
     let mut writer = Writer::new(encoding, shape)?;
     let mut block = Block { codes: [0; _], coefficients: [[0.0; 2]; _], factors: [0.0; 2] };
     for (index, bytes) in bytes.chunks(block_bytes).enumerate() {

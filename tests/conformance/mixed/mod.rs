@@ -10,6 +10,7 @@ mod product;
 mod quantize;
 mod quantized;
 mod refusals;
+mod stacks;
 mod threads;
 mod weights;
 

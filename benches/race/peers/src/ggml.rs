@@ -7,6 +7,7 @@ use std::ptr::{NonNull, null};
 use crate::Shape;
 use crate::dynamic::{SharedLibrary, int};
 use crate::float::Float;
+use crate::indexed::{Experts, Forward};
 use crate::narrow::{Blocks, Offer, Route};
 use crate::route::{Items, Routes};
 
@@ -93,40 +94,105 @@ impl Ggml {
         let Shape { m, n, k, .. } = *shape;
         assert!(k.is_multiple_of(format.weights()));
         assert_eq!(blocks.len(), n * k / format.weights() * format.bytes());
-        if !self.library.has("product_create_with_weights") {
+        let [m, n, k, threads] = [m, n, k, threads].map(int);
+        // SAFETY: this is the signature in ggml_product.c, and the size of `blocks` was checked above.
+        let graphs = self.in_each_buffer("product_create_with_weights", |name, index| unsafe {
+            self.library.function::<CreateWithWeights>(name)(
+                m,
+                n,
+                k,
+                format as c_int,
+                blocks.as_ptr(),
+                index,
+                threads,
+            )
+        })?;
+        // SAFETY: a route passes an A and a C of its shape, and the graph has B.
+        let route = |(name, graph): (String, Graph<f32>)| {
+            Route::new(&name, shape, move |a, c| unsafe {
+                graph.run(a.as_ptr(), null(), c.as_mut_ptr())
+            })
+        };
+        Ok(graphs.into_iter().map(route).collect())
+    }
+
+    /// The same for a layer of experts.
+    pub fn experts<'a>(
+        &self,
+        layer: &Experts<'a>,
+        threads: usize,
+    ) -> Result<Vec<(String, Forward<'a>)>, String> {
+        type Create = unsafe extern "C" fn(
+            &[c_int; 5],
+            c_int,
+            &[*const u8; 3],
+            *const u32,
+            *const f32,
+            c_int,
+            c_int,
+        ) -> Option<Handle>;
+        let Experts {
+            sizes: sizes @ [experts, top, tokens, width, hidden],
+            format,
+            matrices,
+            choices,
+            weights,
+        } = *layer;
+        assert!(matrices.iter().all(|bytes| bytes.len() == format.bytes(experts * width * hidden)));
+        assert!([choices.len(), weights.len()] == [tokens * top; 2] && top > 1);
+        assert!(choices.iter().all(|&choice| (choice as usize) < experts));
+        // SAFETY: this is the signature in ggml_product.c, and all sizes were checked above.
+        let graphs = self.in_each_buffer("experts_create", |name, index| unsafe {
+            let create: Create = self.library.function(name);
+            create(
+                &sizes.map(int),
+                format as c_int,
+                &matrices.map(<[u8]>::as_ptr),
+                choices.as_ptr(),
+                weights.as_ptr(),
+                index,
+                int(threads),
+            )
+        })?;
+        let forward = |graph: Graph<f32>| -> Forward<'a> {
+            Box::new(move |x, y| {
+                assert_eq!([x.len(), y.len()], [tokens * width; 2]);
+                // SAFETY: both have a row for each token, and the graph's table is borrowed for as long.
+                unsafe { graph.run(x.as_ptr(), null(), y.as_mut_ptr()) }
+            })
+        };
+        Ok(graphs.into_iter().map(|(name, graph)| (name, forward(graph))).collect())
+    }
+
+    /// What the glue's `function` creates for each buffer type, with that type's name.
+    fn in_each_buffer(
+        &self,
+        function: &str,
+        create: impl Fn(&str, c_int) -> Option<Handle>,
+    ) -> Result<Vec<(String, Graph<f32>)>, String> {
+        if !self.library.has(function) {
             return Err("installed with older glue; run `benches/install-peers.sh ggml`".to_owned());
         }
-        // SAFETY: these are the signatures in ggml_product.c.
-        let (type_name, create): (unsafe extern "C" fn(c_int) -> *const c_char, CreateWithWeights) = unsafe {
-            (
-                self.library.function("buffer_type_name"),
-                self.library.function("product_create_with_weights"),
-            )
-        };
-        let [m, n, k, threads] = [m, n, k, threads].map(int);
-        let mut routes = Vec::new();
-        for index in 0.. {
-            // SAFETY: the indices count up to the first null, and the names are static C strings.
-            // The size of `blocks` was checked above.
-            let (name, graph) = unsafe {
-                let name = type_name(index);
-                if name.is_null() {
-                    break;
-                }
-                let handle = create(m, n, k, format as c_int, blocks.as_ptr(), index, threads);
-                (CStr::from_ptr(name), handle.map(|handle| Graph::new(self.library, handle)))
+        // SAFETY: this is the signature in ggml_product.c. The indices count up to the first null, the
+        // names are static C strings, and each handle is a new product.
+        let graphs: Vec<_> = unsafe {
+            let type_name: unsafe extern "C" fn(c_int) -> *const c_char =
+                self.library.function("buffer_type_name");
+            let names = (0..)
+                .map(|index| (index, type_name(index)))
+                .take_while(|(_, name)| !name.is_null());
+            let graph = |(index, name)| {
+                Some((
+                    CStr::from_ptr(name).to_string_lossy().into(),
+                    Graph::new(self.library, create(function, index)?),
+                ))
             };
-            routes.extend(graph.map(|graph| {
-                // SAFETY: a route passes an A and a C of its shape, and the graph has B.
-                Route::new(&name.to_string_lossy(), shape, move |a, c| unsafe {
-                    graph.run(a.as_ptr(), null(), c.as_mut_ptr());
-                })
-            }));
-        }
-        if routes.is_empty() {
+            names.filter_map(graph).collect()
+        };
+        if graphs.is_empty() {
             Err("no buffer type takes the weights".to_owned())
         } else {
-            Ok(routes)
+            Ok(graphs)
         }
     }
 }

@@ -15,6 +15,7 @@ mod crates;
 mod dynamic;
 mod float;
 mod ggml;
+pub mod indexed;
 mod libxsmm;
 mod libxsmm2;
 mod mkl;

@@ -10,6 +10,7 @@ use std::ptr::null;
 use crate::Shape;
 use crate::dynamic::{SharedLibrary, int};
 use crate::float::Float;
+use crate::indexed::Triples;
 use crate::libxsmm::with_scratch;
 use crate::route::Routes;
 
@@ -17,6 +18,7 @@ const TRANSPOSE_LEFT: c_uint = 1;
 const TRANSPOSE_RIGHT: c_uint = 2;
 const BETA_ZERO: c_uint = 4;
 const PREFETCH_NONE: c_uint = 0;
+const REDUCE_BY_OFFSET: c_int = 2;
 const UNARY_TRANSPOSE: c_int = 29;
 /// A kernel transposes its left operand onto the stack, of which rayon's threads have 2 MiB.
 const STACK_COPY_BYTES: usize = 1 << 20;
@@ -41,7 +43,7 @@ struct UnaryShape {
 #[repr(C)]
 struct Parameters<T, const MATRICES: usize> {
     state: [*const c_void; 4],
-    /// A matrix's address, then five pointers that these kernels do not read.
+    /// A matrix's address, then five pointers of which only batch-reduce reads one: to its offsets.
     matrices: [[*const T; 6]; MATRICES],
 }
 
@@ -55,6 +57,14 @@ impl<T, const MATRICES: usize> Parameters<T, MATRICES> {
         self.matrices.iter_mut().zip(addresses).for_each(|(matrix, address)| matrix[0] = address);
         self
     }
+}
+
+/// `libxsmm_gemm_batch_reduce_config`.
+#[repr(C)]
+struct BatchReduce {
+    kind: c_int,
+    stride_hints: [c_int; 2],
+    unroll_hint: u8,
 }
 
 type Kernel<T, const MATRICES: usize> = unsafe extern "C" fn(&Parameters<T, MATRICES>);
@@ -127,6 +137,50 @@ impl Libxsmm2 {
             let dispatch: Dispatch<T> = self.library.function("libxsmm_dispatch_gemm");
             dispatch(shape, flags, PREFETCH_NONE)
         }
+    }
+
+    /// `C[l] += A[i] B[j]` on dense squares, by a batch-reduce kernel for each output.
+    pub fn triples(&self, side: usize, sorted: &[[usize; 3]]) -> Option<Triples> {
+        type Dispatch =
+            unsafe extern "C" fn(GemmShape, c_uint, c_uint, BatchReduce) -> Option<Kernel<f64, 3>>;
+        let shape = GemmShape {
+            sizes: [int(side); 3],
+            leading: [int(side); 3],
+            types: [data_type::<f64>(); 4],
+        };
+        let reduce = BatchReduce { kind: REDUCE_BY_OFFSET, stride_hints: [0; 2], unroll_hint: 0 };
+        // SAFETY: this is the signature in libxsmm.h. It returns null for what it cannot generate.
+        let kernel = unsafe {
+            let dispatch: Dispatch = self.library.function("libxsmm_dispatch_brgemm");
+            dispatch(shape, 0, PREFETCH_NONE, reduce)?
+        };
+        let area = side * side;
+        let [of_a, of_b] = [0, 1]
+            .map(|factor| Vec::from_iter(sorted.iter().map(|triple| 8 * area * triple[factor])));
+        let runs = Vec::from_iter(
+            sorted.chunk_by(|left, right| left[2] == right[2]).map(|run| (run[0][2], run.len())),
+        );
+        let needed = [0, 1, 2].map(|operand| {
+            sorted.iter().map(|triple| (triple[operand] + 1) * area).max().unwrap_or(0)
+        });
+        Some(Box::new(move |a, b, c| {
+            assert!(a.len() >= needed[0] && b.len() >= needed[1] && c.len() >= needed[2]);
+            let (mut parameters, mut start) = (Parameters::new(), 0);
+            for (output, count) in &runs {
+                parameters.state[2] = std::ptr::from_ref(count).cast();
+                parameters.matrices[0][1] = of_b[start..].as_ptr().cast();
+                parameters.matrices[1][1] = of_a[start..].as_ptr().cast();
+                // SAFETY: the run's offsets, in bytes, name blocks that the slices have.
+                unsafe {
+                    kernel(parameters.with([
+                        b.as_ptr(),
+                        a.as_ptr(),
+                        c[output * area..].as_mut_ptr(),
+                    ]))
+                };
+                start += count;
+            }
+        }))
     }
 
     /// A transposing copy into a dense matrix.

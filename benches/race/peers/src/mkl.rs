@@ -41,7 +41,7 @@ impl Mkl {
             // MKL asks for it by name, and its folder is not on the search path.
             SharedLibrary::open("mkl", "libiomp5.so")?;
         }
-        let library = SharedLibrary::open("mkl", "libmkl_rt.so.2")?;
+        let library = SharedLibrary::open("mkl", "libmkl_rt.so.3")?;
         // SAFETY: this is the signature in mkl_service.h.
         unsafe {
             // 32-bit integers, whatever the environment says.

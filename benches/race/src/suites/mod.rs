@@ -5,6 +5,8 @@ mod cliffs;
 mod contract;
 mod cores;
 mod elements;
+#[cfg(feature = "mixed")]
+mod experts;
 mod gram;
 mod groups;
 mod interleaved;
@@ -22,6 +24,7 @@ mod scaling;
 mod single;
 mod sparse;
 mod sweep;
+mod triples;
 #[cfg(any(feature = "mkl", feature = "openblas"))]
 mod vendor;
 mod views;
@@ -51,6 +54,8 @@ pub const ALL: &[Suite] = &[
     Suite::new("contract", contract::run, "contractions against NumPy's einsum and TBLIS; selects from benches/contractions.tsv"),
     Suite::new("chain", chain::run, "P <- F P F' + Q against two products and nalgebra, with --sizes as sides; selects what is shared"),
     Suite::new("gram", gram::run, "X'X and XX' against the general product, and with --features complex conjugation; selects types, shapes"),
+    Suite::new("triples", triples::run, "C[l] += A[i] B[j] against a sorted loop of plans and LIBXSMM's batch-reduce, with --sizes as sides"),
+    Suite::new("experts", experts::run, "with --features mixed: a layer of experts against its bare products and ggml, with --sizes as tokens; selects f32, bf16, q4_0"),
     Suite::new("cores", cores::run, "every operation on 1, 2, 4, ... threads, beside MKL and OpenBLAS; selects families, classes, shapes").on_every_core(),
     Suite::new("vendor", vendor::run, "with --features mkl or openblas: the wrapper's cost, the small-item cutoff"),
 ];
@@ -64,6 +69,8 @@ mod math {
     }
 }
 
+#[cfg(not(feature = "mixed"))]
+use narrow as experts;
 #[cfg(not(feature = "mixed"))]
 mod narrow {
     pub fn run(_: &harness::Bench) -> anyhow::Result<()> {
