@@ -35,8 +35,8 @@ use crate::{
 const SIDE: usize = 4 * GRAIN;
 /// The sums of small outputs get their epilogue together, while they are in L1.
 const STAGED_BYTES: usize = 8 << 10;
-/// A piece is read once for each tile, and the next one is prefetched meanwhile.
-const PIECE_BYTES: usize = 64 << 10;
+/// A piece is read once for each tile, so it should stay in L1.
+const PIECE_BYTES: usize = 28 << 10;
 const LONGEST_PIECE: usize = 64;
 /// For accuracy, no more pieces are one running sum.
 const MOST_PIECES: usize = 256;
@@ -225,13 +225,13 @@ impl<T: CompiledFor<A, B>, A, B> Summing<'_, T, A, B> {
                     *pitch,
                 )
             };
-            self.window.in_pieces(output, &mut room[..longest], |pairs, later| {
+            self.window.in_pieces(output, &mut room[..longest], |pairs, len| {
                 let is_first = count % MOST_PIECES == 0;
                 if is_first && count > MOST_PIECES {
                     carry();
                 }
                 self.piece(
-                    [pairs, later],
+                    (pairs, len),
                     block,
                     if count < MOST_PIECES { total } else { spare },
                     is_first,
@@ -244,11 +244,11 @@ impl<T: CompiledFor<A, B>, A, B> Summing<'_, T, A, B> {
         }
     }
 
-    /// Adds the products of `pairs` to `sums`, or sets those if it `is_first`.
+    /// Adds the first `len` products of `pairs` to `sums`, or sets those if it `is_first`.
     #[inline]
     unsafe fn piece(
         &mut self,
-        [pairs, later]: [&[Pair]; 2],
+        (pairs, len): (&[Pair], usize),
         block: &Part,
         sums: *mut T::Wide,
         is_first: bool,
@@ -273,19 +273,23 @@ impl<T: CompiledFor<A, B>, A, B> Summing<'_, T, A, B> {
                     );
                 }
                 Pieces::Chained(chained, _) => {
-                    let offsets = |[a, b]: Pair| [a as isize * strides.a, b as isize * strides.b];
+                    let offsets = |index: usize| {
+                        let [a, b] = pairs[index.min(pairs.len() - 1)];
+                        [a as isize * strides.a, b as isize * strides.b]
+                    };
                     let mut terms = [const { MaybeUninit::<Term>::uninit() }; LONGEST_PIECE];
-                    for (index, (&pair, term)) in pairs.iter().zip(&mut terms).enumerate() {
-                        let [here, next, later] =
-                            [Some(&pair), pairs.get(index + 1), later.get(index)]
-                                .map(|other| offsets(*other.unwrap_or(&pair)));
-                        let later = [
+                    let (mut here, mut next) = (offsets(0), offsets(1));
+                    for (index, term) in terms[..len].iter_mut().enumerate() {
+                        // Two products ahead: what is fetched earlier pushes the piece out of L1.
+                        let later = offsets(index + 2);
+                        let factors = [
                             at.a.wrapping_offset(later[0]).cast(),
                             at.b.wrapping_offset(later[1]).cast(),
                         ];
-                        term.write(chained.term([next[0] - here[0], next[1] - here[1]], later));
+                        term.write(chained.term([next[0] - here[0], next[1] - here[1]], factors));
+                        (here, next) = (next, later);
                     }
-                    let terms = slice::from_raw_parts(terms.as_ptr().cast(), pairs.len());
+                    let terms = slice::from_raw_parts(terms.as_ptr().cast(), len);
                     chained.run(Pointers::in_place(a, b, sums).cast(), terms, is_first);
                 }
             }

@@ -33,20 +33,19 @@ impl Window<'_> {
         output.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[output]
     }
 
-    /// Gives `visit` the products of an output, as many at a time as `room` holds, and with those from
-    /// that many further on.
+    /// Gives `visit` the products of an output, as many at a time as `room` holds: a list that starts
+    /// with them and may go on, and their number.
     #[inline]
     pub fn in_pieces(
         &self,
         output: usize,
         room: &mut [Pair],
-        mut visit: impl FnMut(&[Pair], &[Pair]),
+        mut visit: impl FnMut(&[Pair], usize),
     ) {
         let sorter = match self.pairs {
             Ok(pairs) => {
-                let later = |start: usize| pairs.get(start + room.len()..).unwrap_or_default();
                 return blocks(self.run(output), room.len(), 0)
-                    .for_each(|piece| visit(&pairs[piece.clone()], later(piece.start)));
+                    .for_each(|piece| visit(&pairs[piece.start..], piece.len()));
             }
             Err(sorter) => sorter,
         };
@@ -55,11 +54,11 @@ impl Window<'_> {
             room[len] = sorter.pair(product);
             len = (len + 1) % room.len();
             if len == 0 {
-                visit(room, &[]);
+                visit(room, room.len());
             }
         });
         if len > 0 {
-            visit(&room[..len], &[]);
+            visit(&room[..len], len);
         }
     }
 }
