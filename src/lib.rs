@@ -102,6 +102,8 @@ mod manual {
     struct Frameworks;
     #[doc = include_str!("../docs/contractions.md")]
     struct Contractions;
+    #[doc = include_str!("../docs/tables.md")]
+    struct Tables;
     #[cfg(feature = "math")]
     #[doc = include_str!("../docs/math.md")]
     struct Math;

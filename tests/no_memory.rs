@@ -9,7 +9,7 @@ use std::{
 };
 
 use batchgemm::{
-    Backend, Chain, Error, Options, Product, Tensor, TensorMut, contract, raw,
+    Backend, Chain, Error, Options, Product, Tensor, TensorMut, TensorRef, contract, raw,
     sparse::{self, Csr},
 };
 
@@ -160,4 +160,20 @@ fn packing_is_refused_whichever_of_its_buffers_is_missing() {
         [0, 1, 2].map(|granted| outcome(&[], granted, pack).0.is_ok()),
         [false, false, true]
     );
+}
+
+/// Its outputs are sorted in two parts.
+#[test]
+fn a_long_table_is_refused_before_it_writes_or_not_at_all() {
+    let shape = [(1 << 20) + 1, 1, 1];
+    let (a, b) = (integers(&shape), TensorRef::new(&[2.0], &[1, 1]).unwrap());
+    let product = Product::new(&a, b).items(batchgemm::Items::new()).beta(1.0).options(SERIAL);
+    let expected = outcome(&shape, usize::MAX, &|out| product.write_to(out));
+    let refusal = (Err(Error::OutOfMemory), integers(&shape));
+    let is_refused = [0, 1, 2, 3, 4].map(|granted| {
+        let found = outcome(&shape, granted, &|out| product.write_to(out));
+        assert!(found == expected || found == refusal, "{granted}");
+        found.0.is_err()
+    });
+    assert!(is_refused[0] && !is_refused[4]);
 }

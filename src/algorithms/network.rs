@@ -25,6 +25,8 @@ pub(crate) fn form<'a, T: Contractible>(
         pairing: Pairing::Equation(equation, more),
         shape: |product, pairing| Network::new(product, pairing).map(Network::shape),
         execute: |product, pairing, output, settings| {
+            // The last step is checked before any is computed.
+            Network::new(product, pairing)?.route(&output, settings)?;
             Network::new(product, pairing)?.execute(output, settings)
         },
         choose: |_, _, _, _| {

@@ -26,7 +26,7 @@ use crate::{
     number::Number,
     parallel::{
         self, Extent, Task, Work,
-        scratch::{Purpose, Room, bytes_for, pitch},
+        scratch::{Purpose, Room, Scratch, bytes_for, pitch},
     },
     problem::{Part, Pointers, advance, blocks, table::Indexed},
 };
@@ -107,7 +107,14 @@ impl<W: Sum> Items<W> {
         [len, (STAGED_BYTES / size_of::<W>() / len).max(1)]
     }
 
-    /// Computes the outputs of a window.
+    /// The scratch memory of one task.
+    pub fn bytes(&self) -> usize {
+        let steps = if let Pieces::Single(steps) = &self.pieces { &steps[..] } else { &[] };
+        let ([len, together], engine) = (self.staging(), steps.iter().map(|step| step.bytes).max());
+        bytes_for::<W, 2>([together * len, len]) + engine.unwrap_or(0)
+    }
+
+    /// Computes the outputs of a window. With a `reserve` of [`Self::bytes`] it cannot fail.
     ///
     /// # Safety
     /// The operands must be valid for the product, and the window be of its table.
@@ -115,6 +122,7 @@ impl<W: Sum> Items<W> {
         &self,
         operands: &Operands<'_, T, A, B>,
         window: &Window<'_>,
+        reserve: Option<&mut Scratch>,
     ) -> Result<(), NoMemory>
     where
         T: CompiledFor<A, B, Wide = W>,
@@ -136,36 +144,25 @@ impl<W: Sum> Items<W> {
             ..Work::of_items(items, cycles)
         };
 
-        let ([len, together], steps) = (
-            self.staging(),
-            if let Pieces::Single(steps) = &self.pieces { &steps[..] } else { &[] },
-        );
-        let lens = [together * len, len];
-        let bytes =
-            bytes_for::<W, 2>(lens) + steps.iter().map(|step| step.bytes).max().unwrap_or(0);
-        parallel::run(
-            work,
-            self.settings.max_threads(),
-            (Purpose::Operands, bytes),
-            &|Task { part, .. }, mut room| {
-                let [sums, spare] = room.carve(lens);
-                let mut task = Summing { items: self, operands, window, sums, spare, room };
-                for outputs in blocks(starting_in(outputs, end, part.items), together, 0) {
-                    for rows in blocks(part.rows.clone(), SIDE, GRAIN) {
-                        for cols in blocks(part.cols.clone(), SIDE, GRAIN) {
-                            // SAFETY: no other task has this block of these outputs, and it keeps the grain.
-                            unsafe {
-                                task.block(Part {
-                                    items: outputs.clone(),
-                                    rows: rows.clone(),
-                                    cols,
-                                })
-                            }
-                        }
+        let [len, together] = self.staging();
+        let task = |Task { part, .. }, mut room: Room<'_>| {
+            let [sums, spare] = room.carve([together * len, len]);
+            let mut task = Summing { items: self, operands, window, sums, spare, room };
+            for items in blocks(starting_in(outputs, end, part.items), together, 0) {
+                for rows in blocks(part.rows.clone(), SIDE, GRAIN) {
+                    for cols in blocks(part.cols.clone(), SIDE, GRAIN) {
+                        let block = Part { items: items.clone(), rows: rows.clone(), cols };
+                        // SAFETY: no other task has this block of these outputs, and it keeps the grain.
+                        unsafe { task.block(block) }
                     }
                 }
-            },
-        )
+            }
+        };
+        let needs = (Purpose::Operands, self.bytes());
+        if parallel::run(work, self.settings.max_threads(), needs, &task).is_err() {
+            task(work.whole(), reserve.ok_or(NoMemory)?.room());
+        }
+        Ok(())
     }
 }
 

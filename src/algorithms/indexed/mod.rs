@@ -27,6 +27,7 @@ use crate::{
     heap::NoMemory,
     number::Number,
     options::Isa,
+    parallel::scratch::{Purpose, Scratch},
     problem::{
         Axis, Epilogue, Panels, Part, Pointers, Right, Shared, Stack, Strides, ViewProduct,
         advance,
@@ -82,7 +83,7 @@ impl<T: CompiledFor<A, B>, A: Copy + Sync, B: Copy + Sync> Planned<T, A, B> {
         // SAFETY: the operands are valid for the product whose table was checked.
         unsafe {
             match &self.kind {
-                Kind::Items(items, sorted) => items.run(operands, &sorted.window()),
+                Kind::Items(items, sorted) => items.run(operands, &sorted.window(), None),
                 Kind::Rows(rows) => rows.run(operands),
             }
         }
@@ -116,8 +117,11 @@ pub(crate) fn execute<T: CompiledFor<A, B>, A: Copy + Sync, B: Copy + Sync>(
     let items = Items::new::<T, A, B>(indexed, &wishes)?;
     let stack = if let Right::Stack(stack) = product.b { Some(&stack.items[..]) } else { None };
     let operands = &Operands { at: product.pointers(output), stack };
+    // Once a window is written, the next must not be refused.
+    let take = || Scratch::take(Purpose::Shared, items.bytes());
+    let mut reserve = sorter.has_several_windows().then(take).transpose()?;
     // SAFETY: the table was checked against these views, which are still borrowed.
-    Ok(sorter.in_windows(&|window| unsafe { items.run(operands, window) })?)
+    Ok(sorter.in_windows(&mut |window| unsafe { items.run(operands, window, reserve.as_mut()) })?)
 }
 
 /// Where the operands start. A stack has its items apart.

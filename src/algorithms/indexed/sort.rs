@@ -5,6 +5,7 @@ use core::{mem, ops::Range};
 
 use crate::{
     heap::{self, NoMemory},
+    number::Number,
     problem::{Indices, blocks, table::Indexed},
 };
 
@@ -92,12 +93,16 @@ fn filled<T: Clone>(len: usize, value: T) -> Result<Vec<T>, NoMemory> {
 }
 
 impl<'a> Sorter<'a> {
-    pub fn new<W>(lists: [Option<Indices<'a>>; 3], indexed: &Indexed<W>) -> Self {
+    pub fn new<W: Number>(lists: [Option<Indices<'a>>; 3], indexed: &Indexed<W>) -> Self {
         let &Indexed { items, products, follows, ref problem } = indexed;
         // An output without elements may have any number of items.
         let is_empty = problem.rows.len == 0 || problem.cols.len == 0;
-        let [products, outputs] = if is_empty { [0; 2] } else { [products, items.len] };
-        Self { lists, follows, products, outputs }
+        let products = if is_empty || problem.lacks_product() { 0 } else { products };
+        Self { lists, follows, products, outputs: if is_empty { 0 } else { items.len } }
+    }
+
+    pub fn has_several_windows(&self) -> bool {
+        self.products > MOST_PRODUCTS || self.outputs > MOST_OUTPUTS
     }
 
     pub fn sort_all(&self) -> Result<Sorted, NoMemory> {
@@ -110,7 +115,7 @@ impl<'a> Sorter<'a> {
     /// Gives `run` windows that have each output once. It gets all its memory before the first.
     pub fn in_windows(
         &self,
-        run: &dyn Fn(&Window<'_>) -> Result<(), NoMemory>,
+        run: &mut dyn FnMut(&Window<'_>) -> Result<(), NoMemory>,
     ) -> Result<(), NoMemory> {
         let room = |len: usize, most: usize| len.min(most.max(len / MOST_WINDOWS));
         let mut counts = filled(room(self.outputs, MOST_OUTPUTS), 0)?;
@@ -152,6 +157,7 @@ impl<'a> Sorter<'a> {
     #[inline]
     fn each(&self, outputs: Range<usize>, mut visit: impl FnMut(usize, usize)) {
         match self.lists[2] {
+            _ if self.products == 0 => {}
             Some(list) => list.for_each(|product, output| {
                 if outputs.contains(&output) {
                     visit(product, output - outputs.start);

@@ -101,7 +101,6 @@ fn split_nibbles(bytes: &[u8], codes: &mut [u8]) {
     }
 }
 
-/// `bytes` holds the `n` columns one after another.
 impl Gguf {
     /// Checks that `bytes` are those of `k` by `n` weights, and counts them.
     pub(crate) fn check_bytes(
@@ -122,6 +121,7 @@ impl Gguf {
     }
 }
 
+/// `bytes` holds the `n` columns one after another.
 pub(crate) fn from_gguf(
     format: Gguf,
     bytes: &[u8],
