@@ -274,9 +274,11 @@ fn errors() {
             | Error::WrongShape { operand, axis: _, shape: _, expected: _, .. }
             | Error::NotFinite { operand, row: _, col: _, .. }
             | Error::LetterLengths { letter: _, operand, len: _, other: _, other_len: _, .. }
+            | Error::Index { operand, position: _, index: _, len: _, .. }
             | Error::MissingBuffer { operand, .. }
             | Error::UnusedBuffer { operand, .. } => Some(operand),
-            Error::Group { group: _, item: _, ref cause, .. } => operand_of(cause),
+            Error::Group { group: _, item: _, ref cause, .. }
+            | Error::Item { item: _, ref cause, .. } => operand_of(cause),
             Error::BeforeBuffer { offset: _, reach: _, .. }
             | Error::OverlappingOutput { axis: _, shape: _, strides: _, .. }
             | Error::StrideCount { shape: _, strides: _, .. }
@@ -291,6 +293,8 @@ fn errors() {
             | Error::SparseEntryCount { end: _, columns: _, values: _, .. }
             | Error::SparseOffset { index: _, offset: _, min: _, max: _, .. }
             | Error::SparseColumn { row: _, entry: _, column: _, cols: _, .. }
+            | Error::Offset { position: _, offset: _, min: _, max: _, .. }
+            | Error::TableLength { name: _, len: _, expected: _, .. }
             | Error::Unsupported { reason: _, .. }
             | Error::Allocation { shape: _, .. }
             | Error::OutOfMemory

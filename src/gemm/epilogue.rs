@@ -89,7 +89,9 @@ impl<W: Number> Pass<W> {
                 (epilogue.alpha, epilogue.scale) = (W::ONE, false);
                 (&raw const nothing, [0; 3])
             }
-            Sums::InOutput => (at.c.cast(), axes.map(|axis| axis.strides.c)),
+            Sums::InOutput => {
+                (at.c.cast(), [axes[0].strides.c, axes[1].strides.c, axes[2].strides.c])
+            }
             Sums::Apart(first, [item, row]) => {
                 (first.cast_const(), [item as isize, row as isize, 1])
             }

@@ -76,12 +76,14 @@ impl<'a> Room<'a> {
     /// Uninitialised buffers of the given numbers of elements, each aligned to a cache line.
     #[inline]
     pub fn carve<T, const N: usize>(&mut self, lens: [usize; N]) -> [*mut T; N] {
-        lens.map(lines::<T>).map(|lines| {
+        let mut starts = [core::ptr::null_mut(); N];
+        for index in 0..N {
+            let lines = lines::<T>(lens[index]);
             self.lines = self.lines.checked_sub(lines).expect("the call asked for its buffers");
-            let start = self.next;
-            self.next = start.wrapping_add(lines);
-            start.cast()
-        })
+            starts[index] = self.next.cast();
+            self.next = self.next.wrapping_add(lines);
+        }
+        starts
     }
 
     /// One buffer, with `value` throughout.

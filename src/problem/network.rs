@@ -1,11 +1,6 @@
 //! A contraction of more than two operands, as contractions of pairs in a greedy order.
 
-use alloc::{
-    collections::{BTreeMap, BTreeSet},
-    format,
-    string::String,
-    vec::Vec,
-};
+use alloc::{format, string::String, vec::Vec};
 
 use super::equation::{Label, Term};
 use crate::{error::Error, view::MAX_RANK};
@@ -20,6 +15,10 @@ pub(crate) struct Pair {
 
 /// The label and the length of each axis of a tensor.
 type Axes = Vec<(Label, usize)>;
+
+fn has(axes: &Axes, label: Label) -> bool {
+    axes.iter().any(|axis| axis.0 == label)
+}
 
 /// The operands that are left, and the result.
 struct Network {
@@ -48,15 +47,19 @@ impl Network {
         if named != shapes.len() {
             return Err(format!("it names {named} operands, but there are {}", shapes.len()));
         }
-        // For each label: its length, and how many axes have it.
-        let mut seen = BTreeMap::<Label, (usize, usize)>::new();
+        // Each label in order, with its length and how many axes have it.
+        let mut seen = Vec::<(Label, usize, usize)>::new();
         let (mut operands, mut dots) = (Vec::new(), 0);
         for (number, (text, &shape)) in inputs.split(',').zip(shapes).enumerate() {
             let term = Term::parse(text)?;
             let own_dots = term.dotted(format_args!("operand {number}"), shape)?.len();
             let axes: Axes = term.labels(own_dots).zip(shape.iter().copied()).collect();
             for &(label, len) in &axes {
-                let (known, uses) = seen.entry(label).or_insert((len, 0));
+                let place = seen.partition_point(|other| other.0 < label);
+                if seen.get(place).is_none_or(|other| other.0 != label) {
+                    seen.insert(place, (label, len, 0));
+                }
+                let (_, known, uses) = &mut seen[place];
                 let own =
                     axes.iter().find(|axis| axis.0 == label && axis.1 != len).map(|axis| axis.1);
                 if let Some(other) =
@@ -73,13 +76,8 @@ impl Network {
             dots = dots.max(own_dots);
         }
         let Some(output) = output.map(Term::parse).transpose()? else {
-            let is_kept = |(label, (_, uses)): &(Label, (usize, usize))| {
-                *uses == 1 || matches!(label, Label::Dots(_))
-            };
-            return Ok(Self {
-                operands,
-                output: seen.into_iter().filter(is_kept).map(|(label, _)| label).collect(),
-            });
+            seen.retain(|&(label, _, uses)| uses == 1 || matches!(label, Label::Dots(_)));
+            return Ok(Self { operands, output: seen.iter().map(|kept| kept.0).collect() });
         };
         if dots > 0 && output.dots.is_none() {
             return Err(
@@ -87,16 +85,13 @@ impl Network {
             );
         }
         let output: Vec<Label> = output.labels(dots).collect();
-        for label in &output {
-            if let (None, Label::Letter(letter)) = (seen.remove(label), label) {
+        for (place, label) in output.iter().enumerate() {
+            let is_new = !output[..place].contains(label) && seen.iter().any(|it| it.0 == *label);
+            if let (false, Label::Letter(letter)) = (is_new, label) {
                 return Err(format!("the output has {letter:?} twice, or no operand has it"));
             }
         }
         Ok(Self { operands, output })
-    }
-
-    fn labels(&self, place: usize) -> BTreeSet<Label> {
-        self.operands[place].iter().map(|axis| axis.0).collect()
     }
 
     /// The axes of a pair that the output or another operand still needs. The last has the output's.
@@ -105,8 +100,8 @@ impl Network {
         let others = || self.operands.iter().enumerate().filter(|(place, _)| !pair.contains(place));
         let mut labels = if self.operands.len() == 2 { self.output.clone() } else { Vec::new() };
         for &(label, _) in axes() {
-            let is_needed = self.output.contains(&label)
-                || others().any(|(_, other)| other.iter().any(|axis| axis.0 == label));
+            let is_needed =
+                self.output.contains(&label) || others().any(|(_, other)| has(other, label));
             if is_needed && !labels.contains(&label) {
                 labels.push(label);
             }
@@ -121,14 +116,12 @@ impl Network {
     fn best_pair(&self) -> [usize; 2] {
         let size = |axes: &Axes| axes.iter().map(|axis| axis.1 as f64).product::<f64>();
         let cost = |pair: [usize; 2]| {
-            let ([left, right], sizes) = (
-                pair.map(|place| self.labels(place)),
-                pair.map(|place| size(&self.operands[place])),
-            );
-            match left.intersection(&right).any(|label| !self.output.contains(label)) {
-                _ if left == right => (0, 0.0),
-                true => (1, size(&self.result(pair)) - sizes[0] - sizes[1]),
-                false => (2, sizes[0] + sizes[1]),
+            let (left, right) = (&self.operands[pair[0]], &self.operands[pair[1]]);
+            let covers = |one: &Axes, other: &Axes| other.iter().all(|axis| has(one, axis.0));
+            match left.iter().any(|axis| has(right, axis.0) && !self.output.contains(&axis.0)) {
+                _ if covers(left, right) && covers(right, left) => (0, 0.0),
+                true => (1, size(&self.result(pair)) - size(left) - size(right)),
+                false => (2, size(left) + size(right)),
             }
         };
         let pairs =

@@ -37,12 +37,11 @@ pub(crate) struct Indexed<W> {
 
 const OPERANDS: [Operand; 3] = [Operand::A, Operand::B, Operand::Output];
 
+/// The length and the stride of the items, the rows and the columns.
+type StackAxes = [(usize, isize); 3];
+
 /// The last three axes of an operand. A matrix is a stack of one, which is never stepped through.
-fn as_stack(
-    operand: Operand,
-    shape: &[usize],
-    strides: &[isize],
-) -> Result<[(usize, isize); 3], Error> {
+fn as_stack(operand: Operand, shape: &[usize], strides: &[isize]) -> Result<StackAxes, Error> {
     validate::rank(operand, shape, 2, 3)?;
     let mut axes = [(1, 0); 3];
     for (axis, (&len, &stride)) in axes.iter_mut().rev().zip(shape.iter().zip(strides).rev()) {
@@ -78,7 +77,7 @@ fn check_offsets(offsets: Indices<'_>, items: usize, rows: usize) -> Result<(), 
 
 impl<T: Stored, A, B> ViewProduct<'_, T, A, B> {
     /// The axes of A and of B, and how many products the table makes of them.
-    fn stacks(&self, table: &Table<'_, T>) -> Result<([[(usize, isize); 3]; 2], usize), Error> {
+    fn stacks(&self, table: &Table<'_, T>) -> Result<([StackAxes; 2], usize), Error> {
         let a = as_stack(Operand::A, self.a.shape(), self.a.strides())?;
         let b = as_stack(Operand::B, self.b.shape(), self.b.strides())?;
         if a[2].0 != b[1].0 {

@@ -43,8 +43,10 @@ pub(crate) struct Planned<T: CompiledFor<A, B>, A, B> {
     stack: Option<Shared<Stack<B>>>,
     pub route: Route,
     /// Only programs that plan one link it.
-    run: unsafe fn(&Self, Pointers<A, B, T>) -> Result<(), NoMemory>,
+    run: Run<T, A, B>,
 }
+
+type Run<T, A, B> = unsafe fn(&Planned<T, A, B>, Pointers<A, B, T>) -> Result<(), NoMemory>;
 
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant, reason = "it is made once")]

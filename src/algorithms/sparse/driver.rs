@@ -61,7 +61,7 @@ impl<T: Stored<Wide: Stored<Wide = T::Wide>>> Strategy<T> {
         for cols in blocks(cols, self.block[1], 0) {
             let width = cols.len();
             let [dense, out] =
-                [problem.dense, problem.out].map(|grid| grid.starting_at(0, cols.start));
+                [problem.dense.starting_at(0, cols.start), problem.out.starting_at(0, cols.start)];
             let mut in_panel = 0..0;
             for rows in blocks(rows.clone(), self.block[0], 0) {
                 let (corner, shape) = (out.starting_at(rows.start, 0), [rows.len(), width]);

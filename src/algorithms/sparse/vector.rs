@@ -114,7 +114,8 @@ unsafe fn stretch<
     col: usize,
     lanes: usize,
 ) -> usize {
-    let [dense, out] = [dense, block.out].map(|grid| Grid { col: 1, ..grid }.starting_at(0, col));
+    let dense = Grid { col: 1, ..dense }.starting_at(0, col);
+    let out = Grid { col: 1, ..block.out }.starting_at(0, col);
     // SAFETY: the caller's promise covers this row, its entries and the rows that they name.
     unsafe {
         let mut held = [S::zero(); VECTORS];

@@ -47,8 +47,9 @@ pub(super) fn copy_lens<F: Family>(strategy: &Strategy, [rows, cols]: [usize; 2]
     // The blocks of an operand that is not copied may be too large to count.
     let a_len = || rows.min(sizes.mc).next_multiple_of(4) * a_pitch::<F>(strategy, depth);
     let b_len = || layout::<F>(strategy, depth, cols).len();
-    [strategy.pack_a.then(a_len), (strategy.b == AccessToB::Packed).then(b_len)]
-        .map(|len| sizes.items * len.unwrap_or(0))
+    let a = if strategy.pack_a { a_len() } else { 0 };
+    let b = if strategy.b == AccessToB::Packed { b_len() } else { 0 };
+    [sizes.items * a, sizes.items * b]
 }
 
 #[cfg_attr(optimised, inline(always))]

@@ -126,8 +126,9 @@ impl Staged {
     /// its output, respect the strategy's grains, not be empty, and be touched by no other thread.
     pub unsafe fn run<S: Stages>(&self, stages: &mut S, part: Part, mut room: Room<'_>) {
         let (strides, lens) = self.buffers::<S::Sum>();
-        let [total, next] =
-            room.carve(lens).map(|first| Accumulator { first, strides, is_output: false });
+        let [first, second] = room.carve(lens);
+        let total = Accumulator { first, strides, is_output: false };
+        let next = Accumulator { first: second, ..total };
         // SAFETY: the buffers were sized for any block, and each is written before it is read.
         unsafe {
             self.for_each_block(stages, part, |stages, block, output| {

@@ -69,6 +69,7 @@ impl<'a, B> Wishes<'a, B> {
 }
 
 type Plan<B, W> = fn(Problem<W>, &Wishes<'_, B>) -> Result<Step<W>, Error>;
+type Run<A, B, W> = unsafe fn(&Step<W>, Pointers<A, B, W>, Part, Room<'_>);
 
 /// The steps of an `A` times a `B`. They are compiled where this table is made.
 pub(crate) struct Steps<A, B, W: Sum> {
@@ -78,7 +79,7 @@ pub(crate) struct Steps<A, B, W: Sum> {
     pub plan: Plan<B, W>,
     /// Computes a part that keeps the [`GRAIN`]. Both it and the pointers are in the caller's order.
     /// They must be valid for the problem within that part, and the room have the step's bytes.
-    pub run: unsafe fn(&Step<W>, Pointers<A, B, W>, Part, Room<'_>),
+    pub run: Run<A, B, W>,
     pub pass: unsafe fn(Pass<W>, Isa, Sums<W>, Pointers<W>),
 }
 

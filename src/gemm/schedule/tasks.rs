@@ -31,7 +31,7 @@ const MERGING_CYCLES: f32 = 0.25;
 /// Roughly the cycles that a problem takes on one core: its arithmetic and its memory traffic.
 #[cfg_attr(optimised, inline(always))]
 pub(crate) fn cycles<W>(problem: &Problem<W>) -> f32 {
-    let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len].map(|len| len as f32);
+    let [m, n, k] = [problem.rows.len as f32, problem.cols.len as f32, problem.depth.len as f32];
     // A short row with a gap after it moves a whole cache line.
     let line = CACHE_LINE / size_of::<W>();
     let moved = |len: f32, stride: isize| len.max(stride.unsigned_abs().min(line) as f32);
@@ -171,10 +171,9 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
     let (items, [m, n], (item_grain, [row_grain, col_grain])) =
         (problem.batch.items, problem.shape(), engine.grain());
     // A library copies both.
-    let [a, b] = engine
-        .native()
-        .map_or([true; 2], Strategy::copies)
-        .map(|copies| if copies { COPYING } else { READING });
+    let copies = engine.native().map_or([true; 2], Strategy::copies);
+    let setup = |factor: usize| if copies[factor] { COPYING } else { READING };
+    let (a, b) = (setup(0), setup(1));
     let shares_b = problem.batch.inner.strides.b == 0 && problem.batch.inner.strides.c != 0;
     let mut work = Work {
         rows: Extent { len: m, grain: row_grain, setup: b },

@@ -40,7 +40,7 @@ impl<F: Family> Facts<'_, F> {
     fn cheapest_for_columns(&self) -> Option<MicroKernel> {
         let (&Self { m, n, k, widest, fitting, machine, .. }, slot) =
             (self, self.slot(self.widest));
-        let [rows, cols, depth] = [m, n.next_multiple_of(DOT_COLS), k].map(|len| len as f32);
+        let [rows, cols, depth] = [m as f32, n.next_multiple_of(DOT_COLS) as f32, k as f32];
         let (steps, group) = (widest.vectors(k) as f32, widest.lanes.div_ceil(4));
         // A complex product is two FMAs, beside which all else counts for less.
         let product = if F::Sum::IS_COMPLEX { 2.0 } else { 1.0 };

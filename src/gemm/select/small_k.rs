@@ -106,7 +106,7 @@ impl<F: Family> Facts<'_, F> {
     /// With masks that gains nothing, unless B has to be transposed.
     #[cfg_attr(optimised, inline(always))]
     pub(super) fn may_spill(&self, strategy: &Strategy) -> bool {
-        let (args, [m, n, k]) = (self.args(), [self.m, self.n, self.k].map(|len| len as isize));
+        let (args, m, n, k) = (self.args(), self.m as isize, self.n as isize, self.k as isize);
         let is_transposed = [args.step.b, args.col.b] == [1, k];
         (self.problem.batch.items > 1 && strategy.kernel == MicroKernel::SmallK)
             && (strategy.b == AccessToB::InPlace && !args.linear.reads_input())
