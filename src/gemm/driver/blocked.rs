@@ -263,13 +263,13 @@ impl<'a, F: Family> Blocked<'a, F> {
         args: &KernelArgs<F::Sum>,
         at: &Pointers<F::Sum, F::B, F::Sum>,
         items: usize,
-        shape @ [rows, cols]: [usize; 2],
+        [rows, cols]: [usize; 2],
     ) {
         // SAFETY: either kernel is made for this block.
         unsafe {
             #[cfg(jit)]
             if F::B::IS_LANE
-                && let Some(kernel) = self.strategy.generated_block(args, shape, items)
+                && let Some(kernel) = self.strategy.generated_block(args, [rows, cols], items)
             {
                 return kernel.run(at, items);
             }
