@@ -107,8 +107,8 @@ impl Ggml {
                 threads,
             )
         })?;
-        // SAFETY: a route passes an A and a C of its shape, and the graph has B.
         let route = |(name, graph): (String, Graph<f32>)| {
+            // SAFETY: a route passes an A and a C of its shape, and the graph has B.
             Route::new(&name, shape, move |a, c| unsafe {
                 graph.run(a.as_ptr(), null(), c.as_mut_ptr())
             })
