@@ -22,6 +22,8 @@ use crate::{
 const SEED: &str = "GENERATED_SEED";
 /// With two types, these take about half of a process's room.
 const CASES: usize = 200;
+/// A sum this long may have several blocks, and a route does not tell whether those are generated.
+const LONG_SUM: usize = 600;
 
 /// One of the kinds of shape that the generator treats in a way of its own.
 fn draw(dice: &mut Dice) -> Case {
@@ -35,7 +37,7 @@ fn draw(dice: &mut Dice) -> Case {
         8 => [side(1, 2), side(49, 70), side(60, 130), side(90, 135)],
         9 => [side(1, 2), side(1, 12), side(2, 34), side(80, 260)],
         10 => [1, side(1, 9), side(3072, 3900), side(1, 20)],
-        11 => [1, side(1, 30), side(2, 20), side(600, 9000)],
+        11 => [1, side(1, 30), side(2, 20), side(LONG_SUM, 9000)],
         _ => [1, side(380, 500), side(2, 40), side(1, 20)],
     };
     let [rows, columns] = [[Form::Dense, Form::Padded], [Form::Transposed, Form::PaddedTransposed]];
@@ -69,7 +71,8 @@ fn is_generated<T: Sample>(case: &Case, options: Options) -> bool {
     Plan::new(product, &view_mut(&case.out, &mut out).unwrap()).unwrap().route().is_generated()
 }
 
-/// Prints a line for each case and type: whether its plan is generated, and then the checksum.
+/// Prints a line for each case and type: whether its plan is generated, or a dash for a long sum, and then
+/// the checksum.
 fn report(seed: u64) {
     let mut dice = Dice::new(seed);
     let isa = if seed % 2 == 1 && Isa::Avx512.is_available() { Isa::Avx512 } else { Isa::Avx2 };
@@ -89,8 +92,12 @@ fn report(seed: u64) {
                 assert_eq!(expected.fault(actual), None, "{}, {call:?}\n{case:#?}", kind.name);
                 actual.iter().for_each(|value| value.re.to_bits().hash(&mut checksum));
             });
-            let (flag, shapes) =
-                (u8::from(is_generated(&case, options)), [&case.a.shape, &case.b.shape]);
+            let flag = match is_generated(&case, options) {
+                true => '1',
+                false if case.a.shape.last() >= Some(&LONG_SUM) => '-',
+                false => '0',
+            };
+            let shapes = [&case.a.shape, &case.b.shape];
             println!("\n@{flag} {:x} of case {index}, {} {shapes:?}", checksum.finish(), kind.name);
         }
     }
@@ -125,9 +132,10 @@ fn they_give_the_bits_of_the_static_kernels() {
         for (fixed, generated) in fixed.iter().zip(&generated) {
             assert_eq!(fixed[1..], generated[1..], "seed {seed}");
         }
-        let count = |lines: &[String]| lines.iter().filter(|line| line.starts_with('1')).count();
-        assert_eq!(count(&fixed), 0);
-        assert!(count(&generated) > CASES * 3 / 2, "only {} were generated", count(&generated));
+        let count = |lines: &[String], flag| lines.iter().filter(|it| it.starts_with(flag)).count();
+        assert_eq!(count(&fixed, '1'), 0);
+        let [made, not_made] = ['1', '0'].map(|flag| count(&generated, flag));
+        assert!(made > 3 * not_made, "only {made} were generated, and {not_made} were not");
     }
 }
 

@@ -60,10 +60,10 @@ impl<'a, T: Element> Product<'a, T> {
     /// ```
     /// use batchgemm::{Tensor, TensorRef, contract};
     ///
-    /// let (matrix, vector) = (TensorRef::new(&[1.0; 9], &[3, 3])?, TensorRef::new(&[1.0, 2.0, 3.0], &[3])?);
-    /// let more = [vector];
-    /// let product = contract("ij,jk,k->i", matrix, matrix).and(&more);
-    /// assert_eq!(product.eval()?.as_slice(), [18.0; 3]);
+    /// let (a, b) = (TensorRef::new(&[1.0; 6], &[3, 2])?, TensorRef::new(&[1.0; 6], &[2, 3])?);
+    /// let more = [TensorRef::new(&[1.0, 2.0, 3.0], &[3])?];
+    /// let product = contract("ij,jk,k->i", a, b).and(&more);
+    /// assert_eq!(product.eval()?.as_slice(), [12.0; 3]);
     ///
     /// let route = product.route(&Tensor::zeros(&[3])?.view_mut())?;
     /// assert!(route.to_string().ends_with("last of (1, 2) (0, 1)"));
