@@ -41,6 +41,7 @@ Selections:
                           or a type alone, for its usual shapes
   contract              for cliffs, a family of calls:
                           product contract chain sparse, and with --features math lines map attention
+                        or a whole call in quotes, as that suite lists it
   sparse                for cores, a family of calls:
                           dense packed groups gram chain contract sparse
                           fused-attention math (--features math), int8 quantised (--features mixed)

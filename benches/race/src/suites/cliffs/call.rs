@@ -1,7 +1,8 @@
 //! A call of any operation as plain data, so that it can be drawn and changed.
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 
 pub const FAMILIES: &[&str] = &[
@@ -29,6 +30,11 @@ const CONTRACTIONS: [&str; 9] = [
     "bda,dc->abc",
     "cad,dcb->ab",
 ];
+const CHAINS: [&str; 2] = ["bmj,bjk,bkn->bmn", "mj,bjk,kn->bmn"];
+const SPARSE: &str = "me,kn->mn";
+const UNARY: &str = "abc->abc";
+const BINARY: [&str; 3] = ["abc,abc->abc", "abc,c->abc", "abc,ab->abc"];
+const ATTENTION: &str = "hqd,hkd,hkd->hqd";
 /// The most steps of all loops together, and the most elements in an operand.
 const MOST_WORK: f64 = 2e6;
 const MOST_ELEMENTS: usize = 300_000;
@@ -91,14 +97,14 @@ impl Call {
         let (operation, equation) = match family {
             "product" => (Product, rng.choice(PRODUCTS)),
             "contract" => (Contract, rng.choice(CONTRACTIONS)),
-            "chain" => (Chain, rng.choice(["bmj,bjk,bkn->bmn", "mj,bjk,kn->bmn"])),
-            "sparse" => (Sparse, Some("me,kn->mn")),
-            "lines" => (along(rng), Some("abc->abc")),
+            "chain" => (Chain, rng.choice(CHAINS)),
+            "sparse" => (Sparse, Some(SPARSE)),
+            "lines" => (along(rng), Some(UNARY)),
             "map" => match rng.choice([Mul, Mul, Exp, Pow]).unwrap() {
-                Exp => (Exp, Some("abc->abc")),
-                binary => (binary, rng.choice(["abc,abc->abc", "abc,c->abc", "abc,ab->abc"])),
+                Exp => (Exp, Some(UNARY)),
+                binary => (binary, rng.choice(BINARY)),
             },
-            _ => (Attention, Some("hqd,hkd,hkd->hqd")),
+            _ => (Attention, Some(ATTENTION)),
         };
         let (inputs, output) = equation.unwrap().split_once("->").unwrap();
         let mut letters: Vec<char> =
@@ -236,5 +242,81 @@ impl fmt::Display for Call {
         )?;
         self.lens.iter().try_for_each(|(letter, len)| write!(out, " {letter}={len}"))?;
         out.write_str(if self.adds_to_output { " beta=1" } else { "" })
+    }
+}
+
+/// The inverse of its `Display`.
+impl FromStr for Call {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        use Operation::*;
+        let words: Vec<_> = text.split_whitespace().collect();
+        let [name, precision, equation, ref settings @ ..] = words[..] else {
+            anyhow::bail!("'{text}' lacks an operation, a type or an equation");
+        };
+        let along =
+            ('a'..='c').flat_map(|axis| [Softmax, LayerNorm, Sum, Max, Norm].map(|of| of(axis)));
+        let operation = (along.chain([Product, Contract, Chain, Sparse, Mul, Exp, Pow, Attention]))
+            .find(|operation| format!("{operation:?}") == name)
+            .with_context(|| format!("'{name}' is no operation"))?;
+        let (equations, factors): (&[&str], _) = match operation {
+            Product => (&PRODUCTS, 2),
+            Contract => (&[&PRODUCTS[..], &CONTRACTIONS].concat(), 2),
+            Chain => (&CHAINS, 3),
+            Sparse => (&[SPARSE], 2),
+            Mul | Pow => (&BINARY, 2),
+            Attention => (&[ATTENTION], 3),
+            _ => (&[UNARY], 1),
+        };
+        let operands = |equation: &str| -> Vec<Operand> {
+            equation.replace("->", ",").split(',').map(Operand::new).collect()
+        };
+        let mut inputs = operands(equation);
+        let mut output = inputs.pop().context("the equation is empty")?;
+        // The text gives the order in memory, and the drawn equation with these letters that of the axes.
+        let has_letters = |given: &Operand, drawn: &Operand| {
+            given.axes.len() == drawn.axes.len()
+                && given.axes.chars().all(|axis| drawn.axes.contains(axis))
+        };
+        let drawn = (equations.iter().map(|equation| operands(equation)))
+            .find(|drawn| {
+                inputs
+                    .iter()
+                    .zip(&drawn[..factors])
+                    .filter(|(given, drawn)| has_letters(given, drawn))
+                    .count()
+                    == factors
+            })
+            .with_context(|| format!("'{equation}' is not drawn for {name}"))?;
+        inputs
+            .iter_mut()
+            .zip(&drawn[..factors])
+            .for_each(|(given, drawn)| given.axes.clone_from(&drawn.axes));
+        output.axes = drawn[factors].axes.replace(|axis| !output.stored.contains(axis), "");
+
+        let sides = settings.iter().filter(|&&setting| setting != "beta=1").map(|setting| {
+            let (letter, len) =
+                setting.split_once('=').with_context(|| format!("'{setting}' is no length"))?;
+            Ok((letter.parse()?, len.parse()?))
+        });
+        let lens: Vec<(char, usize)> = sides.collect::<Result<_>>()?;
+        for letter in equation.chars().filter(char::is_ascii_lowercase) {
+            ensure!(
+                lens.iter().any(|&(name, len)| name == letter && len > 0),
+                "'{letter}' has no length"
+            );
+        }
+        let call = Self {
+            operation,
+            is_double: precision == "f64",
+            lens,
+            has_bias: inputs.len() > factors,
+            inputs,
+            output,
+            adds_to_output: settings.contains(&"beta=1"),
+            pattern: Default::default(),
+        };
+        Ok(call.with_pattern())
     }
 }

@@ -7,7 +7,7 @@ mod plain;
 
 use std::cell::RefCell;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use harness::{Bench, Contender, Table, Timer, ratio};
 
@@ -27,6 +27,9 @@ const STEEPEST: f64 = 2.0;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let families = bench.selection_or(call::FAMILIES);
+    if families[0].contains(' ') {
+        return time_each(bench, &families);
+    }
     for family in &families {
         ensure!(call::FAMILIES.contains(family), "'{family}' is none of {:?}", call::FAMILIES);
     }
@@ -62,6 +65,47 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+/// Times calls that are named as the search lists them.
+fn time_each(bench: &Bench, calls: &[&str]) -> Result<()> {
+    fn time<T: Real>(bench: &Bench, call: &Call) -> Result<[String; 3]> {
+        let data = data::<T>(call);
+        let timer = Timer { keep_all: true, ..bench.timer };
+        let outcome = timer.race(ours(bench, "call", call, &data), vec![plain(call, &data)])?;
+        let plain = outcome.of("plain").context("the plain loop has no time")?;
+        Ok([call.to_string(), format!("{:.1}", 1e6 * outcome.seconds), ratio(plain.ratio)])
+    }
+    let table = Table::new(&[format!("{:70}", "call").as_str(), "      us", "over a plain loop"]);
+    for text in calls {
+        let call: Call = text.parse()?;
+        table.row(&if call.is_double {
+            time::<f64>(bench, &call)
+        } else {
+            time::<f32>(bench, &call)
+        }?);
+    }
+    Ok(())
+}
+
+/// A call's inputs, and its result.
+type Data<T> = (Vec<Vec<T>>, RefCell<Expected<T>>);
+
+fn ours<'a, T: Real>(
+    bench: &Bench,
+    name: &'static str,
+    call: &'a Call,
+    (inputs, expected): &'a Data<T>,
+) -> Contender<'a> {
+    let run = engine::prepare(call, inputs, ours::native(bench));
+    Contender::new(name, expected, move |expected| run(&mut expected.out))
+}
+
+fn plain<'a, T: Real>(call: &'a Call, (inputs, expected): &'a Data<T>) -> Contender<'a> {
+    Contender::new("plain", expected, |expected| {
+        plain::run(call, inputs, &mut expected.out);
+        anyhow::Ok(())
+    })
+}
+
 struct Cliff<'a> {
     call: &'a Call,
     seconds: f64,
@@ -77,17 +121,10 @@ fn measure<'a, T: Real>(
     calls: &'a [Call; 2],
 ) -> Result<Vec<Cliff<'a>>> {
     let data = calls.each_ref().map(data::<T>);
-    let contender = |index: usize, name| {
-        let (call, (inputs, expected)) = (&calls[index], &data[index]);
-        let run = engine::prepare(call, inputs, ours::native(bench));
-        Contender::new(name, expected, move |expected| run(&mut expected.out))
-    };
-    let plain = Contender::new("plain", &data[0].1, |expected| {
-        plain::run(&calls[0], &data[0].0, &mut expected.out);
-        anyhow::Ok(())
-    });
+    let contender = |index: usize, name| ours(bench, name, &calls[index], &data[index]);
     let timer = Timer { keep_all: true, ..*timer };
-    let outcome = timer.race(contender(0, "call"), vec![contender(1, "neighbour"), plain])?;
+    let outcome = timer
+        .race(contender(0, "call"), vec![contender(1, "neighbour"), plain(&calls[0], &data[0])])?;
     let [Some(neighbour), Some(plain)] = ["neighbour", "plain"].map(|name| outcome.of(name)) else {
         anyhow::bail!("{} is WRONG", calls[1]);
     };
@@ -115,7 +152,7 @@ fn measure<'a, T: Real>(
 }
 
 /// Random inputs, and the plain loop's result for them.
-fn data<T: Real>(call: &Call) -> (Vec<Vec<T>>, RefCell<Expected<T>>) {
+fn data<T: Real>(call: &Call) -> Data<T> {
     let mut inputs: Vec<Vec<T>> =
         call.inputs.iter().zip(1..).map(|(input, seed)| random(call.len(input), seed)).collect();
     if call.operation == Operation::Pow {
