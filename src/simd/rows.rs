@@ -12,6 +12,9 @@ use super::{
 /// the compiler would vectorise it across the steps.
 pub(crate) type Lanes<T> = [T; MOST_LANES];
 
+/// In a shorter row, a remainder that goes element by element takes longer than all vectors.
+const SHORT_ROW: usize = 256;
+
 /// Merges a term for each value, in as many lanes as hide the latency of `merge`. Merging `start`
 /// twice must be the same as once.
 #[inline(always)]
@@ -49,6 +52,20 @@ pub(crate) fn fold<T: Copy, S: Copy>(
     merge(lanes[0], merged)
 }
 
+/// Merges the lanes of one vector.
+#[inline(always)]
+pub(crate) fn merge_lanes<T: Copy>(lanes: Lanes<T>, merge: impl Fn(T, T) -> T) -> T {
+    // Without `black_box`, the compiler makes the loop that filled them only two lanes wide, as the
+    // last step here is.
+    let mut lanes = black_box(lanes);
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] = merge(lanes[lane], lanes[lane + half]);
+        }
+    }
+    lanes[0]
+}
+
 /// As [`fold`] for at least a vector of values, but into one vector, whose lanes are left to be merged.
 #[inline(always)]
 pub(crate) fn fold_lanes<T: Copy, S: Copy>(
@@ -77,7 +94,12 @@ pub(crate) fn fold_lanes<T: Copy, S: Copy>(
 /// The greatest of `floor` and of the `values` that are not NaN.
 #[inline(always)]
 pub(crate) fn peak<T: Real>(values: &[T], floor: T) -> T {
-    fold(values, floor, |value| value, at_least)
+    match values.len() {
+        MOST_LANES..SHORT_ROW => {
+            merge_lanes(fold_lanes(values, floor, |value| value, at_least), at_least)
+        }
+        _ => fold(values, floor, |value| value, at_least),
+    }
 }
 
 /// The sum of a term for each value.
@@ -86,36 +108,59 @@ pub(crate) fn sum<T: Copy, S: Real>(values: &[T], term: impl Fn(T) -> S) -> S {
     fold(values, S::narrow(0.0), term, |sum, term| sum + term)
 }
 
-/// Sets `to` to `function` of each of as many `values`. The last vector overlaps the one before it,
-/// since on a short row the compiler's loops for a remainder cost more than the row.
+/// Sets `to` to `function` of each of as many `values`.
 #[inline(always)]
 pub(crate) fn map<T: Copy, R>(values: &[T], to: &mut [MaybeUninit<R>], function: impl Fn(T) -> R) {
-    match values.len() {
-        MOST_LANES.. => map_in::<_, _, MOST_LANES>(values, to, function),
-        4.. => map_in::<_, _, 4>(values, to, function),
-        _ => map_in::<_, _, 1>(values, to, function),
+    // SAFETY: both have so many, and lie apart.
+    unsafe {
+        map_raw(values.as_ptr(), to.as_mut_ptr().cast(), values.len().min(to.len()), function)
+    }
+}
+
+/// As [`map`], but perhaps in place. The last vector overlaps the one before it, since on a short row
+/// the compiler's loops for a remainder cost more than the row.
+///
+/// # Safety
+/// Both must be valid for `len` elements, and be the same or lie apart.
+#[inline(always)]
+pub(crate) unsafe fn map_raw<T: Copy, R>(
+    from: *const T,
+    to: *mut R,
+    len: usize,
+    function: impl Fn(T) -> R,
+) {
+    // SAFETY: the conditions are the same, and there is a vector.
+    unsafe {
+        match len {
+            MOST_LANES.. => map_in::<_, _, MOST_LANES>(from, to, len, function),
+            4.. => map_in::<_, _, 4>(from, to, len, function),
+            1.. => map_in::<_, _, 1>(from, to, len, function),
+            0 => {}
+        }
     }
 }
 
 #[inline(always)]
-fn map_in<T: Copy, R, const LANES: usize>(
-    values: &[T],
-    to: &mut [MaybeUninit<R>],
+unsafe fn map_in<T: Copy, R, const LANES: usize>(
+    from: *const T,
+    to: *mut R,
+    len: usize,
     function: impl Fn(T) -> R,
 ) {
-    let (Some(&last), Some(end)) = (values.last_chunk::<LANES>(), to.last_chunk_mut::<LANES>())
-    else {
-        return;
-    };
-    for lane in 0..LANES {
-        end[lane].write(function(last[lane]));
-    }
-    let vectors = values[..values.len() - 1].as_chunks::<LANES>().0;
-    for (&values, to) in vectors.iter().zip(to.as_chunks_mut::<LANES>().0) {
-        for lane in 0..LANES {
-            to[lane].write(function(values[lane]));
+    // SAFETY: each vector lies in the row. The last is read before its neighbour is written.
+    unsafe {
+        let (last, mut start) = (from.add(len - LANES).cast::<[T; LANES]>().read(), 0);
+        while start + LANES < len {
+            let values = from.add(start).cast::<[T; LANES]>().read();
+            for lane in 0..LANES {
+                to.add(start + lane).write(function(values[lane]));
+            }
+            end_of_step();
+            start += LANES;
         }
-        end_of_step();
+        for lane in 0..LANES {
+            to.add(len - LANES + lane).write(function(last[lane]));
+        }
     }
 }
 

@@ -2,9 +2,10 @@
 
 use core::ops::Range;
 
-use super::sums;
+use super::{few_keys, sums};
 use crate::{
     machine::Machine,
+    number::Stored,
     parallel::{Extent, Work, from_both_ends, scratch::MOST_SHARED_BYTES},
     problem::{attention::Attention, blocks},
 };
@@ -30,11 +31,10 @@ const ENOUGH_TASKS: usize = 512;
 /// Reading a key takes as long as this many rows of FMAs with it, and packing it as long as these.
 const READING: f32 = 3.0;
 const PACKING: f32 = 10.0;
-/// Beside the FMAs, and on short heads far more than those: to set up a group's two products, to
-/// start and finish a row's softmax, and to weigh a score.
-const GROUP_CYCLES: f32 = 800.0;
-const ROW_CYCLES: f32 = 200.0;
-const SCORE_CYCLES: f32 = 1.0;
+/// Cycles beside the FMAs, and on short heads far more than those: to set up a group, to start and
+/// finish a row's softmax, and to weigh a score.
+const OVERHEADS: [f32; 3] = [800.0, 200.0, 1.0];
+const OVERHEADS_ON_FEW_KEYS: [f32; 3] = [150.0, 40.0, 40.0];
 
 /// How the products get at a block of keys or of values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +49,8 @@ pub(super) enum Access {
 /// All but `rows` follow from the layouts and the longest sequence alone, and the bits of the result follow from them.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Blocking {
+    /// There are no products: see [`few_keys`].
+    pub(super) has_few_keys: bool,
     /// Blocks of keys and of values are packed.
     pub(super) packs: bool,
     pub(super) access: Access,
@@ -64,7 +66,7 @@ pub(crate) struct Blocking {
 
 impl Blocking {
     /// For an attention that has results.
-    pub fn new<T: Copy, K: Copy>(attention: &Attention<'_, T, K>, machine: &Machine) -> Self {
+    pub fn new<T: Copy, K: Stored>(attention: &Attention<'_, T, K>, machine: &Machine) -> Self {
         let (&Attention { dim, value_dim, pages, k, v, .. }, rows) = (attention, attention.rows());
         let (width, all) = (dim + value_dim, attention.seen.len());
         let packs = rows > STRIP && dim > 0 && width <= WIDEST_PACKED;
@@ -103,6 +105,7 @@ impl Blocking {
         let fewest = if width <= WIDEST_PACKED { 4 } else { 1 };
         let strips = (machine.l2 / 4 / (width * size_of::<T>())).div_ceil(STRIP).clamp(fewest, 32);
         Self {
+            has_few_keys: few_keys::suits(attention),
             packs,
             access,
             heads,
@@ -148,8 +151,9 @@ impl Blocking {
             ((span + (span + 1.0 - tokens as f32).max(0.0)) / 2.0).min(window as f32)
         });
         let fmas = seen * ((dim + value_dim) * size_of::<T>()) as f32 / 64.0;
-        let row_cycles = fmas + seen * SCORE_CYCLES + ROW_CYCLES;
-        let setup = (GROUP_CYCLES + fmas * if self.packs { PACKING } else { READING }) / row_cycles;
+        let [group, row, score] = if self.has_few_keys { OVERHEADS_ON_FEW_KEYS } else { OVERHEADS };
+        let row_cycles = fmas + seen * score + row;
+        let setup = (group + fmas * if self.packs { PACKING } else { READING }) / row_cycles;
         let mut work = Work {
             rows: Extent { setup: setup * len as f32 / rows as f32, ..Extent::new(len) },
             ..Work::of_items(

@@ -9,6 +9,7 @@
 
 mod blocking;
 mod cache;
+mod few_keys;
 mod matrix;
 mod softmax;
 mod sums;
@@ -30,7 +31,7 @@ use crate::{
         scratch::{Purpose, Room, Scratch, Shared, bytes_for},
     },
     problem::attention::{Attention, AttentionViews},
-    simd::float::Real,
+    simd::{float::Real, target::enter_with_fma},
     view::TensorMut,
 };
 
@@ -141,6 +142,10 @@ where
     /// The call must be valid, and no other task may have those results.
     unsafe fn whole(&self, task: Task, mut room: Room<'_>) {
         let &Self { attention, ref blocking, isa, .. } = self;
+        if blocking.has_few_keys {
+            // SAFETY: the conditions are the same.
+            return unsafe { self.query_by_query(task) };
+        }
         let (kept, width, count) =
             (Kept::pair(&mut room), attention.value_dim, blocking.partial_sums);
         for item in task.part.items {
@@ -167,6 +172,25 @@ where
                     });
                 }
             }
+        }
+    }
+
+    /// As [`Self::whole`], on few keys.
+    unsafe fn query_by_query(&self, task: Task) {
+        let &Self { attention, ref blocking, scale, isa } = self;
+        // SAFETY: the conditions are the same, and an item is one group.
+        unsafe {
+            enter_with_fma(
+                isa,
+                #[inline(always)]
+                |fma| {
+                    for group in task.part.items.map(|item| blocking.group(attention, item)) {
+                        for rows in blocking.rows_of(attention, task.part.rows.clone()) {
+                            few_keys::attend(fma, &group, rows, scale);
+                        }
+                    }
+                },
+            );
         }
     }
 

@@ -31,6 +31,12 @@ pub(super) fn len(rows: usize, width: usize) -> usize {
     rows.saturating_mul(width + 2)
 }
 
+/// The peak of no scores. It is finite, so that a hidden score can be taken from it.
+#[inline(always)]
+pub(super) fn floor<T: Real>() -> T {
+    T::narrow(T::either(f32::MIN.into(), f64::MIN))
+}
+
 /// Each unsafe method needs the sums to be valid and ours alone, and the processor to have `isa`.
 /// All but `clear` need them written.
 impl<T: Real + Number> Sums<T> {
@@ -60,13 +66,11 @@ impl<T: Real + Number> Sums<T> {
 
     /// Makes them those of no keys.
     pub unsafe fn clear(&self) {
-        // Finite, so that a hidden score can be taken from it.
-        let floor = <T as Real>::narrow(T::either(f32::MIN.into(), f64::MIN));
         // SAFETY: zero bytes are a zero.
         unsafe {
             self.values.write_bytes(0, self.rows * self.width);
             self.totals.write_bytes(0, self.rows);
-            (0..self.rows).for_each(|row| self.peaks.add(row).write(floor));
+            (0..self.rows).for_each(|row| self.peaks.add(row).write(floor()));
         }
     }
 

@@ -1,6 +1,6 @@
 //! The loops that bring strided tensors to the element-wise kernels, a block at a time.
 
-use core::{array, ops::Range};
+use core::{array, cmp, ops::Range};
 
 use super::LANES;
 use crate::{
@@ -25,7 +25,7 @@ const PANEL_BYTES: Range<usize> = 16 << 10..128 << 10;
 const BLOCKS: usize = 64;
 /// Of a block that needs no panel: short enough to share out, and far more than finding it takes.
 const BLOCK_CYCLES: usize = 8000;
-/// A block takes this much of an input in the order of its addresses, if it lies that way.
+/// A block takes this much of an operand in the order of its addresses, if it lies that way.
 const RUN_BYTES: usize = 256;
 
 /// The place of the output among the operands.
@@ -58,7 +58,14 @@ pub(super) unsafe fn in_rows<X: Copy + Send + Sync, Out: Copy + Send + Sync>(
         return Ok(());
     }
     let (origins, origin) = ([x.0, y.0].map(Origin), Origin(out.as_mut_ptr().cast_const()));
-    let (first, loops) = following(out.strides(), out.shape(), [x.1, y.1, out.strides()]);
+    let follow = |lead| following(lead, out.shape(), [x.1, y.1, out.strides()]);
+    let panels =
+        |(_, loops): &(_, Nest<_>)| need_panels(loops).into_iter().filter(|&needs| needs).count();
+    // Where the inputs agree on another order, it is the one output that is transposed.
+    let (first, loops) = match follow(out.strides()) {
+        own if panels(&own) < 2 => own,
+        own => cmp::min_by_key(own, follow(&x.1[..out.shape().len()]), panels),
+    };
     // Not by the threads, since a library may take only long rows.
     let most = loops.count() / cycles.div_ceil(BLOCK_CYCLES).max(1);
     let (tiling, is_staged) = tile(loops, size_of::<X>().max(size_of::<Out>()), most);
@@ -105,9 +112,8 @@ pub(super) unsafe fn in_rows<X: Copy + Send + Sync, Out: Copy + Send + Sync>(
     parallel::run(work, settings.max_threads(), (Purpose::Task, bytes), &task)
 }
 
-/// The blocks for elements of this `size`, and which operands need panels. If none does, a block has up to
-/// `most` elements.
-fn tile(loops: Nest<[isize; 3]>, size: usize, most: usize) -> (Tiling<[isize; 3]>, [bool; 3]) {
+/// Which operands have no rows along the inner `loops`.
+fn need_panels(loops: &Nest<[isize; 3]>) -> [bool; 3] {
     // A row is the fewest inner loops that fill a vector.
     let in_row = 1
         + (1..loops.len())
@@ -115,17 +121,23 @@ fn tile(loops: Nest<[isize; 3]>, size: usize, most: usize) -> (Tiling<[isize; 3]
                 loops[..count].iter().map(|axis| axis.len).product::<usize>() < LANES
             })
             .count();
-    let is_staged = array::from_fn(|operand| {
+    array::from_fn(|operand| {
         let own = |axis: &Axis<[isize; 3]>| Axis { len: axis.len, strides: axis.strides[operand] };
         !matches!(*Nest::<_>::new(loops[..in_row].iter().map(own)), [Axis { strides: 0 | 1, .. }])
-    });
-    let [x_run, y_run] = [0, 1].map(|input| {
-        let along = loops.iter().position(|axis| axis.strides[input].unsigned_abs() == 1);
-        along.filter(|_| is_staged[input]).map_or((0, 1), |axis| (axis, RUN_BYTES / size))
+    })
+}
+
+/// The blocks for elements of this `size`, and which operands need panels. If none does, a block has up to
+/// `most` elements.
+fn tile(loops: Nest<[isize; 3]>, size: usize, most: usize) -> (Tiling<[isize; 3]>, [bool; 3]) {
+    let is_staged = need_panels(&loops);
+    let [x_run, y_run, out_run] = [0, 1, OUT].map(|operand| {
+        let along = loops.iter().position(|axis| axis.strides[operand].unsigned_abs() == 1);
+        along.filter(|_| is_staged[operand]).map_or((0, 1), |axis| (axis, RUN_BYTES / size))
     });
     let panel = (loops.count() / BLOCKS).clamp(PANEL_BYTES.start / size, PANEL_BYTES.end / size);
     let capacity = if is_staged.contains(&true) { panel } else { most.max(LANES) };
-    (Tiling::new(loops, capacity, &[(0, LANES), x_run, y_run]), is_staged)
+    (Tiling::new(loops, capacity, &[(0, LANES), x_run, y_run, out_run]), is_staged)
 }
 
 /// Gives `kernel` the matrices that `loops` make.

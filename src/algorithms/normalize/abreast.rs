@@ -1,7 +1,7 @@
 //! Normalises the columns of a panel, with one in each lane of a vector. They take the steps of a
 //! [`Line`] in the same order.
 
-use core::ops::Range;
+use core::{mem::MaybeUninit, ops::Range, slice};
 
 use super::{
     Norm,
@@ -174,25 +174,23 @@ impl<T: Real + Number> Abreast<T> {
                 sums = add_terms(sums, vector(row), &term);
             }
             if whole > start {
-                let mut branches = [zeros; MOST_LANES];
-                for (mut row, branch) in (start..).zip(&mut branches) {
-                    let mut pair = [zeros; 2];
-                    while row + MOST_LANES < whole {
-                        pair = [
-                            add_terms(pair[0], vector(row), &term),
-                            add_terms(pair[1], vector(row + MOST_LANES), &term),
-                        ];
-                        row += 2 * MOST_LANES;
-                    }
-                    *branch = add(
-                        if row < whole { add_terms(pair[0], vector(row), &term) } else { pair[0] },
-                        pair[1],
-                    );
+                let mut branches = [MaybeUninit::uninit(); 2 * MOST_LANES];
+                let mut count = branches.len().min(whole - start);
+                for (row, branch) in (start..whole).zip(&mut branches) {
+                    branch.write(add_terms(zeros, vector(row), &term));
                 }
-                for half in [8, 4, 2, 1] {
-                    for index in 0..half {
-                        branches[index] = add(branches[index], branches[index + half]);
+                // SAFETY: so many have just been written.
+                let branches: &mut [Lanes<S>] =
+                    unsafe { slice::from_raw_parts_mut(branches.as_mut_ptr().cast(), count) };
+                for rows in blocks(start + count..whole, count, 0) {
+                    for (row, branch) in rows.zip(&mut *branches) {
+                        *branch = add_terms(*branch, vector(row), &term);
                     }
+                }
+                while count > 1 {
+                    count /= 2;
+                    let (low, high) = branches.split_at_mut(count);
+                    low.iter_mut().zip(high).for_each(|(low, high)| *low = add(*low, *high));
                 }
                 sums = add(branches[0], sums);
             }

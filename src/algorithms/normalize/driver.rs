@@ -19,8 +19,8 @@ use crate::{
     },
 };
 
-/// A line of fewer elements does not repay the sums across its lanes.
-const SHORT: usize = 48;
+/// Up to this length, a line alone waits longer for its sums across lanes than two transpositions take.
+const SHORT_BYTES: usize = 768;
 /// A panel should stay in L1.
 const CACHED_BYTES: usize = 16 << 10;
 /// But less than this of lines that lie side by side is slow to fetch.
@@ -98,13 +98,14 @@ impl<T: Real + Number> Lines<T> {
         let runs = beside.map(|axis| axis.map_or(1, |axis| self.starts[axis].len));
         let (cached, most) = (CACHED_BYTES / size / len, MOST_BYTES / size / len);
         let run = runs[X].max(runs[OUT]).min(RUN_BYTES / size);
-        let (place, width) = match len < SHORT || runs.iter().all(|&run| run >= MOST_LANES) {
-            true if self.starts.count() >= MOST_LANES / 2 && most >= MOST_LANES => {
-                (Place::ColumnsOfPanel, cached.max(4 * run).min(most))
-            }
-            _ if run.min(most) > 1 => (Place::RowsOfPanel, cached.max(run).min(most)),
-            _ => (Place::Operands, cached.max(1)),
-        };
+        let (place, width) =
+            match len <= SHORT_BYTES / size || runs.iter().all(|&run| run >= MOST_LANES) {
+                true if self.starts.count() >= MOST_LANES / 2 && most >= MOST_LANES => {
+                    (Place::ColumnsOfPanel, cached.max(4 * run).min(most))
+                }
+                _ if run.min(most) > 1 => (Place::RowsOfPanel, cached.max(run).min(most)),
+                _ => (Place::Operands, cached.max(1)),
+            };
         let wishes = beside.map(|axis| axis.map_or((0, 1), |axis| (axis, RUN_BYTES / size)));
         (place, Tiling::new(self.starts, width, &wishes))
     }

@@ -192,18 +192,12 @@ impl<T: Real + Number> Line<T> {
         // SAFETY: the operand is the output with its stride, or lies apart from it. Each arm writes
         // all of the block.
         unsafe {
-            if from.col == 1 && first != to {
-                for index in 0..len {
-                    to.add(index).write(function(*first.add(index)));
-                }
+            let first = if from.col == 1 || first == to {
+                first
             } else {
-                if first != to {
-                    gather(self.isa, first, from.col, to, len);
-                }
-                for value in slice::from_raw_parts_mut(to, len) {
-                    *value = function(*value);
-                }
-            }
+                gather(self.isa, first, from.col, to, len).as_mut_ptr()
+            };
+            rows::map_raw(first, to, len, function);
             slice::from_raw_parts_mut(to, len)
         }
     }

@@ -49,18 +49,22 @@ pub(crate) fn reduce<T: Real>(
         for group in groups.map(|index| lines.group(index)) {
             let (folder, width) = (Folder { lines, group: &group, isa }, group.1.volume());
             let (values, mut buffers) = (&mut values[..width], folder.buffers(room.reborrow()));
-            if statistic == Statistic::Product {
-                folder.multiply(&mut products[..width], values, &buffers);
-            } else {
-                statistic.fold::<T>([values, &mut scales[..width]], |fold, scales, sums| {
-                    folder.fold((fold, scales), sums, &mut buffers, threads)
-                });
-            }
             // SAFETY: settings name an instruction set of this processor. No other task has the group,
             // and there is a value for each of its results.
             unsafe {
-                lines.write(&group, results, |to| statistic.finish(isa, lines.len, values, to))
-            };
+                if statistic == Statistic::Product {
+                    folder.multiply(&mut products[..width], values, &buffers);
+                } else {
+                    statistic.fold::<T>(
+                        isa,
+                        [values, &mut scales[..width]],
+                        |fold, scales, sums| {
+                            folder.fold((fold, scales), sums, &mut buffers, threads)
+                        },
+                    );
+                }
+                lines.write(&group, results, |to| statistic.finish(isa, lines.len, values, to));
+            }
         }
     };
     let bytes = bytes_for::<f64, 2>([width; 2])
@@ -80,7 +84,7 @@ pub(crate) fn reduce<T: Real>(
 /// What one thread needs to fold a group.
 struct Buffers<'a, T> {
     panel: *mut T,
-    /// For [`pairwise`], which keeps a sum for each line and each level of its tree.
+    /// For [`Folder::pairwise`], which keeps a sum for each line and each level of its tree.
     branches: &'a mut [f64],
 }
 
@@ -187,7 +191,7 @@ impl<T: Real> Folder<'_, T> {
 
         // SAFETY: the tasks have written every partial sum.
         let partial = unsafe { slice::from_raw_parts(partial.at(0), count * width) };
-        pairwise(terms.0, count, [sums, buffers.branches], |index, sums| {
+        self.pairwise(terms.0, count, [sums, buffers.branches], |index, sums| {
             sums.copy_from_slice(&partial[index * width..][..width])
         });
         Ok(())
@@ -203,34 +207,36 @@ impl<T: Real> Folder<'_, T> {
     ) {
         let panel = buffers.panel;
         // SAFETY: the processor has `isa`. The leaf exists, so its runs are valid.
-        pairwise(fold, leaves.len(), [sums, buffers.branches], |leaf, sums| unsafe {
+        self.pairwise(fold, leaves.len(), [sums, buffers.branches], |leaf, sums| unsafe {
             self.lines.read(self.group, leaves.start + leaf, panel, |first, runs| {
                 fold.apply(self.isa, &runs, &scales[first..], &mut sums[first..])
             })
         });
     }
-}
 
-/// Merges some leaves into `sums`, as a binary tree whose left branches are complete. It asks for
-/// them in order.
-fn pairwise(
-    fold: Fold,
-    leaves: usize,
-    [sums, branches]: [&mut [f64]; 2],
-    mut leaf: impl FnMut(usize, &mut [f64]),
-) {
-    // The complete branches so far end here: one for each bit that is set in `index`.
-    let mut end = 0;
-    for index in 0..leaves {
-        leaf(index, sums);
-        let is_last = index + 1 == leaves;
-        for _ in 0..if is_last { index.count_ones() } else { index.trailing_ones() } {
-            end -= sums.len();
-            fold.merge(&branches[end..], sums);
-        }
-        if !is_last {
-            branches[end..][..sums.len()].copy_from_slice(sums);
-            end += sums.len();
+    /// Merges some leaves into `sums`, as a binary tree whose left branches are complete. It asks for
+    /// them in order.
+    fn pairwise(
+        &self,
+        fold: Fold,
+        leaves: usize,
+        [sums, branches]: [&mut [f64]; 2],
+        mut leaf: impl FnMut(usize, &mut [f64]),
+    ) {
+        // The complete branches so far end here: one for each bit that is set in `index`.
+        let mut end = 0;
+        for index in 0..leaves {
+            leaf(index, sums);
+            let is_last = index + 1 == leaves;
+            for _ in 0..if is_last { index.count_ones() } else { index.trailing_ones() } {
+                end -= sums.len();
+                // SAFETY: the processor has `isa`.
+                unsafe { fold.merge(self.isa, &branches[end..], sums) };
+            }
+            if !is_last {
+                branches[end..][..sums.len()].copy_from_slice(sums);
+                end += sums.len();
+            }
         }
     }
 }

@@ -1,21 +1,25 @@
 //! Folds runs of elements into sums of `f64`.
 
+// Indexed loops over constant ranges unroll into registers, where closures might stay calls.
+#![allow(clippy::needless_range_loop)]
+
 use core::{ops::RangeInclusive, slice};
 
 use crate::{
     options::Isa,
+    problem::blocks,
     simd::{
         MOST_LANES, end_of_step,
-        float::{Real, maximum, minimum},
-        rows::{self, Lanes},
+        float::{Real, at_least, at_most},
+        rows,
         target::enter,
     },
     view::walk::{Axis, advance},
 };
 
-/// Of a run with vectors along it. No accumulator takes more than 32 of these elements.
-const STRETCH: usize = 1024;
-/// Such runs take one vector of accumulators each, and those of several are merged together.
+/// The most elements that one accumulator takes.
+const CHAIN: usize = 32;
+/// With vectors along them, such runs take one vector of accumulators each, and those of several are merged together.
 const SHORT_RUNS: RangeInclusive<usize> = MOST_LANES..=256;
 
 /// A term for each element, and a way to merge two terms. All but three are sums.
@@ -36,15 +40,25 @@ pub(super) enum Fold {
 
 impl Fold {
     /// Sets each of `sums` to what it makes together with one from the `left`.
+    ///
+    /// # Safety
+    /// The processor must have `isa`.
     #[inline]
-    pub fn merge(self, left: &[f64], sums: &mut [f64]) {
+    pub unsafe fn merge(self, isa: Isa, left: &[f64], sums: &mut [f64]) {
         let pairs = sums.iter_mut().zip(left);
-        match self {
-            Self::Max | Self::MaxMagnitude => {
-                pairs.for_each(|(sum, &left)| *sum = maximum(left, *sum))
-            }
-            Self::Min => pairs.for_each(|(sum, &left)| *sum = minimum(left, *sum)),
-            _ => pairs.for_each(|(sum, &left)| *sum += left),
+        // SAFETY: the conditions are the same.
+        unsafe {
+            enter(
+                isa,
+                #[inline(always)]
+                || match self {
+                    Self::Max | Self::MaxMagnitude => {
+                        pairs.for_each(|(sum, &left)| *sum = greater(left, *sum))
+                    }
+                    Self::Min => pairs.for_each(|(sum, &left)| *sum = lesser(left, *sum)),
+                    _ => pairs.for_each(|(sum, &left)| *sum += left),
+                },
+            );
         }
     }
 
@@ -63,6 +77,23 @@ impl Fold {
             )
         }
     }
+}
+
+#[inline(always)]
+fn greater<T: Real>(best: T, x: T) -> T {
+    or_nan(at_least(best, x), x)
+}
+
+#[inline(always)]
+fn lesser<T: Real>(best: T, x: T) -> T {
+    or_nan(at_most(best, x), x)
+}
+
+/// `best`, unless `x` is NaN. It sets bits, since the compiler would merge a second choice with the one
+/// before it, which would then no longer be a single instruction.
+#[inline(always)]
+fn or_nan<T: Real>(best: T, x: T) -> T {
+    T::from_word(best.word() | T::narrow(if x.is_nan() { f64::NAN } else { 0.0 }).word())
 }
 
 /// Which way vectors lie. It decides the order of a sum's terms.
@@ -112,9 +143,7 @@ struct Pass<'a, T> {
 impl<T: Real> Pass<'_, T> {
     #[inline(always)]
     unsafe fn run(self, fold: Fold) {
-        // An extreme is exact in the elements' own type. In this order, its test for NaN does not wait
-        // for the one before.
-        let (greater, lesser) = (|best, x| maximum(x, best), |best, x| minimum(x, best));
+        // An extreme is exact in the elements' own type.
         // SAFETY: the conditions are the same.
         unsafe {
             match fold {
@@ -149,28 +178,20 @@ impl<T: Real> Pass<'_, T> {
         let groups = self.sums.chunks_exact_mut(inner.len).zip(self.scales.chunks_exact(inner.len));
         for (index, (sums, scales)) in groups.take(outer.len).enumerate() {
             let first = advance(first, outer.strides, index);
-            if vectors == Vectors::Across && inner.len >= MOST_LANES {
-                for line in (0..inner.len).step_by(MOST_LANES) {
-                    // The last vector overlaps the one before it.
-                    let line = line.min(inner.len - MOST_LANES);
-                    let (scales, mut lanes) = (&scales[line..][..MOST_LANES], [start; MOST_LANES]);
-                    for step in 0..along.len {
-                        // SAFETY: this is one element of each of these lines, side by side.
-                        let row = unsafe {
-                            advance(first.add(line), along.strides, step).cast::<Lanes<T>>().read()
-                        };
-                        for lane in 0..MOST_LANES {
-                            lanes[lane] = merge(lanes[lane], term(row[lane], scales[lane]));
-                        }
-                        end_of_step();
-                    }
-                    for (sum, lane) in sums[line..][..MOST_LANES].iter_mut().zip(lanes) {
-                        *sum = lane.into();
+            if vectors == Vectors::Across {
+                let (runs, terms) = ((first, along), (start, &term, merge));
+                // SAFETY: the runs lie side by side, and there are enough for a vector.
+                unsafe {
+                    match inner.len {
+                        MOST_LANES.. => across::<_, _, MOST_LANES, 2>(runs, terms, scales, sums),
+                        4.. => across::<_, _, 4, 4>(runs, terms, scales, sums),
+                        2.. => across::<_, _, 2, 4>(runs, terms, scales, sums),
+                        _ => across::<_, _, 1, 1>(runs, terms, scales, sums),
                     }
                 }
                 continue;
             }
-            if vectors == Vectors::Along && SHORT_RUNS.contains(&along.len) {
+            if SHORT_RUNS.contains(&along.len) {
                 let each = sums.chunks_mut(MOST_LANES).zip(scales.chunks(MOST_LANES));
                 let mut lanes = [[start; MOST_LANES]; MOST_LANES];
                 for (top, (sums, scales)) in (0..).step_by(MOST_LANES).zip(each) {
@@ -187,22 +208,66 @@ impl<T: Real> Pass<'_, T> {
                 continue;
             }
             for (line, (sum, &scale)) in sums.iter_mut().zip(scales).enumerate() {
-                let (first, mut total) = (advance(first, inner.strides, line), start);
                 // SAFETY: these are the elements of one run.
-                unsafe {
-                    if vectors == Vectors::Along {
-                        for stretch in slice::from_raw_parts(first, along.len).chunks(STRETCH) {
-                            total =
-                                merge(total, rows::fold(stretch, start, |x| term(x, scale), merge));
-                        }
-                    } else {
-                        for step in 0..along.len {
-                            total = merge(total, term(*advance(first, along.strides, step), scale));
-                        }
-                    }
+                let run = unsafe {
+                    slice::from_raw_parts(advance(first, inner.strides, line), along.len)
+                };
+                let mut total = start;
+                for stretch in run.chunks(2 * MOST_LANES * CHAIN) {
+                    total = merge(total, rows::fold(stretch, start, |x| term(x, scale), merge));
                 }
                 *sum = total.into();
             }
+        }
+    }
+}
+
+/// Folds runs that lie side by side, one in each of `LANES` lanes. `CHAINS` accumulators take turns
+/// on the steps, so that none waits for itself.
+///
+/// # Safety
+/// There must be a run for each of `sums`, and at least `LANES`.
+#[inline(always)]
+unsafe fn across<T: Real, S: Real, const LANES: usize, const CHAINS: usize>(
+    (first, along): (*const T, Axis<isize>),
+    (start, term, merge): (S, &impl Fn(T, f64) -> S, impl Fn(S, S) -> S),
+    scales: &[f64],
+    sums: &mut [f64],
+) {
+    // The last vector overlaps the one before it.
+    for line in (0..sums.len()).step_by(LANES).map(|line| line.min(scales.len() - LANES)) {
+        let (scales, mut totals) = (&scales[line..][..LANES], [start; LANES]);
+        // SAFETY: this is one element of each of these runs.
+        let row = |step| unsafe {
+            advance(first.add(line), along.strides, step).cast::<[T; LANES]>().read()
+        };
+        let whole = if along.len < 2 * CHAINS { 0 } else { along.len - along.len % CHAINS };
+        for steps in blocks(0..whole, CHAINS * CHAIN, 0) {
+            let mut chains = [[start; LANES]; CHAINS];
+            for step in steps.step_by(CHAINS) {
+                for chain in 0..CHAINS {
+                    let row = row(step + chain);
+                    for lane in 0..LANES {
+                        chains[chain][lane] =
+                            merge(chains[chain][lane], term(row[lane], scales[lane]));
+                    }
+                }
+                end_of_step();
+            }
+            for chain in chains {
+                for lane in 0..LANES {
+                    totals[lane] = merge(totals[lane], chain[lane]);
+                }
+            }
+        }
+        for row in (whole..along.len).map(row) {
+            for lane in 0..LANES {
+                totals[lane] = merge(totals[lane], term(row[lane], scales[lane]));
+            }
+            end_of_step();
+        }
+        for (sum, total) in sums[line..][..LANES].iter_mut().zip(totals) {
+            *sum = total.into();
         }
     }
 }

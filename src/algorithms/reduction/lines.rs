@@ -21,9 +21,9 @@ use crate::{
 const PANEL: usize = 4096;
 /// A line that must be copied goes in a lane if it has fewer elements than this.
 const SHORT: usize = 64;
-/// With vectors across the lines: the most in a group, and the most rows in a leaf, each of which is a
-/// stream through memory.
+/// The most lines in a group, or twice as many if they are read side by side where they lie.
 const WIDEST: usize = 1024;
+/// With vectors across the lines: the most rows in a leaf, if each is a stream of its own through memory.
 const STREAMS: usize = 16;
 
 /// A group: the offsets of its first line and first result, and the loops over its lines.
@@ -70,27 +70,39 @@ impl<T: Copy, R: Copy> Lines<T, R> {
             false => following(lead, &line, [strides]),
         };
         let (count, len) = (kept.count(), if x.geometry().is_empty() { 0 } else { line.count() });
-        let (Axis { len: run, strides: [across, _] }, [along]) = (kept[0], line[0].strides);
+        let in_x: Nest<_> =
+            Nest::new(kept.iter().map(|axis| Axis { len: axis.len, strides: axis.strides[0] }));
+        let (Axis { len: run, strides: across }, [along]) = (in_x[0], line[0].strides);
         // Neighbouring lines lie closer than a line's neighbouring elements.
         let abreast =
             if (1..along.unsigned_abs()).contains(&across.unsigned_abs()) { run } else { 1 };
-        let (vectors, is_staged) = match abreast >= MOST_LANES
-            || (len < if along == 1 { MOST_LANES } else { SHORT } && count >= MOST_LANES)
-        {
-            true => (Vectors::Across, len > 0 && (across != 1 || run < MOST_LANES)),
-            false => (Vectors::Along, len > 1 && (along != 1 || line.len() > 1)),
+        let is_short = len < if along == 1 { MOST_LANES } else { SHORT } && count >= MOST_LANES;
+        let (vectors, is_staged) = match abreast {
+            MOST_LANES.. => (Vectors::Across, len > 0 && across != 1),
+            2.. if across == 1 && line.len() == 1 && len * run >= SHORT => (Vectors::Across, false),
+            _ if is_short => (Vectors::Across, len > 0 && (across != 1 || run < MOST_LANES)),
+            _ => (Vectors::Along, len > 1 && (along != 1 || line.len() > 1)),
         };
-        let leaf = if vectors == Vectors::Across { STREAMS } else { PANEL / abreast };
+        let leaf = match (vectors, is_staged) {
+            (Vectors::Across, false) => STREAMS.max(PANEL / along.unsigned_abs().max(MOST_LANES)),
+            (Vectors::Across, true) => STREAMS,
+            (Vectors::Along, _) => PANEL / abreast,
+        };
         let leaves = Tiling::new(line, leaf, &[]);
         let width = match (vectors, is_staged) {
-            (Vectors::Across, false) => WIDEST,
+            (Vectors::Across, false) => 2 * WIDEST,
             (Vectors::Along, false) => WIDEST.min(4 * PANEL / leaves.volume()),
             (_, true) => WIDEST.min(PANEL / leaves.volume()),
         };
+        // Short lines have nearly as many results as elements, so a group fills cache lines of those too.
+        let beside = kept.iter().position(|axis| axis.strides[1].unsigned_abs() == 1);
+        let wishes = beside
+            .filter(|_| len < SHORT)
+            .map(|axis| [(0, 2 * MOST_LANES), (axis, 2 * MOST_LANES)]);
         Ok(Some(Self {
             count,
             len,
-            groups: Tiling::new(kept, width, &[]),
+            groups: Tiling::new(kept, width, wishes.as_slice().as_flattened()),
             leaves,
             x: Origin(x.as_ptr().wrapping_offset(start.wrapping_add(first))),
             results: Origin(out.as_mut_ptr().wrapping_offset(result)),

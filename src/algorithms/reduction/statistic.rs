@@ -43,9 +43,13 @@ impl Statistic {
 
     /// Sets `values` to what [`Self::finish`] takes, for as many lines of `T`, unless it is a product.
     /// `fold` folds them, given a scale for each. The `scales` are ones, and are left so.
+    ///
+    /// # Safety
+    /// The processor must have `isa`.
     #[inline]
-    pub(super) fn fold<T: Real>(
+    pub(super) unsafe fn fold<T: Real>(
         self,
+        isa: Isa,
         [values, scales]: [&mut [f64]; 2],
         mut fold: impl FnMut(Fold, &[f64], &mut [f64]),
     ) {
@@ -68,12 +72,24 @@ impl Statistic {
             }
             // The squares of an `f32` are always sound.
             Self::Norm(2.0) if T::either(true, false) => return,
-            Self::Norm(2.0)
-                if values.iter().fold(true, |all, sum| all & SOUND_SQUARES.contains(sum)) =>
-            {
-                return values.iter_mut().for_each(|sum| *sum = sum.sqrt());
-            }
             Self::Norm(2.0) => {
+                let mut are_sound = true;
+                // SAFETY: the conditions are the same.
+                unsafe {
+                    enter(
+                        isa,
+                        #[inline(always)]
+                        || {
+                            are_sound = values.iter().fold(true, |all, sum| {
+                                all & (*sum >= SOUND_SQUARES.start) & (*sum < SOUND_SQUARES.end)
+                            });
+                            values.iter_mut().for_each(|sum| *sum = sum.sqrt());
+                        },
+                    );
+                }
+                if are_sound {
+                    return;
+                }
                 fold(Fold::MaxMagnitude, scales, values);
                 (Fold::ScaledSquares, 2.0)
             }

@@ -207,6 +207,20 @@ impl Call {
         }
     }
 
+    /// The elements that it has to move and its `neighbour` does not: an operand that is stored in another
+    /// order, what its output has more, and the output if only it reads that.
+    pub fn moves_beyond(&self, neighbour: &Self) -> usize {
+        let pairs =
+            self.inputs.iter().zip(&neighbour.inputs).chain([(&self.output, &neighbour.output)]);
+        let of_pair = |(own, other): (&Operand, &Operand)| match own.axes == other.axes {
+            true if own.stored != other.stored => self.len(own),
+            true => 0,
+            false => self.len(own).saturating_sub(neighbour.len(other)),
+        };
+        let reads_output = self.adds_to_output && !neighbour.adds_to_output;
+        pairs.map(of_pair).sum::<usize>() + usize::from(reads_output) * self.len(&self.output)
+    }
+
     /// A bound on the terms of a result, for its tolerance.
     pub fn terms(&self) -> usize {
         match self.operation {

@@ -5,7 +5,7 @@ mod call;
 mod engine;
 mod plain;
 
-use std::cell::RefCell;
+use std::{cell::RefCell, hint::black_box, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
@@ -40,8 +40,9 @@ pub fn run(bench: &Bench) -> Result<()> {
         "      us",
         " times",
         &format!("{:70}", "as long as"),
+        "and a copy",
     ]);
-    let (mut rng, mut listed) = (Rng::with_seed(bench.seed), [0; 2]);
+    let (mut rng, mut listed) = (Rng::with_seed(bench.seed), [0; 3]);
     for draw in 0..draws {
         let call = Call::draw(families[draw % families.len()], &mut rng);
         let calls = [call.neighbour(&mut rng), call];
@@ -55,14 +56,37 @@ pub fn run(bench: &Bench) -> Result<()> {
         {
             listed[usize::from(neighbour.is_none())] += 1;
             let other = neighbour.map_or("a plain loop".to_owned(), Call::to_string);
-            table.row(&[call.to_string(), format!("{:.1}", 1e6 * seconds), ratio(times), other]);
+            let copy = neighbour.map(|neighbour| {
+                copy_seconds(call.moves_beyond(neighbour) * if call.is_double { 8 } else { 4 })
+            });
+            let with_copy = copy.map(|copy| seconds / (seconds / times + copy));
+            listed[2] += usize::from(with_copy.is_some_and(|times| times > STEEPEST));
+            table.row(&[
+                call.to_string(),
+                format!("{:.1}", 1e6 * seconds),
+                ratio(times),
+                other,
+                with_copy.map_or(String::new(), ratio),
+            ]);
         }
     }
     println!(
-        "\n{} take over twice as long as a neighbour, and {} lose to a plain loop.",
-        listed[0], listed[1]
+        "\n{} take over twice as long as a neighbour, and {} lose to a plain loop.\n\
+         {} take over twice as long as the neighbour and a copy of the memory that only they move.",
+        listed[0], listed[1], listed[2]
     );
     Ok(())
+}
+
+/// The least of some tries at copying so many bytes.
+fn copy_seconds(bytes: usize) -> f64 {
+    let (from, mut to) = (vec![1_u8; bytes], vec![1_u8; bytes]);
+    let once = |_| {
+        let start = Instant::now();
+        black_box(&mut to).copy_from_slice(black_box(&from));
+        start.elapsed().as_secs_f64()
+    };
+    (0..20).map(once).fold(f64::INFINITY, f64::min)
 }
 
 /// Times calls that are named as the search lists them.

@@ -1,0 +1,150 @@
+//! Attention on so few keys that setting up its two products would take longer than they do. Each query
+//! goes alone, and passes over the keys that are hidden from it.
+
+// Indexed loops over constant ranges unroll into registers, where closures might stay calls.
+#![allow(clippy::needless_range_loop)]
+
+use core::{ops::Range, ptr};
+
+use super::sums;
+use crate::{
+    number::{Number, Stored},
+    problem::{advance, attention::Attention},
+    simd::{
+        MOST_LANES, end_of_step,
+        float::{Fma, Real, at_least},
+        rows,
+        series::decay,
+    },
+};
+
+/// The most that a group may have.
+const MOST_KEYS: usize = 16;
+/// A query's softmax in a strip costs as much as this many keys do here.
+const FREE_KEYS: usize = 2;
+/// The most elements that a group may multiply one by one, where they are strided or narrow.
+const MOST_SINGLE: usize = 512;
+
+/// Whether this is the faster way.
+pub(super) fn suits<T: Copy, K: Stored>(attention: &Attention<'_, T, K>) -> bool {
+    let (&Attention { q, k, v, dim, value_dim, .. }, keys) = (attention, attention.seen.len());
+    let has_vectors = K::IS_LANE && [q.element, k.element, v.element] == [1; 3];
+    attention.rows().saturating_mul(keys.saturating_sub(FREE_KEYS)) <= MOST_KEYS - FREE_KEYS
+        && (has_vectors || attention.rows().saturating_mul(keys * (dim + value_dim)) <= MOST_SINGLE)
+}
+
+/// Writes the results of some `rows` of a `group`.
+///
+/// # Safety
+/// Its attention must [suit](suits), and it must have these rows, whose results are ours alone.
+#[inline(always)]
+pub(super) unsafe fn attend<T: Real + Number, K: Stored<Wide = T>>(
+    fma: Fma,
+    group: &Attention<'_, T, K>,
+    rows: Range<usize>,
+    scale: T,
+) {
+    let &Attention { q, k, v, out, dim, value_dim, .. } = group;
+    // The score, and then the weight, of each key that a query sees; and where its value lies.
+    let mut terms = [(T::ZERO, ptr::null()); MOST_KEYS];
+    for (head, token) in group.queries_from(rows.start).take(rows.len()) {
+        let (mut count, mut peak) = (0, sums::floor());
+        // SAFETY: these are a query of the group, and keys that it may see.
+        unsafe {
+            for key in group.visible(token) {
+                let term =
+                    group.mask.map(|mask| *advance(mask.row(head, token), mask.element, key));
+                if term != Some(T::NEG_INFINITY) {
+                    let factors =
+                        ((q.row(head, token), q.element), (group.token(&k, key), k.element));
+                    let score = dot(fma, factors, dim, scale) + term.unwrap_or(T::ZERO);
+                    terms[count] = (score, group.token(&v, key));
+                    (count, peak) = (count + 1, at_least(peak, score));
+                }
+            }
+            let mut total = T::ZERO;
+            for (weight, _) in &mut terms[..count] {
+                *weight = decay(fma, *weight - peak);
+                total = total + *weight;
+                end_of_step();
+            }
+            // A query that sees no key gives zeros.
+            let sum = WeightedSum {
+                fma,
+                terms: &terms[..count],
+                total: if total == T::ZERO { T::ONE } else { total },
+                to: out.row(head, token).cast_mut(),
+            };
+            match ([v.element, out.element], value_dim) {
+                ([1, 1], MOST_LANES..) => sum.write::<MOST_LANES>(value_dim, [1, 1]),
+                ([1, 1], 4..) => sum.write::<4>(value_dim, [1, 1]),
+                (strides, _) => sum.write::<1>(value_dim, strides),
+            }
+        }
+    }
+}
+
+/// Of a scaled query and a key, each with its stride.
+///
+/// # Safety
+/// Both must have `len` elements.
+#[inline(always)]
+unsafe fn dot<T: Real + Number, K: Stored<Wide = T>>(
+    fma: Fma,
+    ((query, query_stride), (key, key_stride)): ((*const T, isize), (*const K, isize)),
+    len: usize,
+    scale: T,
+) -> T {
+    // SAFETY: only elements below `len` are asked for.
+    let add = |sum, index, [query_stride, key_stride]: [isize; 2]| unsafe {
+        let key = (*advance(key, key_stride, index)).widen();
+        fma.mul_add(*advance(query, query_stride, index) * scale, key, sum)
+    };
+    let whole = if [query_stride, key_stride] == [1, 1] { len - len % MOST_LANES } else { 0 };
+    let mut sum = T::ZERO;
+    if whole > 0 {
+        let mut lanes = [T::ZERO; MOST_LANES];
+        for start in (0..whole).step_by(MOST_LANES) {
+            for lane in 0..MOST_LANES {
+                lanes[lane] = add(lanes[lane], start + lane, [1, 1]);
+            }
+            end_of_step();
+        }
+        sum = rows::merge_lanes(lanes, |x, y| x + y);
+    }
+    (whole..len).fold(sum, |sum, index| add(sum, index, [query_stride, key_stride]))
+}
+
+/// Some values, each times its weight, over the `total` of those.
+struct WeightedSum<'a, T, K> {
+    fma: Fma,
+    terms: &'a [(T, *const K)],
+    total: T,
+    to: *mut T,
+}
+
+impl<T: Real + Number, K: Stored<Wide = T>> WeightedSum<'_, T, K> {
+    /// The last vector overlaps the one before it.
+    ///
+    /// # Safety
+    /// Each value and the result must have `len` elements, at least `LANES`, with these strides.
+    #[inline(always)]
+    unsafe fn write<const LANES: usize>(&self, len: usize, [from, to]: [isize; 2]) {
+        for start in (0..len).step_by(LANES).map(|start| start.min(len - LANES)) {
+            let mut sums = [T::ZERO; LANES];
+            // SAFETY: the vector lies in each.
+            unsafe {
+                for &(weight, value) in self.terms {
+                    for lane in 0..LANES {
+                        let element = (*advance(value, from, start + lane)).widen();
+                        sums[lane] = self.fma.mul_add(weight, element, sums[lane]);
+                    }
+                    end_of_step();
+                }
+                for lane in 0..LANES {
+                    advance(self.to, to, start + lane).cast_mut().write(sums[lane] / self.total);
+                }
+            }
+        }
+    }
+}
