@@ -168,15 +168,16 @@ impl<'a, T: Compiled> Blocks<'a, T> {
             if decided.take_if(|decided| decided.0 != shape).is_some() {
                 held = None;
             }
+            // The blocks of this shape that follow each other.
+            let run = (items_left / shape[0]).min(blocks.len());
             let (_, [first, second]) = decided.get_or_insert_with(|| {
+                let settings = settings.repeated(run as f32);
                 let [first, second] = chain.products(shape);
                 let first = (engine.to_intermediate.schedule)(first, settings);
                 (shape, [first, (engine.from_intermediate.schedule)(second, settings)])
             });
             let corners =
                 [0, 1].map(|product| position(origins[product], self.axes(product), blocks.start));
-            // The blocks of this shape that follow each other.
-            let run = (items_left / shape[0]).min(blocks.len());
             for block in 0..run {
                 let [factors, at] =
                     [0, 1].map(|product| corners[product].advanced(&steps[product], block));

@@ -175,6 +175,19 @@ impl<W: Number> Contraction<W> {
         self.lacks_product() || self.loops.iter().filter(|each| !each.role.is_kept()).count() <= 2
     }
 
+    /// It is a batch of matrices that each lie in rows or in columns, as the engine is made for.
+    pub fn is_matrices(&self) -> bool {
+        let is_side = |each: &&Loop| each.role != Role::Batch;
+        let has_unit = |stride: fn(&Strides) -> isize| {
+            self.loops.iter().filter(is_side).any(|each| stride(&each.axis.strides) == 1)
+        };
+        self.loops.windows(2).all(|pair| pair[0].role != pair[1].role)
+            && self.loops.iter().all(|each| each.role <= Role::Depth)
+            && (has_unit(|strides| strides.a)
+                && has_unit(|strides| strides.b)
+                && has_unit(|strides| strides.c))
+    }
+
     /// The same as a batch of products, for a contraction that [is one](Self::is_one_product).
     pub fn as_product(&self) -> Problem<W> {
         debug_assert!(self.is_one_product());

@@ -163,6 +163,19 @@ pub(crate) trait Simd: Copy {
         Self::load(lanes.as_ptr())
     }
 
+    /// Stores them in pieces of fixed sizes. A masked store is slow or stalls the next load, and a call
+    /// to copy a few bytes is slow too.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn store_first(self, to: *mut Self::Lane, count: usize) {
+        let (from, mut done) = ((&raw const self).cast::<Self::Lane>(), 0);
+        for piece in [8, 4, 2, 1] {
+            if piece < Self::LANES && count & piece != 0 {
+                to.add(done).copy_from_nonoverlapping(from.add(done), piece);
+                done += piece;
+            }
+        }
+    }
+
     /// Loads `LANES` elements of a type that is narrower than a lane.
     #[inline(always)]
     unsafe fn load_narrow<T: Stored<Wide = Self::Lane>>(from: *const T) -> Self {

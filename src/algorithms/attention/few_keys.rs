@@ -27,8 +27,11 @@ const MOST_SINGLE: usize = 512;
 
 /// Whether this is the faster way.
 pub(super) fn suits<T: Copy, K: Stored>(attention: &Attention<'_, T, K>) -> bool {
-    let (&Attention { q, k, v, dim, value_dim, .. }, keys) = (attention, attention.seen.len());
-    let has_vectors = K::IS_LANE && [q.element, k.element, v.element] == [1; 3];
+    let (&Attention { q, k, v, out, dim, value_dim, .. }, keys) = (attention, attention.seen.len());
+    let has_vectors = K::IS_LANE
+        && [(q.element, dim), (k.element, dim), (v.element, value_dim), (out.element, value_dim)]
+            .iter()
+            .all(|&(stride, len)| stride == 1 || len < 4);
     attention.rows().saturating_mul(keys.saturating_sub(FREE_KEYS)) <= MOST_KEYS - FREE_KEYS
         && (has_vectors || attention.rows().saturating_mul(keys * (dim + value_dim)) <= MOST_SINGLE)
 }

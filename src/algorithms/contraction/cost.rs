@@ -4,7 +4,11 @@ use super::PerLoop;
 use crate::{
     gemm::select::is_dotted,
     machine::Machine,
-    problem::contraction::{Loop, MOST_LOOPS, Role},
+    problem::{
+        Strides,
+        contraction::{Loop, MOST_LOOPS, Role},
+    },
+    view::walk::Steps,
 };
 
 /// From beyond L2: the bytes that a core fetches in a cycle, and the bytes that it could have fetched
@@ -14,9 +18,11 @@ const FAR: [f32; 2] = [5.0, 256.0];
 const NEAR: [f32; 2] = [32.0, 32.0];
 /// In cycles: to set up a block, and to start an item.
 const BLOCK: f32 = 1500.0;
-const ITEM: f32 = 15.0;
+const ITEM: f32 = 6.0;
 /// To start the innermost loop of a copy.
 const RUN: f32 = 25.0;
+/// For each element, at worst, where a copy may choose the order of its loops: into a block, and out of it.
+const RELAYOUT: [f32; 2] = [2.0, 3.0];
 /// To store an element in a cache line that no neighbour of its item shares.
 const LONE_STORE: f32 = 12.0;
 /// Interleaved items that a kernel takes together, at least.
@@ -72,6 +78,8 @@ pub(super) struct Model<'a> {
     lanes: usize,
     /// The cycles of one multiply-add of vectors.
     slot: f32,
+    /// The most that short loops add to an element's gathering, and to its scattering.
+    most_turning: [f32; 2],
 }
 
 /// What a choice of blocks comes to.
@@ -93,6 +101,7 @@ impl<'a> Model<'a> {
         sizes: [usize; 2],
         lanes: usize,
         fmas: usize,
+        reads_input: bool,
     ) -> Self {
         let strides: [fn(&Loop) -> isize; 3] =
             [|each| each.axis.strides.a, |each| each.axis.strides.b, |each| each.axis.strides.c];
@@ -104,6 +113,11 @@ impl<'a> Model<'a> {
             sizes: sizes.map(|size| size as f32),
             lanes,
             slot: 0.5 * (passes * fmas) as f32,
+            most_turning: match (sizes[0] == sizes[1], reads_input) {
+                (true, false) => RELAYOUT,
+                (true, true) => [RELAYOUT[0], f32::MAX],
+                (false, _) => [f32::MAX; 2],
+            },
         }
     }
 
@@ -157,7 +171,7 @@ impl<'a> Model<'a> {
         let loops =
             self.loops.iter().zip(lens).filter(|&(each, &len)| each.role == role && len > 1);
         let run = loops.map(|(_, &len)| len).next().unwrap_or(ABREAST);
-        self.copy(f32::MAX) + RUN / run as f32
+        self.copy(f32::MAX) + (RUN / run as f32).min(self.most_turning[0])
     }
 
     /// The cycles for each element, if the products of items store to the output themselves.
@@ -252,7 +266,7 @@ impl<'a> Model<'a> {
         };
         let scatter = if is_staged {
             let run = self.operands[2].innermost().map_or(1, |index| lens[index]);
-            c * (self.copy(f32::MAX) + 40.0 / run as f32)
+            c * (self.copy(f32::MAX) + (40.0 / run as f32).min(self.most_turning[1]))
         } else {
             c * self.lone_stores()
         };
@@ -273,13 +287,14 @@ impl<'a> Model<'a> {
         }
     }
 
-    /// How many of a block's rows, or of its columns, lie evenly in the output.
+    /// How many of a block's rows, or of its columns, lie evenly in the output and the addends.
     fn even_run(&self, role: Role, lens: &PerLoop) -> f32 {
         let mut loops =
             self.loops.iter().zip(lens).filter(|&(each, &len)| each.role == role && len > 1);
         let Some((first, &len)) = loops.next() else { return 1.0 };
         let continues = |run: usize, each: &Loop| {
-            first.axis.strides.c.checked_mul(run as isize) == Some(each.axis.strides.c)
+            let in_output = |each: &Loop| Strides { a: 0, b: 0, ..each.axis.strides };
+            in_output(first).are_continued_by(run, in_output(each))
         };
         loops.fold(len, |run, (each, len)| if continues(run, each) { run * len } else { run })
             as f32

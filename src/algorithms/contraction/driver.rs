@@ -20,8 +20,11 @@ use crate::{
         Axis, Batch, Epilogue, Pointers, Problem, Strides,
         contraction::{MOST_LOOPS, Role},
     },
-    view::{grid::Grid, walk::Nest},
+    view::{grid::Grid, relayout, walk::Nest},
 };
+
+/// A packer is slow on rows of fewer elements, and on runs of the source of under half as many.
+const SHORT_ROW: usize = 8;
 
 /// A type whose blocks can be gathered as its wide type, and multiplied as that.
 pub(crate) trait Gatherable: Compiled<Wide: Compiled<Wide = Self::Wide>> {}
@@ -230,7 +233,8 @@ impl<'a, T: Gatherable> Driver<'a, T> {
             (&T::Wide::planning().gemm, nest.count(), self.settings.max_threads());
         let [across, within] = if count >= 2 * threads { [threads, 1] } else { [1, threads] };
         let cycles = tasks::cycles(&problem) * count as f32;
-        let schedule = (gemm.schedule)(problem, self.settings.with_threads(within));
+        let schedule =
+            (gemm.schedule)(problem, self.settings.with_threads(within).repeated(count as f32));
         // SAFETY: the schedule is the problem's, and each position is valid for it and run once.
         let run = |at| unsafe { gemm.run_step(&schedule, at) };
         match across {
@@ -256,20 +260,28 @@ impl<'a, T: Gatherable> Driver<'a, T> {
                 strides: Strides { a, b: 0, ..strides },
             });
             let mut nest = in_output_order(axes);
-            let cols = nest.take(|axis| axis.strides.a == 1);
+            let (first, epilogue) = (sums.at(0, offset), blocking.contraction.epilogue);
+            // A pass would take each element singly where the sums and the output lie across each other.
+            let is_turned = T::IS_LANE && nest[0].strides.a != 1 && !epilogue.reads_input();
+            if is_turned {
+                let moves = nest
+                    .iter()
+                    .map(|&Axis { len, strides }| Axis { len, strides: [strides.a, strides.c] });
+                // SAFETY: the slab is ours, lies in its sums, and holds lanes.
+                unsafe { relayout::copy(first, corner.c.cast_mut().cast(), &mut Nest::new(moves)) };
+                if epilogue == Epilogue::IDENTITY {
+                    return;
+                }
+            }
+            let cols = nest.take(|axis| is_turned || axis.strides.a == 1);
             let [rows, items] = [(); 2].map(|()| nest.take(|_| true));
             let strides = [items, rows].map(|axis| axis.strides.a as usize);
-            for at in nest.positions(corner.with_factors(sums.at(0, offset), ptr::null::<T>())) {
-                let pass = Pass::along(blocking.contraction.epilogue, [items, rows, cols]);
+            for at in nest.positions(corner.with_factors(first, ptr::null::<T>())) {
+                let pass = Pass::along(epilogue, [items, rows, cols]);
+                let sums =
+                    if is_turned { Sums::InOutput } else { Sums::Apart(at.a.cast_mut(), strides) };
                 // SAFETY: these three loops lie in the slab, which is ours, and in its sums.
-                unsafe {
-                    (T::planning().pass)(
-                        pass,
-                        isa,
-                        Sums::Apart(at.a.cast_mut(), strides),
-                        at.cast(),
-                    )
-                };
+                unsafe { (T::planning().pass)(pass, isa, sums, at.cast()) };
             }
         });
     }
@@ -298,7 +310,12 @@ unsafe fn copy<T: Factor>(
     to: *mut T::Wide,
 ) {
     let mut nest = Nest::<_, MOST_LOOPS>::reordered(axes, |axis| axis.strides[0].unsigned_abs());
+    let (inner, all) = (nest[0], nest);
     let cols = nest.take(|axis| axis.strides[1] == 1);
+    if T::IS_LANE && (cols.len < SHORT_ROW || inner.len < SHORT_ROW / 2) {
+        // SAFETY: the conditions are the same, and an operand has no more loops than axes.
+        return unsafe { relayout::copy(from.cast(), to, &mut Nest::new(all.iter().copied())) };
+    }
     let [rows, items] = [(); 2].map(|()| nest.take(|_| true));
     let args = PackArgs {
         rows: rows.len,

@@ -38,12 +38,13 @@ impl<W: Number> Blocking<W> {
         isa: Isa,
         machine: &Machine,
     ) -> Result<Self, Contraction<W>> {
-        if contraction.lacks_product() {
+        if contraction.lacks_product() || contraction.is_matrices() {
             return Err(contraction);
         }
         let loops = &contraction.loops;
         let (sizes, fmas) = ([size_of::<T>(), size_of::<W>()], if W::IS_COMPLEX { 2 } else { 1 });
-        let model = Model::new(loops, machine, sizes, T::kernels(isa).lanes, fmas);
+        let reads_input = contraction.epilogue.reads_input();
+        let model = Model::new(loops, machine, sizes, T::kernels(isa).lanes, fmas, reads_input);
         let sides = contraction.is_one_product().then(|| contraction.sides());
         let Some(choice) = choose(&model, loops, sides, <T as Stored>::IS_LANE, machine) else {
             return Err(contraction);

@@ -21,6 +21,8 @@ use crate::{
 const PANEL: usize = 4096;
 /// A line that must be copied goes in a lane if it has fewer elements than this.
 const SHORT: usize = 64;
+/// So does a contiguous one with fewer than this, whose lanes would take longer to merge than that copy.
+const SHORT_RUN: usize = 24;
 /// The most lines in a group, or twice as many if they are read side by side where they lie.
 const WIDEST: usize = 1024;
 /// With vectors across the lines: the most rows in a leaf, if each is a stream of its own through memory.
@@ -76,7 +78,7 @@ impl<T: Copy, R: Copy> Lines<T, R> {
         // Neighbouring lines lie closer than a line's neighbouring elements.
         let abreast =
             if (1..along.unsigned_abs()).contains(&across.unsigned_abs()) { run } else { 1 };
-        let is_short = len < if along == 1 { MOST_LANES } else { SHORT } && count >= MOST_LANES;
+        let is_short = len < if along == 1 { SHORT_RUN } else { SHORT } && count >= MOST_LANES;
         let (vectors, is_staged) = match abreast {
             MOST_LANES.. => (Vectors::Across, len > 0 && across != 1),
             2.. if across == 1 && line.len() == 1 && len * run >= SHORT => (Vectors::Across, false),

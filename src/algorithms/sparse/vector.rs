@@ -3,7 +3,7 @@
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
 
-use core::{mem::MaybeUninit, ops::Range, ptr};
+use core::ops::Range;
 
 use super::{
     Block,
@@ -40,7 +40,7 @@ crate::simd::target::compile_for!(simd128:
     }
 );
 
-/// Covers each row with stretches of 8, 4, 2 and 1 vectors, and then a part of one.
+/// Covers each row with few stretches of vectors, since each is a pass over its entries.
 ///
 /// # Safety
 /// The processor must have `S`. `block.lines` must be rows of the sparse matrix. Both dense matrices
@@ -72,32 +72,28 @@ unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
         // SAFETY: the caller's promise; no stretch passes the width.
         unsafe {
             while block.width - col >= 8 * S::LANES {
-                col += stretch::<S, T, 8, SCATTERS>(block, dense, row, col, S::LANES);
+                col += stretch::<S, T, 8, SCATTERS>(block, dense, [row, col], S::LANES);
             }
             if block.width - col >= 4 * S::LANES {
-                col += stretch::<S, T, 4, SCATTERS>(block, dense, row, col, S::LANES);
+                col += stretch::<S, T, 4, SCATTERS>(block, dense, [row, col], S::LANES);
             }
-            if block.width - col >= 2 * S::LANES {
-                col += stretch::<S, T, 2, SCATTERS>(block, dense, row, col, S::LANES);
-            }
-            if block.width - col >= S::LANES {
-                col += stretch::<S, T, 1, SCATTERS>(block, dense, row, col, S::LANES);
-            }
-            if block.width > col {
-                stretch::<S, T, 1, SCATTERS>(
-                    block,
-                    dense,
-                    row,
-                    col,
-                    (block.width - col) % S::LANES,
-                );
-            }
+            let (at, left) = ([row, col], block.width - col);
+            match (left / S::LANES, left % S::LANES) {
+                (0, 0) => 0,
+                (1, 0) => stretch::<S, T, 1, SCATTERS>(block, dense, at, S::LANES),
+                (2, 0) => stretch::<S, T, 2, SCATTERS>(block, dense, at, S::LANES),
+                (_, 0) => stretch::<S, T, 3, SCATTERS>(block, dense, at, S::LANES),
+                (0, last) => stretch::<S, T, 1, SCATTERS>(block, dense, at, last),
+                (1, last) => stretch::<S, T, 2, SCATTERS>(block, dense, at, last),
+                (2, last) => stretch::<S, T, 3, SCATTERS>(block, dense, at, last),
+                (_, last) => stretch::<S, T, 4, SCATTERS>(block, dense, at, last),
+            };
         }
     }
 }
 
-/// Applies one row of the sparse matrix to `VECTORS` vectors from column `col` on, using `lanes`
-/// lanes of each. Returns how many columns that is.
+/// Applies one row of the sparse matrix to `VECTORS` vectors from column `col` on, of which the `last`
+/// uses so many lanes. Returns how many columns that is.
 ///
 /// # Safety
 /// As [`run`], for a row and columns of the block.
@@ -110,10 +106,10 @@ unsafe fn stretch<
 >(
     block: &Block<'_, T>,
     dense: Grid<S::Lane>,
-    row: usize,
-    col: usize,
-    lanes: usize,
+    [row, col]: [usize; 2],
+    last: usize,
 ) -> usize {
+    let lanes = |vector: usize| if vector + 1 == VECTORS { last } else { S::LANES };
     let dense = Grid { col: 1, ..dense }.starting_at(0, col);
     let out = Grid { col: 1, ..block.out }.starting_at(0, col);
     // SAFETY: the caller's promise covers this row, its entries and the rows that they name.
@@ -121,7 +117,7 @@ unsafe fn stretch<
         let mut held = [S::zero(); VECTORS];
         if const { SCATTERS } {
             for vector in 0..VECTORS {
-                held[vector] = load(dense.at(row, vector * S::LANES), lanes);
+                held[vector] = load(dense.at(row, vector * S::LANES), lanes(vector));
             }
             for entry in block.scattered(row) {
                 let (named, value) = block.sparse.entry(entry);
@@ -130,7 +126,11 @@ unsafe fn stretch<
                         (out.at(named, 0), S::splat(value.widen().times(block.alpha)));
                     for vector in 0..VECTORS {
                         let to = to.add(vector * S::LANES);
-                        store(held[vector].mul_add(factor, load(to, lanes)), to, lanes);
+                        store(
+                            held[vector].mul_add(factor, load(to, lanes(vector))),
+                            to,
+                            lanes(vector),
+                        );
                     }
                 }
             }
@@ -153,16 +153,16 @@ unsafe fn stretch<
             }
             if block.beta != Number::ZERO {
                 for vector in 0..VECTORS {
-                    let before: S = load(to.add(vector * S::LANES), lanes);
+                    let before: S = load(to.add(vector * S::LANES), lanes(vector));
                     held[vector] = before.mul_add(S::splat(block.beta), held[vector]);
                 }
             }
             for vector in 0..VECTORS {
-                store(held[vector], to.add(vector * S::LANES), lanes);
+                store(held[vector], to.add(vector * S::LANES), lanes(vector));
             }
         }
     }
-    VECTORS * lanes
+    (VECTORS - 1) * S::LANES + last
 }
 
 /// The sum of some entries times the rows that they name, over the first `VECTORS` vectors.
@@ -174,7 +174,7 @@ unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
     block: &Block<'_, T>,
     dense: Grid<S::Lane>,
     entries: Range<usize>,
-    lanes: usize,
+    lanes: impl Fn(usize) -> usize,
 ) -> [S; VECTORS] {
     // SAFETY: the conditions are the same.
     unsafe {
@@ -183,7 +183,7 @@ unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
             let (named, value) = block.sparse.entry(entry);
             let (from, factor) = (dense.at(named, 0), S::splat(value.widen()));
             for vector in 0..VECTORS {
-                let term: S = load(from.add(vector * S::LANES), lanes);
+                let term: S = load(from.add(vector * S::LANES), lanes(vector));
                 sums[vector] = term.mul_add(factor, sums[vector]);
             }
         }
@@ -203,21 +203,6 @@ unsafe fn load<S: Simd>(from: *const S::Lane, lanes: usize) -> S {
 /// The processor must have `S`, and `lanes` elements, at most a vector's, must be writable.
 #[inline(always)]
 unsafe fn store<S: Simd>(vector: S, to: *mut S::Lane, lanes: usize) {
-    // SAFETY: the caller's promise; a vector has room for its own lanes.
-    unsafe {
-        if lanes == S::LANES {
-            return vector.store(to);
-        }
-        // In pieces of fixed sizes: a masked store is slow, and so is a call to copy a few bytes.
-        let mut spilled = MaybeUninit::<S>::uninit();
-        let from: *mut S::Lane = spilled.as_mut_ptr().cast();
-        vector.store(from);
-        let mut done = 0;
-        for piece in [8, 4, 2, 1] {
-            if piece < S::LANES && lanes & piece != 0 {
-                ptr::copy_nonoverlapping(from.add(done), to.add(done), piece);
-                done += piece;
-            }
-        }
-    }
+    // SAFETY: the caller's promise.
+    unsafe { if lanes == S::LANES { vector.store(to) } else { vector.store_first(to, lanes) } }
 }

@@ -7,7 +7,7 @@ use crate::{
     algorithms::prepared::{Buffers, Prepared},
     api::element::ProductOf,
     error::Error,
-    gemm::{Route, Settings},
+    gemm::Route,
     view::TensorMut,
 };
 
@@ -42,7 +42,7 @@ impl<T: ProductOf<A, B>, A, B> Plan<T, A, B> {
     /// # Errors
     /// As [`Product::write_to`].
     pub fn new(product: Product<'_, T, A, B>, out: &TensorMut<'_, T>) -> Result<Self, Error> {
-        Ok(Self { prepared: product.prepare(out, Settings::planned)? })
+        Ok(Self { prepared: product.prepare(out, |settings| settings.repeated(f32::INFINITY))? })
     }
 
     /// Runs a plan whose only operands are A and B.

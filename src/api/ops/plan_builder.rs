@@ -144,7 +144,9 @@ impl<'a, T: ProductOf<A, B>, A, B> PlanBuilder<'a, T, A, B> {
     /// As [`Plan::new`]; if A, B or the output is missing; and if a shape and its strides could not
     /// make a view.
     pub fn build(self) -> Result<Plan<T, A, B>, Error> {
-        Ok(Plan { prepared: self.layouts.prepare(Settings::new(self.options)?.planned())? })
+        Ok(Plan {
+            prepared: self.layouts.prepare(Settings::new(self.options)?.repeated(f32::INFINITY))?,
+        })
     }
 }
 

@@ -84,8 +84,15 @@ impl<L: Number> KernelArgs<L> {
     /// The epilogue has no more than alpha, and an input that lies like C.
     #[cfg_attr(optimised, inline(always))]
     pub fn has_simple_epilogue(&self) -> bool {
+        !self.linear.has_bias() && self.is_simple_but_for_bias()
+    }
+
+    /// The same, but there may be a bias that all rows and items share.
+    #[cfg_attr(optimised, inline(always))]
+    pub fn is_simple_but_for_bias(&self) -> bool {
         let like_c = |strides: &Strides| strides.input == strides.c;
-        self.linear.is_simple()
+        !self.linear.conjugates()
+            && (!self.linear.has_bias() || [self.row.bias, self.item.bias] == [0; 2])
             && (!self.linear.reads_input()
                 || (like_c(&self.row) && like_c(&self.col) && like_c(&self.item)))
     }

@@ -75,7 +75,6 @@ impl<L: Number> Linear<L> {
         self.steps & SCALE != 0
     }
 
-    #[cfg(jit)]
     #[cfg_attr(optimised, inline(always))]
     pub fn has_bias(&self) -> bool {
         self.steps & BIAS != 0
@@ -88,10 +87,9 @@ impl<L: Number> Linear<L> {
         [self.alpha, self.beta]
     }
 
-    /// It has no more than alpha and beta.
     #[cfg_attr(optimised, inline(always))]
-    pub(super) fn is_simple(&self) -> bool {
-        self.steps & !(SCALE | INPUT) == 0
+    pub(super) fn conjugates(&self) -> bool {
+        self.steps & CONJUGATE != 0
     }
 
     /// Applies the terms to a tile of sums. `addend` gives where the input, or else the bias,

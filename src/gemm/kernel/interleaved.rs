@@ -6,7 +6,7 @@ use core::{marker::PhantomData, mem};
 use super::{
     Area, Body, KernelArgs, Operands,
     epilogue::{self, Corner},
-    span::{Scattered, WHOLE},
+    span::{Leading, WHOLE},
     term,
 };
 use crate::{
@@ -155,14 +155,12 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
                         c = opaque(c.wrapping_offset(args.item.c));
                     }
                 } else {
-                    // Through memory, so that all elements share one copy of the epilogue.
+                    // Through memory, so that all columns share one copy of the epilogue.
                     let spilled = sums;
-                    let mut next = opaque(spilled.as_ptr().cast::<S>());
-                    for index in 0..COLS * ROWS {
-                        let (item, row) = (corner.item + index / ROWS, corner.row + index % ROWS);
-                        let corner = Corner { item, row, ..corner };
-                        epilogue::finish([[*next]], args, at, corner, corner.of(at, args).c, WHOLE);
-                        next = opaque(next.add(1));
+                    let mut next = opaque(spilled.as_ptr());
+                    for item in corner.item..corner.item + COLS {
+                        epilogue::finish(*next, args, at, Corner { item, ..corner }, c, WHOLE);
+                        (next, c) = (opaque(next.add(1)), opaque(c.wrapping_offset(args.item.c)));
                     }
                 }
             }
@@ -215,7 +213,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
                 let element = S::load_first(advance(a, args.step.a, step), count);
                 sum = element.mul_add(S::load_first(advance(b, args.step.b, step), count), sum);
             }
-            epilogue::finish([[sum]], args, at, corner, c, Scattered { count });
+            epilogue::finish([[sum]], args, at, corner, c, Leading { count });
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A *window* is two vectors' worth of consecutive elements, from which a permute can pick any.
 
 use super::KernelArgs;
-use crate::{number::Number, simd::MOST_LANES};
+use crate::{number::Number, problem::advance, simd::MOST_LANES};
 
 /// How the lanes get their elements of B.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +87,25 @@ impl LaneMap {
         let (groups, last_rows) = (height / rows, height % rows);
         let windows = cols.div_ceil(window_cols);
         Self { items, rows, cols, groups, last_rows, gather, windows, window_cols }
+    }
+
+    /// For each lane, its column's element of a row.
+    ///
+    /// # Safety
+    /// The row must have the columns, `stride` apart.
+    #[inline(never)]
+    pub(super) unsafe fn columns<L: Number>(
+        &self,
+        row: *const L,
+        stride: isize,
+    ) -> [L; MOST_LANES] {
+        let (mut lanes, mut col) = ([L::ZERO; MOST_LANES], 0);
+        for lane in &mut lanes {
+            // SAFETY: this is one of the columns.
+            *lane = unsafe { *advance(row, stride, col) };
+            col = if col + 1 < self.cols { col + 1 } else { 0 };
+        }
+        lanes
     }
 
     /// For the `args` that this was made from.

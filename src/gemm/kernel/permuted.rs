@@ -28,12 +28,12 @@ use crate::{
 /// [`Tiles`](super::Tiles).
 ///
 /// Conditions: the area starts at the first column and has a [`LaneMap`], and the epilogue is
-/// [simple](KernelArgs::has_simple_epilogue).
+/// [simple but for a bias](KernelArgs::is_simple_but_for_bias).
 pub(crate) struct Permuted<S, const DEPTH: usize>(PhantomData<S>);
 
 impl<S: Permute, const DEPTH: usize> Body<S::Lane> for Permuted<S, DEPTH> {
     fn accepts(args: &KernelArgs<S::Lane>, area: &Area) -> bool {
-        (args.depth == DEPTH && area.left == 0 && args.has_simple_epilogue())
+        (args.depth == DEPTH && area.left == 0 && args.is_simple_but_for_bias())
             && LaneMap::exists(args, area.cols(), S::LANES)
     }
 
@@ -78,7 +78,8 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
         masks: &Masks,
         rounds: usize,
     ) {
-        let epilogue = Simple::<_, false>::new(args, &at);
+        // SAFETY: the bias has the area's columns.
+        let bias = args.linear.has_bias().then(|| unsafe { map.columns(at.bias, args.col.bias) });
         let (round, group) = (args.item.wrapping_mul(map.items), args.row.wrapping_mul(map.rows));
         let last = args.row.wrapping_mul(map.groups * map.rows + map.last_rows - map.rows);
         let (a_mask, b_mask) = (Self::split(masks.a), Self::split(masks.b[0].0));
@@ -86,6 +87,8 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
         let Pointers { mut a, mut b, mut c, .. } = at;
         // SAFETY: each mask names only elements of the rows, columns and items that it is used for.
         unsafe {
+            let bias = if let Some(lanes) = &bias { Some(S::load(lanes.as_ptr())) } else { None };
+            let epilogue = (Simple::new(args, &at), bias);
             let (mut from_a, mut from_b) = ([S::zero(); DEPTH], [S::zero(); DEPTH]);
             let along_k = if map.gather == Gather::Rows { 0 } else { args.step.b as usize };
             for step in upto(DEPTH) {
@@ -158,13 +161,14 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
     /// The processor must have `S`, and the lanes of both must be the area's.
     #[cfg_attr(optimised, inline(always))]
     unsafe fn finish(
-        epilogue: Simple<S::Lane, false>,
+        (epilogue, bias): (Simple<S::Lane, false>, Option<S>),
         (sum, c, lanes): (S, *const S::Lane, u16),
         pending: &mut (S, *const S::Lane, u16),
     ) {
         // SAFETY: the conditions are the same.
         unsafe {
             let [result] = epilogue.apply([sum], c, Masked { lanes });
+            let result = if let Some(bias) = bias { result.add(bias) } else { result };
             if !epilogue.reads_input() {
                 return result.store_masked(c.cast_mut(), lanes);
             }

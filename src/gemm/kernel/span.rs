@@ -74,7 +74,27 @@ impl<S: Simd, const VECTORS: usize, const PARTIAL: bool> Span<S> for Contiguous<
 /// One whole vector.
 pub(super) const WHOLE: Contiguous<1, false> = Contiguous { width: 0 };
 
-/// The first `count` lanes of one vector, with any stride.
+/// The first `count` lanes of one vector, fewer than all.
+#[derive(Clone, Copy)]
+pub(super) struct Leading {
+    pub count: usize,
+}
+
+impl<S: Simd> Span<S> for Leading {
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn load(self, row: *const S::Lane, _: isize, _: usize) -> S {
+        // SAFETY: those lanes are the span's columns.
+        unsafe { S::load_first(row, self.count) }
+    }
+
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn store(self, row: *mut S::Lane, _: isize, _: usize, value: S) {
+        // SAFETY: those lanes are the span's columns.
+        unsafe { value.store_first(row, self.count) }
+    }
+}
+
+/// The same, or all of them, with any stride.
 #[derive(Clone, Copy)]
 pub(super) struct Scattered {
     pub count: usize,

@@ -10,21 +10,21 @@ use crate::{
 };
 
 /// Options with nothing left open. The processor has `isa`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Settings {
     backend: Backend,
     isa: Isa,
     /// At least one.
     max_threads: usize,
-    /// The product will be run many times.
-    is_planned: bool,
+    /// How often the product is expected to run.
+    runs: f32,
 }
 
 impl Settings {
     /// What holds when nothing is asked for.
     fn fallback() -> Self {
         let isa = Isa::ALL.into_iter().find(|isa| isa.is_available()).unwrap_or(Isa::Portable);
-        Self { backend: Backend::Auto, isa, max_threads: usize::MAX, is_planned: false }
+        Self { backend: Backend::Auto, isa, max_threads: usize::MAX, runs: 1.0 }
     }
 
     #[cfg_attr(optimised, inline(always))]
@@ -90,9 +90,9 @@ impl Settings {
         self.max_threads
     }
 
-    /// The same, for a product that will be run many times.
-    pub fn planned(self) -> Self {
-        Self { is_planned: true, ..self }
+    /// The same, for a product that will be run so many times as often: infinitely, if it is planned.
+    pub fn repeated(self, times: f32) -> Self {
+        Self { runs: self.runs * times, ..self }
     }
 
     /// The same on the native backend.
@@ -100,9 +100,8 @@ impl Settings {
         Self { backend: Backend::Native, ..self }
     }
 
-    /// How often the product is expected to run.
     pub(super) fn runs(&self) -> f32 {
-        if self.is_planned { f32::INFINITY } else { 1.0 }
+        self.runs
     }
 
     /// The same, on at most `threads`, which is not zero.

@@ -44,7 +44,8 @@ impl<F: Family> Facts<'_, F> {
             // making the estimate would take longer than it could save.
             _ if k < 16 || self.is_small() => None,
             // Generated tiles run down the columns of such an A, which dot products would copy.
-            _ if (cfg!(x86_simd) && self.problem.rows.strides.a == 1 && m >= 4 && n <= 2 * m)
+            _ if (cfg!(x86_simd) && self.problem.rows.strides.a == 1 && m >= 4)
+                && (2..=2 * m).contains(&n)
                 && self.args().has_contiguous_output() =>
             {
                 None

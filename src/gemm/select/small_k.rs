@@ -68,17 +68,13 @@ impl<F: Family> Facts<'_, F> {
         let (&Self { m, n, k, problem, widest, .. }, args) = (self, self.args());
         let is_plain = (F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE)
             && !strategy.defers_epilogue
-            && (args.has_contiguous_output() && args.has_simple_epilogue())
+            && (args.has_contiguous_output() && args.is_simple_but_for_bias())
             && (args.step.a == 1 && (args.col.b == 1 || args.step.b == 1) && !args.packed)
             && !self.must_pack_a(MicroKernel::SmallK)
             && (self.is_small() || (problem.summed.len == 1 && !problem.epilogue.activates()));
         let kernels = self.fitting;
         if !(is_plain && kernels.small_k([n, k], false).is_some() && self.suits_strips(kernels)) {
             return false;
-        }
-        // Without blocks of rows, each further strip would be a pass over all of A and C.
-        if !self.is_small() && kernels.vectors(n) > 2 {
-            strategy.blocks.mc = m.min(ROW_BLOCK);
         }
         strategy.kernel = match self.square(kernels, &args) {
             Some(square) if args.col.b == 1 && !problem.epilogue.activates() => square,
@@ -91,8 +87,13 @@ impl<F: Family> Facts<'_, F> {
             {
                 MicroKernel::Permuted
             }
+            _ if problem.epilogue.bias => return false,
             _ => MicroKernel::SmallK,
         };
+        // Without blocks of rows, each further strip would be a pass over all of A and C.
+        if !self.is_small() && kernels.vectors(n) > 2 {
+            strategy.blocks.mc = m.min(ROW_BLOCK);
+        }
         true
     }
 
@@ -104,7 +105,7 @@ impl<F: Family> Facts<'_, F> {
     ) -> Option<MicroKernel> {
         let is_dense = [args.row.a, args.row.c] == [self.k as isize; 2];
         match [self.m, self.n, self.k] {
-            _ if kernels.squares.is_none() || !is_dense => None,
+            _ if kernels.squares.is_none() || !is_dense || self.problem.epilogue.bias => None,
             [2, 2, 2] if args.step.b == 2 => Some(MicroKernel::Square2),
             [m, 4, 4] if m >= 4 => Some(MicroKernel::Square4),
             _ => None,
