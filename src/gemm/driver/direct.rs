@@ -72,7 +72,7 @@ impl<B: Native> Direct<B> {
     /// For all of `problem`, if its items are one run, and `strategy` has the direct driver or a
     /// generated kernel for all of an item. It will be run about so many `times`. A and the
     /// output hold lanes.
-    #[cfg_attr(optimised, inline(always))]
+    #[inline(never)]
     #[cfg_attr(not(jit), expect(unused_variables))]
     pub fn of_all(strategy: &Strategy, problem: &Problem<B::Wide>, times: f32) -> Option<Self> {
         if !problem.batch.outer.is_empty() {

@@ -54,7 +54,7 @@ impl Strategy {
     /// This must have been selected for `problem` and `F`, with an instruction set that the
     /// processor has. `source` must be valid for `problem`. `part` must lie in the output, respect
     /// [`Self::grain`], not be empty, and be touched by no other thread.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn run<F: Family>(
         &self,
         problem: &Problem<F::Sum>,

@@ -52,7 +52,7 @@ struct Facts<'a, F: Family> {
 }
 
 /// `isa` is the one that B is packed for, if it is.
-#[cfg_attr(optimised, inline(always))]
+#[inline(never)]
 pub(crate) fn select<F: Family>(
     problem: &Problem<F::Sum>,
     isa: Isa,

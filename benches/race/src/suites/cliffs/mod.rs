@@ -96,7 +96,7 @@ fn time_each(bench: &Bench, calls: &[&str]) -> Result<()> {
         let timer = Timer { keep_all: true, ..bench.timer };
         let outcome = timer.race(ours(bench, "call", call, &data), vec![plain(call, &data)])?;
         let plain = outcome.of("plain").context("the plain loop has no time")?;
-        Ok([call.to_string(), format!("{:.1}", 1e6 * outcome.seconds), ratio(plain.ratio)])
+        Ok([call.to_string(), format!("{:.2}", 1e6 * outcome.seconds), ratio(plain.ratio)])
     }
     let table = Table::new(&[format!("{:70}", "call").as_str(), "      us", "over a plain loop"]);
     for text in calls {
