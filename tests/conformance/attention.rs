@@ -210,6 +210,13 @@ fn short_sequences() {
     hold_drawn(400, (0..40_usize).boxed(), (0..40_usize).boxed());
 }
 
+/// These go query by query, with no products.
+#[test]
+fn few_keys() {
+    hold_drawn(150, (1..4_usize).boxed(), (0..10_usize).boxed());
+    hold_drawn(50, (1..60_usize).boxed(), (1..3_usize).boxed());
+}
+
 #[test]
 fn few_queries_against_a_long_cache() {
     hold_drawn(90, (1..10_usize).boxed(), prop_oneof![40..1100_usize, 512..522_usize].boxed());
@@ -289,8 +296,14 @@ fn what_is_not_finite_reaches_the_rows_that_see_it() {
     let attend = |keys: [f32; 3], values: [f32; 3], mask: f32| {
         let (queries, keys, values) = (column([1.0; 3]), column(keys), column(values));
         let mask = column([0.0, mask, 0.0]);
-        let y = Attention::new(&queries, &keys, &values).causal().mask(&mask).eval().unwrap();
-        format!("{:?}", y.as_slice())
+        // One head goes query by query, and many that share the keys by products.
+        let [one, many] = [1, 20].map(|heads| {
+            let queries = queries.view().broadcast(&[heads, 3, 1]).unwrap();
+            let y = Attention::new(queries, &keys, &values).causal().mask(&mask).eval().unwrap();
+            format!("{:?}", &y.as_slice()[..3])
+        });
+        assert_eq!(one, many);
+        one
     };
     let values = [2.0, 4.0, 6.0];
     assert_eq!(attend([0.0, 0.0, f32::NAN], values, 0.0), "[2.0, 3.0, NaN]");

@@ -131,6 +131,11 @@ fn gathered_blocks_are_right_at_their_edges() {
         let case =
             contraction(equation, lens, [1, 2, 3].map(|seed| Form::Scrambled(seed + turn as u64)));
         let last = [*case.out.shape.last().unwrap()];
+        // Without an input, sums that lie across the output are turned into it, and finished there.
+        check_in_turn(
+            &case.clone().scaled(2.0, 0.0).with_bias(&last, Form::Dense).with_relu().exact(),
+            turn,
+        );
         check_in_turn(
             &case.scaled(2.0, -1.0).with_bias(&last, Form::Dense).with_relu().exact(),
             turn,

@@ -56,10 +56,15 @@ fn kernel(case: &Case, isa: Isa) -> String {
     let [a, b] = [&case.a, &case.b].map(|array| {
         TensorRef::with_strides(&data, array.offset, &array.shape, &array.strides).unwrap()
     });
-    let (array, mut data) = (&case.out, vec![0.0; case.out.data.len()]);
-    let out = TensorMut::with_strides(&mut data, array.offset, &array.shape, &array.strides);
+    let (array, mut results) = (&case.out, vec![0.0; case.out.data.len()]);
+    let out = TensorMut::with_strides(&mut results, array.offset, &array.shape, &array.strides);
     let product = Product::new(a, b).options(Options::new().backend(Backend::Native).isa(isa));
-    product.route(&out.unwrap()).unwrap().kernel().to_owned()
+    let bias = case.bias.as_ref().map(|bias| TensorRef::new(&data, &bias.shape).unwrap());
+    bias.map_or(product, |bias| product.bias(bias))
+        .route(&out.unwrap())
+        .unwrap()
+        .kernel()
+        .to_owned()
 }
 
 /// Which shape takes which depends on the processor's caches. If one is missed, it needs a shape.
@@ -131,7 +136,8 @@ fn each_shape_with_each_epilogue() {
 #[test]
 fn long_batches_of_tiny_items() {
     let mut dice = Dice::new(0);
-    let mut permuted = Isa::Avx512.is_available().then_some(0);
+    // Without a bias, and with one.
+    let mut permuted = Isa::Avx512.is_available().then_some([0; 2]);
     for k in 1..=12 {
         for n in 1..=17 {
             for _ in 0..if n <= 5 { 10 } else { 3 } {
@@ -148,13 +154,17 @@ fn long_batches_of_tiny_items() {
                 };
                 let case = case.scaled(alpha, beta).exact().fenced();
                 check_calls(&case, &[&F32, &F64], &calls(&[Entry::WriteTo]));
-                if let Some(count) = &mut permuted {
-                    *count += usize::from(kernel(&case, Isa::Avx512) == "permutes");
+                let biased = case.clone().with_bias(&[[n, 1][k % 4 / 3]], N).exact().fenced();
+                if n <= 5 {
+                    check_calls(&biased, &[&F32, &F64], &calls(&[Entry::WriteTo]));
+                }
+                for (count, case) in permuted.iter_mut().flatten().zip([&case, &biased]) {
+                    *count += usize::from(n <= 5 && kernel(case, Isa::Avx512) == "permutes");
                 }
             }
         }
     }
-    if let Some(count) = permuted {
+    for count in permuted.into_iter().flatten() {
         assert!(count >= 50, "only {count} cases took permutes");
     }
 }

@@ -139,8 +139,9 @@ fn a_line_among_many_has_its_own_bits<T: Real>() -> Result<(), Error> {
     let bits = |x: TensorRef<T>| {
         Vec::from_iter(x.iter().map(|x| (!x.is_nan()).then(|| x.integer_decode())))
     };
-    for (options, len) in
-        engines().into_iter().flat_map(|each| [1, 2, 15, 16, 47, 50, 530].map(|len| (each, len)))
+    for (options, len) in engines()
+        .into_iter()
+        .flat_map(|each| [1, 2, 15, 16, 33, 47, 50, 96, 177, 530].map(|len| (each, len)))
     {
         let mut data = uniform::<T>(LINES * len, 3.0);
         for (line, size) in data.chunks_mut(len).step_by(7).zip(sizes.into_iter().cycle()) {

@@ -30,22 +30,40 @@ fn sums_of_f64_are_pairwise_in_either_direction() -> Result<(), Error> {
     let padded = vec![0.1; len + 16];
     let abreast = TensorRef::with_strides(&padded, 0, &[len / 2, 16], &[2, 1])?;
     assert_within(4, math::mean(abreast).along(0).eval()?.as_slice(), &tenths, "abreast");
+    let narrow = TensorRef::new(&padded, &[len / 3, 3])?;
+    assert_within(4, math::mean(narrow).along(0).eval()?.as_slice(), &tenths[..3], "narrow");
     Ok(())
 }
 
 fn nan_propagates_from_any_place<T: Real>() -> Result<(), Error> {
     // Line `i` has its NaN in place `i`, and the last line has none.
-    const LEN: usize = 531;
-    let mut rows = uniform::<T>((LEN + 1) * LEN, 1.0);
-    rows.iter_mut().step_by(LEN + 1).take(LEN).for_each(|x| *x = T::nan());
-    let rows = TensorRef::new(&rows, &[LEN + 1, LEN])?;
-    let columns: Vec<T> = rows.transposed().iter().copied().collect();
-    for x in [rows, TensorRef::new(&columns, &[LEN, LEN + 1])?.transposed()] {
-        for (name, call, _) in statistics::<T>().into_iter().filter(|row| row.0 != "norm 0") {
-            let found = call(x).along(1).eval()?;
-            let first_number = found.as_slice().iter().position(|x| !x.is_nan());
-            assert_eq!(first_number, Some(LEN), "{name}");
+    for len in [1, 2, 5, 14, 20, 40, 531] {
+        let mut rows = uniform::<T>((len + 1) * len, 1.0);
+        rows.iter_mut().step_by(len + 1).take(len).for_each(|x| *x = T::nan());
+        let rows = TensorRef::new(&rows, &[len + 1, len])?;
+        let columns: Vec<T> = rows.transposed().iter().copied().collect();
+        for x in [rows, TensorRef::new(&columns, &[len, len + 1])?.transposed()] {
+            for (name, call, _) in statistics::<T>().into_iter().filter(|row| row.0 != "norm 0") {
+                let found = call(x).along(1).eval()?;
+                let first_number = found.as_slice().iter().position(|x| !x.is_nan());
+                assert_eq!(first_number, Some(len), "{name}");
+            }
         }
+    }
+    // The same for a few long lines that lie side by side.
+    for (width, place) in
+        [2, 3, 7].into_iter().flat_map(|width| (0..300).map(move |place| (width, place)))
+    {
+        let mut x = uniform::<T>(300 * width, 1.0);
+        x[place * width + place % width] = T::nan();
+        let found = math::max(TensorRef::new(&x, &[300, width])?).along(0).eval()?;
+        assert!(
+            found
+                .as_slice()
+                .iter()
+                .map(|x| x.is_nan())
+                .eq((0..width).map(|line| line == place % width))
+        );
     }
     assert_eq!(math::norm(vector(&[T::nan(), T::neg_zero()]), T::zero()).item()?, T::one());
     Ok(())

@@ -33,6 +33,7 @@ fn the_decision_table() {
         ([12, 2, 300, 64], true, ["dot products"; 2]),
         ([1, 24, 1024, 1024], true, ["dot products in quads"; 2]),
         ([1, 1000, 3, 1000], false, ["dot products"; 2]),
+        ([28, 1, 6, 320], false, ["tiles", "dot products"]),
         ([1, 16, 16, 1_000_000], false, ["staged: tiles"; 2]),
     ];
     let processors = [(Isa::Avx2, Machine::ZEN_3), (Isa::Avx512, Machine::ZEN_5)];
