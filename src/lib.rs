@@ -105,6 +105,8 @@ mod manual {
     struct Frameworks;
     #[doc = include_str!("../docs/contractions.md")]
     struct Contractions;
+    #[doc = include_str!("../docs/recipes.md")]
+    struct Recipes;
     #[doc = include_str!("../docs/tables.md")]
     struct Tables;
     #[cfg(feature = "math")]

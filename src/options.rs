@@ -168,7 +168,8 @@ impl Options {
         Self { backend: None, isa: None, threads: None }
     }
 
-    /// Chooses the backend. One that is not built in makes the call an error.
+    /// Chooses the backend. One that is not built in makes the call an error. What no library
+    /// computes runs natively all the same: sparse and 8-bit products, and most of `math`.
     pub const fn backend(mut self, backend: Backend) -> Self {
         self.backend = Some(backend);
         self

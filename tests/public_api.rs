@@ -683,3 +683,57 @@ fn a_plan_names_the_layout_that_it_lacks() {
         assert!(builder.build().unwrap_err().to_string().contains(method));
     }
 }
+
+/// Later options keep an earlier setting that they leave unset, here one that cannot be had.
+#[test]
+fn every_builder_takes_its_settings_alike() -> Outcome {
+    let absent = if cfg!(target_arch = "aarch64") { Isa::Avx2 } else { Isa::Neon };
+    let x = TensorRef::new(&P, &[2, 2])?;
+    macro_rules! check {
+        ($($builder:expr => $end:ident),+) => {$(
+            $builder.threads(1).backend(Backend::Native).$end()?;
+            let refused = $builder.options(Options::new().isa(absent)).threads(1).options(Options::new()).$end();
+            assert!(matches!(refused, Err(Error::IsaUnavailable { .. })));
+        )+};
+    }
+    let (csr, layout) =
+        (sparse::Csr::new([1, 2], &[0_u32, 1], &[1], &[2.0])?, (x.shape(), x.strides()));
+    check!(
+        Product::new(x, x) => eval,
+        batchgemm::Chain::new(x, x, x) => eval,
+        sparse::Product::sparse_dense(csr, x) => eval,
+        Plan::<f32>::builder().a(layout).b(layout).output(layout) => build
+    );
+    #[cfg(feature = "mixed")]
+    check!(batchgemm::int8::Product::new(TensorRef::new(&[1_u8], &[1])?, TensorRef::new(&[1_i8], &[1])?) => eval);
+    #[cfg(feature = "math")]
+    {
+        use batchgemm::math;
+        check!(math::neg(x) => eval, math::sum(x) => eval, math::argmax(x) => eval);
+        check!(math::softmax(x) => eval, math::Attention::new(x, x, x) => eval);
+        #[cfg(feature = "half")]
+        check!(math::cast::<f32, half::f16>(x) => eval);
+    }
+    Ok(())
+}
+
+#[test]
+fn every_product_tells_its_shape() -> Outcome {
+    let [a, b, c] =
+        [[5, 2, 3], [1, 3, 4], [1, 4, 6]].map(|shape| Tensor::<f32>::zeros(&shape).unwrap());
+    assert_eq!(batchgemm::Chain::new(&a, &b, &c).shape()?, [5, 2, 6]);
+    assert!(batchgemm::Chain::new(&a, &c, &b).shape().is_err());
+    let csr = sparse::Csr::new([1, 3], &[0_u32, 1], &[1], &[2.0])?;
+    assert_eq!(sparse::Product::sparse_dense(csr, b.view().selected(0, 0)?).shape()?, [1, 4]);
+    #[cfg(feature = "math")]
+    assert_eq!(batchgemm::math::Attention::new(&a, b.view().transposed(), &c).shape()?, [5, 2, 6]);
+    #[cfg(feature = "mixed")]
+    {
+        use batchgemm::int8;
+        let bytes = Tensor::<u8>::zeros(&[2, 3])?;
+        let packed =
+            int8::Packed::new_with(Options::new().isa(Isa::Portable), bytes.view().transposed())?;
+        assert_eq!(int8::Product::new(&bytes, &packed).shape()?, [2, 2]);
+    }
+    Ok(())
+}

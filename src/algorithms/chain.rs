@@ -37,9 +37,7 @@ pub(crate) fn evaluate<T: Compiled>(
     views: &ViewChain<'_, T>,
     settings: Settings,
 ) -> Result<Tensor<T>, Error> {
-    let reason = "B is `InPlace`, but a new tensor holds nothing to work on";
-    let (shape, rank) =
-        views.result_shape(views.b.ok_or(Error::Unsupported { reason })?.shape())?;
+    let (shape, rank) = views.new_shape()?;
     views.options.check_new_output(&views.addends)?;
     // SAFETY: a chain writes all of its output, and reads none of it unless it is B or the input.
     unsafe { Tensor::written_by(&shape[..rank], |out| execute(views, out, settings)) }

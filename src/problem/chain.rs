@@ -52,7 +52,7 @@ pub(crate) struct ChainProblem<W> {
 
 impl<'a, T: Stored> ViewChain<'a, T> {
     /// The shape of the result, and its rank, for a B of this shape.
-    pub fn result_shape(&self, b: &[usize]) -> Result<([usize; MAX_RANK], usize), Error> {
+    fn result_shape(&self, b: &[usize]) -> Result<([usize; MAX_RANK], usize), Error> {
         let shapes = [self.a.shape(), b, self.c.shape()];
         for (operand, shape) in FACTORS.into_iter().zip(shapes) {
             validate::rank(operand, shape, 2, MAX_RANK)?;
@@ -72,6 +72,12 @@ impl<'a, T: Stored> ViewChain<'a, T> {
             broadcast_shapes(&batch[..rank], c.0).map_err(|axis| mismatch(2, axis, 0))?;
         shape[rank..rank + 2].copy_from_slice(&[a.1[0], c.1[1]]);
         Ok((shape, rank + 2))
+    }
+
+    /// The same for a result that does not exist yet.
+    pub fn new_shape(&self) -> Result<([usize; MAX_RANK], usize), Error> {
+        let reason = "B is `InPlace`, but a new tensor holds nothing to work on";
+        self.result_shape(self.b.ok_or(Error::Unsupported { reason })?.shape())
     }
 
     /// The problem of writing this chain to `output`, and where its operands start.

@@ -12,9 +12,6 @@ use super::{
 /// the compiler would vectorise it across the steps.
 pub(crate) type Lanes<T> = [T; MOST_LANES];
 
-/// In a shorter row, a remainder that goes element by element takes longer than all vectors.
-const SHORT_ROW: usize = 256;
-
 /// Merges a term for each value, in as many lanes as hide the latency of `merge`. Merging `start`
 /// twice must be the same as once.
 #[inline(always)]
@@ -67,6 +64,7 @@ pub(crate) fn merge_lanes<T: Copy>(lanes: Lanes<T>, merge: impl Fn(T, T) -> T) -
 }
 
 /// As [`fold`] for at least a vector of values, but into one vector, whose lanes are left to be merged.
+/// `start` must change no term, since a lane may lack it.
 #[inline(always)]
 pub(crate) fn fold_lanes<T: Copy, S: Copy>(
     values: &[T],
@@ -94,12 +92,7 @@ pub(crate) fn fold_lanes<T: Copy, S: Copy>(
 /// The greatest of `floor` and of the `values` that are not NaN.
 #[inline(always)]
 pub(crate) fn peak<T: Real>(values: &[T], floor: T) -> T {
-    match values.len() {
-        MOST_LANES..SHORT_ROW => {
-            merge_lanes(fold_lanes(values, floor, |value| value, at_least), at_least)
-        }
-        _ => fold(values, floor, |value| value, at_least),
-    }
+    fold(values, floor, |value| value, at_least)
 }
 
 /// The sum of a term for each value.

@@ -217,6 +217,17 @@ fn few_keys() {
     hold_drawn(50, (1..60_usize).boxed(), (1..3_usize).boxed());
 }
 
+/// Even so few keys then make partial sums, which threads may share out.
+#[test]
+fn few_keys_of_the_widest_head_have_the_same_bits_on_any_threads() {
+    let dice = &mut Dice::new(0);
+    let values = Vec::from_iter((0..16 << 16).map(|_| uniform(dice) as f32));
+    let keys = TensorRef::new(&values, &[16, 1 << 16]).unwrap();
+    let attention = Attention::new(keys.sliced(0, ..1).unwrap(), keys, keys).scale(1e-5);
+    let on = |threads| attention.threads(threads).eval().unwrap();
+    on_threads(2, || assert!(on(1) == on(2)));
+}
+
 #[test]
 fn few_queries_against_a_long_cache() {
     hold_drawn(90, (1..10_usize).boxed(), prop_oneof![40..1100_usize, 512..522_usize].boxed());

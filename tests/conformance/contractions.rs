@@ -143,6 +143,19 @@ fn gathered_blocks_are_right_at_their_edges() {
     }
 }
 
+/// Neither factor moves along `i`, so the copy of A has more loops than a view has axes.
+#[test]
+fn a_copy_of_nine_loops() {
+    let a = Tensor::from_vec((0..256).map(|x| x as f32).collect(), &[2; 8]).unwrap();
+    let ones = Tensor::from_vec(vec![1.0; 16], &[2, 2, 2, 2, 1]).unwrap();
+    let b = ones.view().broadcast(&[2; 5]).unwrap();
+    let found = contract("aebfcgdh,abcdi->efghi", &a, b).eval().unwrap();
+    let once = contract("aebfcgdh,abcdi->efghi", &a, &ones).eval().unwrap();
+    // The sixteen places whose letters e, f, g and h are zero.
+    assert_eq!(once.as_slice()[0], (8 * (128 + 32 + 8 + 2)) as f32);
+    assert_eq!(found.view(), once.view().broadcast(&[2; 5]).unwrap());
+}
+
 /// Gathering them would take several times as long as all of the product.
 #[test]
 fn what_is_one_product_of_short_rows_is_not_gathered() {

@@ -120,6 +120,16 @@ fn norms_keep_their_range<T: Real>() -> Result<(), Error> {
         }
 
         assert_eq!(values(math::softmax(vector(&[T::max_value(), T::min_value()])))?, [one, zero]);
+        // A long line is taken in blocks, of which any may hold the peak or nothing but masked scores.
+        for (len, place) in
+            [513, 528, 640, 1152].into_iter().flat_map(|len| [(len, 0), (len, len - 1)])
+        {
+            for other in [zero, T::neg_infinity()] {
+                let (mut x, mut expected) = (vec![other; len], vec![zero; len]);
+                (x[place], expected[place]) = (T::of(2000.0), one);
+                assert_eq!(values(math::softmax(vector(&x)))?, expected);
+            }
+        }
         for odd in [T::nan(), T::infinity()] {
             let x = [&[one; 40][..], &[odd]].concat();
             for call in [math::softmax(vector(&x)), math::layer_norm(vector(&x), one)] {
@@ -141,7 +151,7 @@ fn a_line_among_many_has_its_own_bits<T: Real>() -> Result<(), Error> {
     };
     for (options, len) in engines()
         .into_iter()
-        .flat_map(|each| [1, 2, 15, 16, 33, 47, 50, 96, 177, 530].map(|len| (each, len)))
+        .flat_map(|each| [1, 2, 15, 16, 33, 47, 50, 96, 177, 530, 576].map(|len| (each, len)))
     {
         let mut data = uniform::<T>(LINES * len, 3.0);
         for (line, size) in data.chunks_mut(len).step_by(7).zip(sizes.into_iter().cycle()) {

@@ -101,17 +101,18 @@ impl Blocking {
         };
         let fewest_blocks = if heads > 1 { PLAIN_KEYS.div_ceil(keys) } else { 1 };
         let summed_keys = all.div_ceil(keys).div_ceil(most_sums).max(fewest_blocks) * keys;
+        let partial_sums = all.div_ceil(summed_keys).max(1);
         // Several strips repay the packing.
         let fewest = if width <= WIDEST_PACKED { 4 } else { 1 };
         let strips = (machine.l2 / 4 / (width * size_of::<T>())).div_ceil(STRIP).clamp(fewest, 32);
         Self {
-            has_few_keys: few_keys::suits(attention),
+            has_few_keys: partial_sums == 1 && few_keys::suits(attention),
             packs,
             access,
             heads,
             keys,
             summed_keys,
-            partial_sums: all.div_ceil(summed_keys).max(1),
+            partial_sums,
             rows: rows.min(strips * STRIP),
         }
     }

@@ -25,13 +25,12 @@ const FREE_KEYS: usize = 2;
 /// The most elements that a group may multiply one by one, where they are strided or narrow.
 const MOST_SINGLE: usize = 512;
 
-/// Whether this is the faster way.
+/// Whether this is the faster way. The bits follow from it, so it does not look at the output.
 pub(super) fn suits<T: Copy, K: Stored>(attention: &Attention<'_, T, K>) -> bool {
-    let (&Attention { q, k, v, out, dim, value_dim, .. }, keys) = (attention, attention.seen.len());
+    let (&Attention { q, k, v, dim, value_dim, .. }, keys) = (attention, attention.seen.len());
     let has_vectors = K::IS_LANE
-        && [(q.element, dim), (k.element, dim), (v.element, value_dim), (out.element, value_dim)]
-            .iter()
-            .all(|&(stride, len)| stride == 1 || len < 4);
+        && ([q.element, k.element] == [1; 2] || dim < 4)
+        && (v.element == 1 || value_dim < 4);
     attention.rows().saturating_mul(keys.saturating_sub(FREE_KEYS)) <= MOST_KEYS - FREE_KEYS
         && (has_vectors || attention.rows().saturating_mul(keys * (dim + value_dim)) <= MOST_SINGLE)
 }
@@ -78,10 +77,10 @@ pub(super) unsafe fn attend<T: Real + Number, K: Stored<Wide = T>>(
                 total: if total == T::ZERO { T::ONE } else { total },
                 to: out.row(head, token).cast_mut(),
             };
-            match ([v.element, out.element], value_dim) {
-                ([1, 1], MOST_LANES..) => sum.write::<MOST_LANES>(value_dim, [1, 1]),
-                ([1, 1], 4..) => sum.write::<4>(value_dim, [1, 1]),
-                (strides, _) => sum.write::<1>(value_dim, strides),
+            match (v.element, value_dim) {
+                (1, MOST_LANES..) => sum.write::<MOST_LANES>(value_dim, [1, out.element]),
+                (1, 4..) => sum.write::<4>(value_dim, [1, out.element]),
+                (stride, _) => sum.write::<1>(value_dim, [stride, out.element]),
             }
         }
     }
@@ -145,7 +144,13 @@ impl<T: Real + Number, K: Stored<Wide = T>> WeightedSum<'_, T, K> {
                     end_of_step();
                 }
                 for lane in 0..LANES {
-                    advance(self.to, to, start + lane).cast_mut().write(sums[lane] / self.total);
+                    sums[lane] = sums[lane] / self.total;
+                }
+                let first = advance(self.to, to, start).cast_mut();
+                match to {
+                    1 => first.cast::<[T; LANES]>().write(sums),
+                    _ => (0..LANES)
+                        .for_each(|lane| advance(first, to, lane).cast_mut().write(sums[lane])),
                 }
             }
         }

@@ -20,7 +20,7 @@ use crate::{
         Axis, Batch, Epilogue, Pointers, Problem, Strides,
         contraction::{MOST_LOOPS, Role},
     },
-    view::{grid::Grid, relayout, walk::Nest},
+    view::{MAX_RANK, grid::Grid, relayout, walk::Nest},
 };
 
 /// A packer is slow on rows of fewer elements, and on runs of the source of under half as many.
@@ -312,8 +312,9 @@ unsafe fn copy<T: Factor>(
     let mut nest = Nest::<_, MOST_LOOPS>::reordered(axes, |axis| axis.strides[0].unsigned_abs());
     let (inner, all) = (nest[0], nest);
     let cols = nest.take(|axis| axis.strides[1] == 1);
-    if T::IS_LANE && (cols.len < SHORT_ROW || inner.len < SHORT_ROW / 2) {
-        // SAFETY: the conditions are the same, and an operand has no more loops than axes.
+    // A copy of A also has the loops along which neither factor moves.
+    if T::IS_LANE && all.len() <= MAX_RANK && (cols.len < SHORT_ROW || inner.len < SHORT_ROW / 2) {
+        // SAFETY: the conditions are the same.
         return unsafe { relayout::copy(from.cast(), to, &mut Nest::new(all.iter().copied())) };
     }
     let [rows, items] = [(); 2].map(|()| nest.take(|_| true));

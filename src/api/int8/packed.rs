@@ -26,8 +26,18 @@ impl Packed {
     /// # Errors
     /// If `b` is not a matrix, the memory cannot be had, or the environment holds a bad setting.
     pub fn new<'a, B: Byte>(b: impl Into<TensorRef<'a, B>>) -> Result<Self, Error> {
-        let panels =
-            prepack_bytes(b.into().unsigned(), B::IS_SIGNED, Settings::new(Options::new())?)?;
+        Self::new_with(Options::new(), b)
+    }
+
+    /// Packs for the instruction set in `options`.
+    ///
+    /// # Errors
+    /// As [`Self::new`], and if `options` asks for something that is not available.
+    pub fn new_with<'a, B: Byte>(
+        options: Options,
+        b: impl Into<TensorRef<'a, B>>,
+    ) -> Result<Self, Error> {
+        let panels = prepack_bytes(b.into().unsigned(), B::IS_SIGNED, Settings::new(options)?)?;
         Ok(Self { panels: Shared::new(panels), is_signed: B::IS_SIGNED })
     }
 

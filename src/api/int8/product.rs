@@ -1,5 +1,6 @@
 //! The 8-bit product, from sums through floats to requantised bytes.
 
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 use super::RightOperand;
@@ -97,10 +98,14 @@ impl<'a, Out> Product<'a, Out> {
         Product { views, options: self.options, result: PhantomData }
     }
 
-    /// Chooses the instruction set and the most threads. Every backend multiplies natively.
-    pub fn options(mut self, options: Options) -> Self {
-        self.options = options;
-        self
+    settings!(options);
+
+    /// The shape of the result, for a caller who allocates it.
+    ///
+    /// # Errors
+    /// If the operands do not fit each other. All else is checked when it is computed.
+    pub fn shape(&self) -> Result<Vec<usize>, Error> {
+        self.views.result_shape().map(|(shape, rank)| shape[..rank].to_vec())
     }
 
     /// Computes the product into `out`, which has exactly the shape of the result.

@@ -3,7 +3,6 @@
 use super::{Float, Reduction, max};
 use crate::{
     error::Error,
-    options::Options,
     view::{Tensor, TensorMut, TensorRef},
 };
 
@@ -23,10 +22,7 @@ impl<T: Float> Argmax<'_, T> {
         Self(self.0.keep_dims())
     }
 
-    /// As [`Reduction::options`].
-    pub fn options(self, options: Options) -> Self {
-        Self(self.0.options(options))
-    }
+    settings!(0.options);
 
     /// As [`Reduction::write_to`].
     ///

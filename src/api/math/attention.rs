@@ -1,5 +1,7 @@
 //! Scaled dot-product attention.
 
+use alloc::vec::Vec;
+
 use super::{Float, StorageOf};
 use crate::{
     api::sparse::{Index, csr::Erased},
@@ -132,9 +134,14 @@ impl<'a, T: Float, K: StorageOf<T>> Attention<'a, T, K> {
         self
     }
 
-    /// Chooses the instruction set and the most threads. Every backend attends natively.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
+    settings!(options);
+
+    /// The shape of the result, for a caller who allocates it.
+    ///
+    /// # Errors
+    /// If the operands do not fit each other. All else is checked when it is computed.
+    pub fn shape(&self) -> Result<Vec<usize>, Error> {
+        self.views.result_shape().map(|(shape, rank, _)| shape[..rank].to_vec())
     }
 
     /// Computes the result into `out`, which has exactly its shape.

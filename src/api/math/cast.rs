@@ -21,10 +21,7 @@ pub struct Cast<'a, From, To> {
 }
 
 impl<From: StorageOf<f32>, To: StorageOf<f32>> Cast<'_, From, To> {
-    /// Chooses the instruction set and the most threads.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
-    }
+    settings!(options);
 
     /// Converts into `out`, to whose shape the argument is broadcast.
     ///

@@ -87,10 +87,7 @@ impl<'a, T: Float> Elementwise<'a, T> {
         Self::binary(function, x, T::default().into())
     }
 
-    /// Chooses the backend, the instruction set and the most threads.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
-    }
+    settings!(options);
 
     /// Computes the result into `out`, to whose shape the arguments are broadcast.
     ///

@@ -59,10 +59,7 @@ impl<'a, T: Float> Normalization<'a, T> {
         self
     }
 
-    /// Chooses the instruction set and the most threads. Every backend normalises natively.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
-    }
+    settings!(options);
 
     /// Computes the result into `out`, to whose shape the argument is broadcast.
     ///

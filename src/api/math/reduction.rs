@@ -35,7 +35,7 @@ pub struct Reduction<'a, T> {
     axis: Option<usize>,
     several_axes: bool,
     keep_dims: bool,
-    options: Options,
+    pub(super) options: Options,
 }
 
 impl<'a, T: Float> Reduction<'a, T> {
@@ -55,10 +55,7 @@ impl<'a, T: Float> Reduction<'a, T> {
         Self { keep_dims: true, ..self }
     }
 
-    /// Chooses the instruction set and the most threads. Every backend reduces natively.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
-    }
+    settings!(options);
 
     /// Computes the result into `out`, which has exactly its shape.
     ///

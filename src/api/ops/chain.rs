@@ -1,5 +1,6 @@
 //! The product of three factors.
 
+use alloc::vec::Vec;
 use core::fmt;
 
 use crate::{
@@ -7,7 +8,7 @@ use crate::{
     api::element::Element,
     error::Error,
     gemm::Settings,
-    options::{Activation, Backend, Options},
+    options::{Activation, Options},
     problem::{Addends, ProductOptions, chain::ViewChain},
     view::{InPlace, Tensor, TensorMut, TensorRef},
 };
@@ -143,19 +144,14 @@ impl<'a, T: Element> Chain<'a, T> {
         self
     }
 
-    /// Takes what `options` sets, and keeps what it leaves unset.
-    pub fn options(self, options: Options) -> Self {
-        Self { options: options.or(self.options), ..self }
-    }
+    settings!(options);
 
-    /// Short for [`Options::backend`].
-    pub fn backend(self, backend: Backend) -> Self {
-        Self { options: self.options.backend(backend), ..self }
-    }
-
-    /// Short for [`Options::threads`].
-    pub fn threads(self, threads: usize) -> Self {
-        Self { options: self.options.threads(threads), ..self }
+    /// The shape of the result, for a caller who allocates it.
+    ///
+    /// # Errors
+    /// If the factors do not fit each other, or B is [`InPlace`]. All else is checked when it is computed.
+    pub fn shape(&self) -> Result<Vec<usize>, Error> {
+        self.views.new_shape().map(|(shape, rank)| shape[..rank].to_vec())
     }
 
     /// Computes the chain into `out`, which has exactly the shape of the result.

@@ -133,10 +133,7 @@ impl<'a, T: ProductOf<A, B>, A, B> PlanBuilder<'a, T, A, B> {
         self
     }
 
-    /// Chooses the backend, the instruction set and the most threads.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
-    }
+    settings!(options);
 
     /// Checks the shapes and chooses the kernels.
     ///

@@ -12,7 +12,7 @@ use crate::{
     api::element::{Element, ProductOf},
     error::Error,
     gemm::{Route, Settings},
-    options::{Activation, Backend, Options},
+    options::{Activation, Options},
     problem::{BatchRule, ViewProduct},
     view::{Tensor, TensorMut, TensorRef},
 };
@@ -217,20 +217,7 @@ impl<'a, T: ProductOf<A, B>, A, B> Product<'a, T, A, B> {
         self
     }
 
-    /// Takes what `options` sets, and keeps what it leaves unset.
-    pub fn options(self, options: Options) -> Self {
-        Self { options: options.or(self.options), ..self }
-    }
-
-    /// Short for [`Options::backend`].
-    pub fn backend(self, backend: Backend) -> Self {
-        Self { options: self.options.backend(backend), ..self }
-    }
-
-    /// Short for [`Options::threads`].
-    pub fn threads(self, threads: usize) -> Self {
-        Self { options: self.options.threads(threads), ..self }
-    }
+    settings!(options);
 
     /// The shape of the result, for a caller who allocates it.
     ///

@@ -1,5 +1,6 @@
 //! The product of a sparse and a dense operand.
 
+use alloc::vec::Vec;
 use core::fmt;
 
 use super::Csr;
@@ -69,10 +70,14 @@ impl<'a, T: Element> Product<'a, T> {
         self
     }
 
-    /// Sets the instruction set and the cap on threads. A backend that `options` names must be
-    /// available, but the product still runs natively.
-    pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
+    settings!(options);
+
+    /// The shape of the result, for a caller who allocates it.
+    ///
+    /// # Errors
+    /// If the operands do not fit each other. All else is checked when it is computed.
+    pub fn shape(&self) -> Result<Vec<usize>, Error> {
+        self.operands.result_shape().map(|(shape, rank)| shape[..rank].to_vec())
     }
 
     /// Computes the product into `out`, which has exactly the shape of the result.

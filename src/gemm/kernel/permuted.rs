@@ -78,16 +78,18 @@ impl<S: Permute, const DEPTH: usize> Permuted<S, DEPTH> {
         masks: &Masks,
         rounds: usize,
     ) {
-        // SAFETY: the bias has the area's columns.
-        let bias = args.linear.has_bias().then(|| unsafe { map.columns(at.bias, args.col.bias) });
         let (round, group) = (args.item.wrapping_mul(map.items), args.row.wrapping_mul(map.rows));
         let last = args.row.wrapping_mul(map.groups * map.rows + map.last_rows - map.rows);
         let (a_mask, b_mask) = (Self::split(masks.a), Self::split(masks.b[0].0));
         let [whole, last_rows] = masks.c;
         let Pointers { mut a, mut b, mut c, .. } = at;
-        // SAFETY: each mask names only elements of the rows, columns and items that it is used for.
+        // SAFETY: each mask names only elements of the rows, columns and items that it is used for,
+        // and a bias has the columns.
         unsafe {
-            let bias = if let Some(lanes) = &bias { Some(S::load(lanes.as_ptr())) } else { None };
+            let bias = match args.linear.has_bias() {
+                true => Some(S::load(map.columns(at.bias, args.col.bias).as_ptr())),
+                false => None,
+            };
             let epilogue = (Simple::new(args, &at), bias);
             let (mut from_a, mut from_b) = ([S::zero(); DEPTH], [S::zero(); DEPTH]);
             let along_k = if map.gather == Gather::Rows { 0 } else { args.step.b as usize };
