@@ -13,11 +13,11 @@ pub(crate) struct Term {
     pub later: [*const u8; 2],
 }
 
-/// They are valid if `next` leads to `left` terms, and each jump but the last to valid factors.
+/// They are valid if `first` leads to `len` terms, and each jump but the last to valid factors.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Terms {
-    next: *const Term,
-    left: usize,
+    first: *const Term,
+    len: usize,
     /// The bytes of a later A and B that fall to each row of C.
     shares: [usize; 2],
 }
@@ -29,22 +29,25 @@ unsafe impl Sync for Terms {}
 
 impl Terms {
     /// The kernel's own A and B are all.
-    pub const NONE: Self = Self { next: ptr::null(), left: 0, shares: [0; 2] };
+    pub const NONE: Self = Self { first: ptr::null(), len: 0, shares: [0; 2] };
 
     pub fn new(terms: &[Term], shares: [usize; 2]) -> Self {
-        Self { next: terms.as_ptr(), left: terms.len(), shares }
+        Self { first: terms.as_ptr(), len: terms.len(), shares }
     }
 
-    /// Ends a term for a tile that prefetches for these `rows`. Returns the jump to the next, if any.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn are_none(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Ends a `term` for a tile that prefetches for these `rows`. Returns the jump to the next, if any.
     ///
     /// # Safety
-    /// The terms must be valid.
+    /// The terms must be valid, and have this one.
     #[cfg_attr(optimised, inline(always))]
-    pub(super) unsafe fn finish(&mut self, rows: Range<usize>) -> Option<[isize; 2]> {
-        self.left = self.left.checked_sub(1)?;
-        // SAFETY: one was left.
-        let Term { jump, later } = unsafe { self.next.read() };
-        self.next = self.next.wrapping_add(1);
+    pub(super) unsafe fn finish(&self, term: usize, rows: Range<usize>) -> Option<[isize; 2]> {
+        // SAFETY: the conditions are the same.
+        let Term { jump, later } = unsafe { self.first.add(term).read() };
         for factor in 0..2 {
             let [mut line, end] = [rows.start, rows.end]
                 .map(|row| later[factor].wrapping_add(row * self.shares[factor]));
@@ -53,6 +56,6 @@ impl Terms {
                 line = line.wrapping_add(CACHE_LINE);
             }
         }
-        (self.left > 0).then_some(jump)
+        (term + 1 < self.len).then_some(jump)
     }
 }

@@ -159,7 +159,7 @@ impl<
         unsafe {
             let mut sums = ([[S::zero(); VECTORS]; ROWS], [[Half::zero(); 1]; ROWS]);
             Self::step(true, &mut sums, args, a, [b, b.offset(last)], width);
-            let (mut left, mut terms) = (args.depth - 1, args.terms);
+            let (mut left, mut term) = (args.depth - 1, 0);
             loop {
                 while left > 0 {
                     let mut steps = left;
@@ -206,9 +206,14 @@ impl<
                         steps -= 1;
                     }
                 }
+                if args.terms.are_none() {
+                    break;
+                }
                 // The first tile of a strip of rows prefetches for it.
                 let rows = corner.row..corner.row + if corner.col == 0 { ROWS } else { 0 };
-                let Some(jump) = terms.finish(rows) else { break };
+                // Out of the optimiser's sight, or it would keep the list in registers that every tile needs.
+                let Some(jump) = (*opaque(&raw const args.terms)).finish(term, rows) else { break };
+                term += 1;
                 (a, b, left) = (a.wrapping_offset(jump[0]), b.wrapping_offset(jump[1]), args.depth);
             }
             let (mut sums, mut halves) = sums;
