@@ -54,13 +54,11 @@ pub(crate) fn fold<T: Copy, S: Copy>(
 pub(crate) fn merge_lanes<T: Copy>(lanes: Lanes<T>, merge: impl Fn(T, T) -> T) -> T {
     // Without `black_box`, the compiler makes the loop that filled them only two lanes wide, as the
     // last step here is.
-    let mut lanes = black_box(lanes);
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            lanes[lane] = merge(lanes[lane], lanes[lane + half]);
-        }
-    }
-    lanes[0]
+    let lanes = black_box(lanes);
+    let quad = |lane: usize| {
+        merge(merge(lanes[lane], lanes[lane + 8]), merge(lanes[lane + 4], lanes[lane + 12]))
+    };
+    merge(merge(quad(0), quad(2)), merge(quad(1), quad(3)))
 }
 
 /// As [`fold`] for at least a vector of values, but into one vector, whose lanes are left to be merged.
@@ -144,17 +142,27 @@ unsafe fn map_in<T: Copy, R, const LANES: usize>(
     unsafe {
         let (last, mut start) = (from.add(len - LANES).cast::<[T; LANES]>().read(), 0);
         while start + LANES < len {
-            let values = from.add(start).cast::<[T; LANES]>().read();
-            for lane in 0..LANES {
-                to.add(start + lane).write(function(values[lane]));
-            }
+            map_vector(from.add(start).cast::<[T; LANES]>().read(), to.add(start), &function);
             end_of_step();
             start += LANES;
         }
-        for lane in 0..LANES {
-            to.add(len - LANES + lane).write(function(last[lane]));
-        }
+        map_vector(last, to.add(len - LANES), &function);
     }
+}
+
+/// It stores at the end, since for all that the compiler knows a store changes what `function` reads.
+#[inline(always)]
+unsafe fn map_vector<T: Copy, R, const LANES: usize>(
+    values: [T; LANES],
+    to: *mut R,
+    function: &impl Fn(T) -> R,
+) {
+    let mut results = [const { MaybeUninit::uninit() }; LANES];
+    for lane in 0..LANES {
+        results[lane].write(function(values[lane]));
+    }
+    // SAFETY: the caller has room for a vector.
+    unsafe { to.cast::<[MaybeUninit<R>; LANES]>().write(results) }
 }
 
 /// The greatest that is not NaN in each lane of `vectors`, or `floor`.

@@ -129,28 +129,32 @@ impl<T: Real + Number, K: Stored<Wide = T>> WeightedSum<'_, T, K> {
     /// The last vector overlaps the one before it.
     ///
     /// # Safety
-    /// Each value and the result must have `len` elements, at least `LANES`, with these strides.
+    /// Each value and the result must have `len` elements, at least `LANES`, with these strides. That
+    /// of the values must be one, unless `LANES` is.
     #[inline(always)]
     unsafe fn write<const LANES: usize>(&self, len: usize, [from, to]: [isize; 2]) {
+        let Self { fma, terms, total, to: origin } = *self;
         for start in (0..len).step_by(LANES).map(|start| start.min(len - LANES)) {
             let mut sums = [T::ZERO; LANES];
             // SAFETY: the vector lies in each.
             unsafe {
-                for &(weight, value) in self.terms {
+                for &(weight, value) in terms {
+                    let elements = advance(value, from, start).cast::<[K; LANES]>().read();
                     for lane in 0..LANES {
-                        let element = (*advance(value, from, start + lane)).widen();
-                        sums[lane] = self.fma.mul_add(weight, element, sums[lane]);
+                        sums[lane] = fma.mul_add(weight, elements[lane].widen(), sums[lane]);
                     }
                     end_of_step();
                 }
+                // One store of a whole vector, wherever it goes, or the compiler takes the sums apart.
+                let (first, mut staged) = (advance(origin, to, start).cast_mut(), [T::ZERO; LANES]);
+                let vector = if to == 1 { first } else { staged.as_mut_ptr() };
                 for lane in 0..LANES {
-                    sums[lane] = sums[lane] / self.total;
+                    sums[lane] = sums[lane] / total;
                 }
-                let first = advance(self.to, to, start).cast_mut();
-                match to {
-                    1 => first.cast::<[T; LANES]>().write(sums),
-                    _ => (0..LANES)
-                        .for_each(|lane| advance(first, to, lane).cast_mut().write(sums[lane])),
+                vector.cast::<[T; LANES]>().write(sums);
+                end_of_step();
+                for lane in 0..if to == 1 { 0 } else { LANES } {
+                    advance(first, to, lane).cast_mut().write(staged[lane]);
                 }
             }
         }

@@ -148,8 +148,8 @@ impl<'a, T: Float, K: StorageOf<T>> Attention<'a, T, K> {
     ///
     /// # Errors
     /// If the shapes do not fit, the key heads do not divide the heads, a head has more than 65,536
-    /// dimensions, the scale is not finite, the window is zero, a table does not fit, or a setting is bad or not available. Nothing is then
-    /// written.
+    /// dimensions, the scale is not finite, the window is zero, a table does not fit, or a setting is
+    /// bad or not available. Nothing is then written.
     pub fn write_to(self, out: TensorMut<'_, T>) -> Result<(), Error> {
         K::attention()(&self.views, out, Settings::new(self.options)?)
     }
