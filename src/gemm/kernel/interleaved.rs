@@ -70,13 +70,15 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
                     // SAFETY: the tile lies in the area, and its vectors within the items.
                     unsafe {
                         match rows {
-                            4 if const { SIDE >= 4 } => {
+                            4 if const { Self::LONGEST >= 4 } => {
                                 Self::strip::<4>(args, at, corner, cols, vectors)
                             }
-                            3 if const { SIDE >= 3 } => {
+                            3 if const { Self::LONGEST >= 3 } => {
                                 Self::strip::<3>(args, at, corner, cols, vectors)
                             }
-                            2 => Self::strip::<2>(args, at, corner, cols, vectors),
+                            2 if const { Self::LONGEST >= 2 } => {
+                                Self::strip::<2>(args, at, corner, cols, vectors)
+                            }
                             _ => Self::strip::<1>(args, at, corner, cols, vectors),
                         }
                     }
@@ -97,10 +99,13 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
 }
 
 impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
+    /// Larger tiles give the same bits, and pay only where their sums stay in registers.
+    const LONGEST: usize = if cfg!(optimised) { SIDE } else { 1 };
+
     /// The side of the next tile. The last two are near-equal.
     #[cfg_attr(optimised, inline(always))]
     fn side(left: usize) -> usize {
-        if left <= SIDE { left } else { SIDE.min(left.div_ceil(2)) }
+        if left <= Self::LONGEST { left } else { Self::LONGEST.min(left.div_ceil(2)) }
     }
 
     /// # Safety
@@ -116,9 +121,15 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         // SAFETY: the conditions are the same.
         unsafe {
             match cols {
-                4 if const { SIDE >= 4 } => Self::tiles::<ROWS, 4>(args, at, corner, vectors),
-                3 if const { SIDE >= 3 } => Self::tiles::<ROWS, 3>(args, at, corner, vectors),
-                2 => Self::tiles::<ROWS, 2>(args, at, corner, vectors),
+                4 if const { Self::LONGEST >= 4 } => {
+                    Self::tiles::<ROWS, 4>(args, at, corner, vectors)
+                }
+                3 if const { Self::LONGEST >= 3 } => {
+                    Self::tiles::<ROWS, 3>(args, at, corner, vectors)
+                }
+                2 if const { Self::LONGEST >= 2 } => {
+                    Self::tiles::<ROWS, 2>(args, at, corner, vectors)
+                }
                 _ => Self::tiles::<ROWS, 1>(args, at, corner, vectors),
             }
         }
