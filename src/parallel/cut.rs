@@ -26,9 +26,11 @@ const TASK_CYCLES: f32 = 1000.0;
 const SEARCH_CYCLES: f32 = 4000.0;
 /// To hand the threads another job and to wait for its end, while they are awake.
 const ROUND_CYCLES: f32 = 3000.0;
-/// For how much of a share's last slice threads stand idle: with cores of one kind, where only the
-/// system delays some, and of two.
-const IDLE: [f32; 2] = [0.1, 0.7];
+/// By how much of a share's last slice one thread is late, where only the system delays some. The
+/// others then stand idle.
+const LATE: f32 = 0.08;
+/// For how much of that slice threads stand idle where half of the cores are slow.
+const IDLE_BESIDE_SLOW_CORES: f32 = 0.7;
 /// With this many items for each thread, nothing else is worth cutting.
 const PLENTY: usize = 32;
 
@@ -132,13 +134,17 @@ impl Layout {
         let unevenness = (cells.div_ceil(threads) as f32 * cell - share)
             .max((longest - 1.0) * share.min(2.0 * cell));
 
+        let idle = match machine.has_two_kinds_of_core {
+            true => IDLE_BESIDE_SLOW_CORES,
+            false => LATE * (threads - 1) as f32 / threads as f32,
+        };
+
         let with_slices = |slices: usize| {
             let cuts =
                 if slices == 1 && lines.is_multiple_of(threads) { 0 } else { threads * slices - 1 };
             let last_slice = share * (1000 - SLICE_STARTS[slices - 1]) as f32 / 1000.0;
-            let idle = IDLE[usize::from(machine.has_two_kinds_of_core)] * last_slice.max(cell);
             let overhead = cuts as f32 * cut_cycles / threads as f32 + slices as f32 * TASK_CYCLES;
-            let waiting = if threads > 1 { idle + unevenness } else { 0.0 };
+            let waiting = if threads > 1 { idle * last_slice.max(cell) + unevenness } else { 0.0 };
             Self { counts, fine, threads, slices, cycles: rounds + share + overhead + waiting }
         };
         let most = if threads > 1 { SLICE_STARTS.len().min(cells.div_ceil(threads)) } else { 1 };

@@ -92,7 +92,8 @@ fn slots(hash: u64) -> impl Iterator<Item = &'static AtomicPtr<Descriptor>> {
 fn add(descriptor: &Descriptor, hash: u64) -> Option<Code> {
     let bytes = (HEADER + generate(descriptor, &mut [])?).next_multiple_of(PAGE);
     let mut pages = MmapMut::map_anon(bytes).ok()?;
-    generate(descriptor, &mut pages[HEADER..])?;
+    // The second may be longer, if the machine could be detected only in between.
+    generate(descriptor, &mut pages[HEADER..]).filter(|len| HEADER + len <= bytes)?;
     // SAFETY: the pages are ours, aligned, and longer than a descriptor.
     unsafe { pages.as_mut_ptr().cast::<Descriptor>().write(*descriptor) };
     let take = |left: usize| left.checked_sub(bytes);
