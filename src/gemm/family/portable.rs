@@ -10,9 +10,19 @@ use crate::simd::Array;
 
 target!(baseline);
 
-pub(super) static F32: Kernels<f32> =
-    compact!(baseline, Array<f32, 4>, f32, Some(&SINGLE_F32), interleaved: 2);
-pub(super) static F64: Kernels<f64> = compact!(baseline, Array<f64, 2>, f64, None, interleaved: 2);
+/// Unoptimised, tiles stand in for the small-k kernels. They give the same bits.
+macro_rules! real {
+    ($simd:ty, $b:ty, $narrower:expr) => {{
+        let all = compact!(
+            baseline, $simd, $b, $narrower,
+            small_k: { 1: [1 2 3 4 5 6] 2: [1 2 3 4] }, interleaved: 2
+        );
+        if cfg!(optimised) { all } else { Kernels { small_k: [&[]; 3], ..all } }
+    }};
+}
+
+pub(super) static F32: Kernels<f32> = real!(Array<f32, 4>, f32, Some(&SINGLE_F32));
+pub(super) static F64: Kernels<f64> = real!(Array<f64, 2>, f64, None);
 pub(super) static I32: Kernels<i32> =
     compact!(baseline, Array<i32, 4>, i32, Some(&SINGLE_I32), interleaved: 2);
 pub(super) static I64: Kernels<i64> = compact!(baseline, Array<i64, 2>, i64, None, interleaved: 2);

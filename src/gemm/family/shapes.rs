@@ -149,10 +149,13 @@ macro_rules! one_vector {
 
 /// Few kernels, for types and targets where build time counts for more than the last of the speed.
 macro_rules! compact {
-    ($target:ident, $simd:ty, $b:ty, $narrower:expr $(, interleaved: $side:literal)?) => {
+    (
+        $target:ident, $simd:ty, $b:ty, $narrower:expr
+        $(, small_k: $small_k:tt)? $(, interleaved: $side:literal)?
+    ) => {
         kernels!(
             $target, $simd, $b, panel: 2,
-            tiles: { 1: [1 2] 2: [1 2 3 4] 3: [1 2] }, partial: [1 2],
+            tiles: { 1: [1 2] 2: [1 2 3 4] 3: [1 2] }, partial: [1 2], $(small_k: $small_k,)?
             dots: 2, $(interleaved: $side,)?
             narrower: $narrower
         )
