@@ -27,7 +27,7 @@ const LONG_SUM: usize = 600;
 
 /// One of the kinds of shape that the generator treats in a way of its own.
 fn draw(dice: &mut Dice) -> Case {
-    let kind = dice.below(17);
+    let kind = dice.below(23);
     let mut side = |low: usize, high: usize| low + dice.below(high + 1 - low);
     let size @ [items, m, n, _] = match kind {
         0..=3 => [side(1, 7), side(1, 13), side(2, 20), side(1, 14)],
@@ -40,13 +40,20 @@ fn draw(dice: &mut Dice) -> Case {
         11 => [1, side(1, 30), side(2, 20), side(LONG_SUM, 9000)],
         // These store their tiles in columns: of dot products, and down a transposed A.
         13 => [side(1, 3), side(32, 90), side(2, 6), side(60, 300)],
-        14.. => [side(1, 5), side(4, 110), side(2, 13), side(3, 90)],
+        14..=16 => [side(1, 5), side(4, 110), side(2, 13), side(3, 90)],
+        // Several rows share a vector, and several items.
+        17..=19 => [side(1, 9), side(2, 45), side(2, 8), side(1, 12)],
+        20.. => [side(2, 40), side(1, 4), side(2, 4), side(1, 9)],
         _ => [1, side(380, 500), side(2, 40), side(1, 20)],
     };
     let [rows, columns] = [[Form::Dense, Form::Padded], [Form::Transposed, Form::PaddedTransposed]];
     let odd = [Form::Scrambled(dice.roll()), Form::Overlapping(dice.roll())];
-    let mut form = |kinds: &[[Form; 2]]| dice.pick(kinds)[usize::from(dice.below(3) == 0)];
-    let of_a = if kind >= 14 { form(&[columns]) } else { form(&[rows, rows, rows, columns, odd]) };
+    let padded = if kind >= 17 { 12 } else { 3 };
+    let mut form = |kinds: &[[Form; 2]]| dice.pick(kinds)[usize::from(dice.below(padded) == 0)];
+    let of_a = match kind {
+        14..=16 => form(&[columns]),
+        _ => form(&[rows, rows, rows, columns, odd]),
+    };
     let forms = [of_a, form(&[rows, columns]), form(&[rows])];
     let addend = form(&[rows]);
     let case = if dice.below(8) == 0 { Case::layer(size, forms) } else { Case::batch(size, forms) };

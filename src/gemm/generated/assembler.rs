@@ -31,6 +31,9 @@ impl Address {
     }
 }
 
+/// The indices of a permute, one for each 4 bytes of its result.
+pub type Table = [u32; 16];
+
 /// The last operand of a vector instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -178,6 +181,21 @@ impl<'a> Assembler<'a> {
         self.len = here;
     }
 
+    /// Puts `tables` among the code, and jumps over them. `to` gets the address of the first, which lies on
+    /// a cache line if the code does. Returns how many there are.
+    pub fn embed(&mut self, to: Gpr, tables: impl Iterator<Item = Table>) -> usize {
+        const LEA: usize = 7;
+        const JUMP: usize = 5;
+        let start = (self.len + LEA + JUMP).next_multiple_of(size_of::<Table>());
+        self.put(&[0x48 | to.0 >> 3 << 2, 0x8D, (to.0 & 7) << 3 | 5]);
+        self.put_number((start - (self.len + 4)) as isize);
+        self.put(&[0xE9, 0, 0, 0, 0]);
+        let jump = core::mem::replace(&mut self.len, start);
+        tables.flatten().for_each(|index| self.put(&index.to_le_bytes()));
+        self.land(jump);
+        (self.len - start) / size_of::<Table>()
+    }
+
     pub fn prefetch(&mut self, address: Address) {
         self.put(&[0x40 | address.base.0 >> 3, 0x0F, 0x18]);
         self.put_address(1, address, 1);
@@ -257,6 +275,20 @@ impl<'a> Assembler<'a> {
             _ => Opcode::new(X66, X0F38, 0x19, true),
         };
         self.emit(opcode, to, NONE, from.into(), self.element);
+    }
+
+    pub fn copy(&mut self, to: Vector, from: Vector) {
+        self.emit(Opcode::new(PLAIN, X0F, 0x28, false), to, NONE, from.into(), to.bytes);
+    }
+
+    /// The words of 4 bytes that `indices` name, in 64 bytes.
+    pub fn permute(&mut self, to: Vector, indices: Vector, from: Vector) {
+        self.compute(Opcode::new(X66, X0F38, 0x16, false), to, indices, from.into());
+    }
+
+    /// The same, from the words of `to` and then those of `more`.
+    pub fn permute_two(&mut self, to: Vector, indices: Vector, more: Vector) {
+        self.compute(Opcode::new(X66, X0F38, 0x7F, false), to, indices, more.into());
     }
 
     pub fn clear(&mut self, vector: Vector) {

@@ -87,6 +87,28 @@ impl Descriptor {
         self.sizes.map(|len| len as usize)
     }
 
+    /// Whether several rows might share a vector. They also share the bias, and must have no gaps.
+    #[inline]
+    pub fn suits_permutes(&self) -> bool {
+        let ([m, n, k], [row, .., item]) = (self.sizes(), self.strides);
+        (self.method == Method::Tiles && self.vector == 64 && !self.stores_columns)
+            && n * usize::from(self.element) <= 32
+            && [row, item].map(|strides| strides[Stream::Bias as usize]) == [0; 2]
+            && [Stream::A, Stream::B, Stream::C]
+                .into_iter()
+                .all(|stream| self.dense_len(stream, [m, n, k, 1]).is_some())
+    }
+
+    /// The elements of a stream in so many rows, columns, steps and items, if they follow its start without
+    /// a gap.
+    pub(super) fn dense_len(&self, stream: Stream, lens: [usize; 4]) -> Option<usize> {
+        let loops = || lens.into_iter().zip(self.strides.map(|strides| strides[stream as usize]));
+        let moving = || loops().filter(|&(len, stride)| len > 1 && stride != 0);
+        moving().try_fold(1_usize, |run, _| {
+            run.checked_mul(moving().find(|&(_, stride)| usize::try_from(stride) == Ok(run))?.0)
+        })
+    }
+
     /// The strides in bytes.
     pub(super) fn offsets(&self) -> [Offsets; 4] {
         self.strides.map(|strides| {

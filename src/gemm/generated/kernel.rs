@@ -1,9 +1,10 @@
 //! The generator: the loops over items, panels and tiles. A tile's sums come from `tiles` or from
-//! `dots`, and go to `epilogue`.
+//! `dots`, and go to `epilogue`. Items with very narrow rows go to `permutes` instead.
 
 use super::{
     assembler::Vector,
     descriptor::{Descriptor, Method, Offsets, Stream},
+    permutes::Permutes,
     tiling::{Home, SHORT_DEPTH, Span, Tiling, spans},
     writer::{AHEAD, Writer},
 };
@@ -25,7 +26,8 @@ const ROW_LEAD: usize = 512;
 /// Writes the kernel for `descriptor` into `room`, as far as it fits. Returns its whole length,
 /// unless an offset is too large for an instruction, or a copy for the panel.
 pub(super) fn generate(descriptor: &Descriptor, room: &mut [u8]) -> Option<usize> {
-    let (plain, is_far) = (Kernel::new(descriptor), descriptor.is_far);
+    let permutes = Permutes::best(descriptor);
+    let (plain, is_far) = (Kernel::new(descriptor, permutes.as_ref()), descriptor.is_far);
     if !plain.tiling.copies_fit() {
         return None;
     }
@@ -54,6 +56,7 @@ pub(super) fn generate(descriptor: &Descriptor, room: &mut [u8]) -> Option<usize
 pub(super) struct Kernel<'a> {
     pub descriptor: &'a Descriptor,
     pub tiling: Tiling<'a>,
+    permutes: Option<&'a Permutes<'a>>,
     /// In bytes: an element, and the widest vector.
     pub element: usize,
     pub vector: usize,
@@ -80,11 +83,12 @@ pub(super) struct Tile {
 }
 
 impl<'a> Kernel<'a> {
-    fn new(descriptor: &'a Descriptor) -> Self {
+    fn new(descriptor: &'a Descriptor, permutes: Option<&'a Permutes<'a>>) -> Self {
         let [row, col, step, item] = descriptor.offsets();
         Self {
             descriptor,
             tiling: Tiling::new(descriptor),
+            permutes,
             element: descriptor.element.into(),
             vector: descriptor.vector.into(),
             depth: descriptor.sizes()[2],
@@ -100,13 +104,20 @@ impl<'a> Kernel<'a> {
 
     /// The whole function.
     fn write(&self, writer: &mut Writer<'_>) {
-        writer.function(self.lead, |writer| {
-            if self.descriptor.method == Method::Dots {
-                self.mask_last_step(writer);
-            }
-            let together = self.tiling.items_together();
-            writer.for_items(together, self.item, |writer, items| self.item(writer, items));
-        });
+        let together =
+            self.permutes.map_or(self.tiling.items_together(), |permutes| permutes.items);
+        // The last few items have tiles.
+        let permuted = |items| self.permutes.filter(|_| items == together);
+        let start = |writer: &mut Writer<'_>, items| match permuted(items) {
+            Some(permutes) => permutes.start(writer),
+            None if self.descriptor.method == Method::Dots => self.mask_last_step(writer),
+            None => {}
+        };
+        let body = |writer: &mut Writer<'_>, items| match permuted(items) {
+            Some(permutes) => permutes.write(writer, self),
+            None => self.item(writer, items),
+        };
+        writer.function(self.lead, |writer| writer.for_items((together, self.item), start, body));
     }
 
     /// B is long, and is read in the order of its addresses.

@@ -4,14 +4,15 @@
 //! registers. It adds the terms of an element in the order of the static kernel that it stands in
 //! for, so whether it exists never shows in a result.
 //!
-//! From the top down: `registry` keeps kernels, `kernel` with `tiles`, `dots` and `epilogue` writes one,
-//! `tiling` chooses its tiles, `writer` has its loops, and `assembler` its bytes.
+//! From the top down: `registry` keeps kernels, `kernel` with `tiles`, `dots`, `permutes` and `epilogue`
+//! writes one, `tiling` chooses its tiles, `writer` has its loops, and `assembler` its bytes.
 
 mod assembler;
 mod descriptor;
 mod dots;
 mod epilogue;
 mod kernel;
+mod permutes;
 mod registry;
 #[cfg(test)]
 mod tests;

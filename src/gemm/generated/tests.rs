@@ -2,7 +2,7 @@
 
 use alloc::{format, string::String, vec::Vec};
 
-use iced_x86::{Decoder, DecoderOptions, FastFormatter};
+use iced_x86::{Decoder, DecoderOptions, FastFormatter, Mnemonic, Register};
 
 use super::assembler::{Address, Assembler, Gpr, Source, Vector};
 
@@ -124,6 +124,12 @@ fn instructions_on_vectors() {
             check(format!("vfmadd231{p} {a},{b},{text}"), &|code| code.multiply_add(x, y, right));
         }
 
+        check(format!("vmovaps {a},{b}"), &|code| code.copy(x, y));
+        if bytes == 64 {
+            check(format!("vpermps {a},{b},{c}"), &|code| code.permute(x, y, z));
+            check(format!("vpermt2ps {a},{b},{c}"), &|code| code.permute_two(x, y, z));
+        }
+
         if bytes == 16 {
             check(format!("vmovhps {a},{a},{m}"), &|code| code.load_upper_half(x, at));
             check(format!("vmovhps {m},{a}"), &|code| code.store_upper_half(at, x));
@@ -148,6 +154,28 @@ fn instructions_on_vectors() {
         let insert = either("vinsertf128", "vinsertf32x4", &[x, y]);
         check(format!("{insert} {a},{b},{m},{index:#X}"), &|code| code.insert(x, y, at, 16, index));
         check(format!("vpermpd {a},{b},0x4E"), &|code| code.swap_blocks(x, y));
+    }
+}
+
+#[test]
+fn tables_lie_on_cache_lines_and_are_jumped_over() {
+    let tables = [1, 100].map(|first| core::array::from_fn(|index| first + index as u32));
+    for (number, pushes) in (0..16).zip((0..).step_by(2)) {
+        let mut room = [0; 320];
+        let mut code = Assembler::new(&mut room, 4);
+        (0..pushes).for_each(|_| code.push(Gpr(0)));
+        assert_eq!(code.embed(Gpr(number), tables.into_iter()), 2);
+        let end = code.finish().unwrap();
+
+        let mut decoder = Decoder::new(64, &room, DecoderOptions::NONE).into_iter().skip(pushes);
+        let [lea, jump] = [(); 2].map(|()| decoder.next().unwrap());
+        assert_eq!([lea.mnemonic(), jump.mnemonic()], [Mnemonic::Lea, Mnemonic::Jmp]);
+        assert_eq!(lea.op0_register(), Register::RAX + u32::from(number));
+        let start = lea.memory_displacement64() as usize;
+        assert!(lea.memory_base() == Register::RIP && start >= jump.next_ip() as usize);
+        assert_eq!([start % 64, jump.near_branch64() as usize], [0, end]);
+        let words = room[start..end].as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+        assert!(words.eq(tables.into_iter().flatten()));
     }
 }
 

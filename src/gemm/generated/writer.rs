@@ -7,7 +7,7 @@
 use core::mem::offset_of;
 
 use super::{
-    assembler::{Address, Assembler, Gpr, Source, Vector},
+    assembler::{Address, Assembler, Gpr, Source, Table, Vector},
     descriptor::{Frame, Offsets, Stream},
     tiling::Span,
 };
@@ -18,6 +18,8 @@ const FRAME: Gpr = Gpr(7);
 const ITEMS: Gpr = Gpr(0);
 /// For the loops within an item, from the outside in.
 const COUNTERS: [Gpr; 3] = [Gpr(1), Gpr(2), Gpr(6)];
+/// Where the tables of permutes are. A kernel that has any does not need the innermost counter.
+const TABLES: Gpr = COUNTERS[2];
 /// One for each [`Stream`]. Those from the bias on are callee-saved, and are pushed if they are used.
 const POINTERS: [Gpr; 9] =
     [Gpr(8), Gpr(9), Gpr(10), Gpr(11), Gpr(3), Gpr(5), Gpr(13), Gpr(14), Gpr(15)];
@@ -88,6 +90,15 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Makes these the kernel's tables, and returns how many they are.
+    pub fn embed(&mut self, tables: impl Iterator<Item = Table>) -> usize {
+        self.code.embed(TABLES, tables)
+    }
+
+    pub fn table(&self, index: usize) -> Address {
+        Address { base: TABLES, offset: 0 }.plus(index * size_of::<Table>())
+    }
+
     pub fn address(&self, stream: Stream, at: Offsets) -> Address {
         Address { base: POINTERS[stream as usize], offset: at[stream] - self.moved[stream] }
     }
@@ -100,9 +111,16 @@ impl<'a> Writer<'a> {
         self.alpha().plus(self.element)
     }
 
-    /// The loop over all items. `body` is told how many to take: `together`, and the last ones singly.
-    pub fn for_items(&mut self, together: usize, stride: Offsets, body: impl Fn(&mut Self, usize)) {
+    /// The loops over all items: `together` at a time, and then the last ones singly. The `start` of each
+    /// loop and its `body` are told how many it takes.
+    pub fn for_items(
+        &mut self,
+        (together, stride): (usize, Offsets),
+        start: impl Fn(&mut Self, usize),
+        body: impl Fn(&mut Self, usize),
+    ) {
         let rounds = |writer: &mut Self, items: usize| {
+            start(writer, items);
             let top = writer.code.here();
             writer.asked = Offsets::default();
             body(writer, items);

@@ -79,7 +79,7 @@ impl<W: Sum> Engine<W> {
     ) -> bool {
         select::is_better_transposed(
             problem,
-            W::kernels(settings.isa()).lanes,
+            W::kernels(settings.isa()),
             is_uniform::<F>(),
             Machine::host(),
         ) && Self::vendor::<F>(problem, settings).is_none()

@@ -198,10 +198,7 @@ impl Strategy {
         }
         let method = match self.kernel {
             _ if adds_in_order && (stores_columns || can_tile()) => Method::Tiles,
-            // Permutes stay ahead where each serves four rows or more, and a vector has several steps.
-            MicroKernel::Permuted if (size_of::<W>() > 4 || n > 4 || k <= 2) && can_tile() => {
-                Method::Tiles
-            }
+            MicroKernel::Permuted if can_tile() => Method::Tiles,
             // A short row keeps its sums in registers, where the static kernel has them in L1.
             MicroKernel::Gemv
                 if n * size_of::<W>() <= SHORT_ROW_BYTES[usize::from(k <= 64)] && can_tile() =>
@@ -243,6 +240,9 @@ impl Strategy {
             sizes: sizes.map(|len| len as u32),
             strides,
         };
-        fits.then_some((descriptor, swaps))
+        // Static permutes stay ahead of tiles where each serves four rows or more, and has several steps.
+        let needs_permutes =
+            self.kernel == MicroKernel::Permuted && size_of::<W>() == 4 && n <= 4 && k > 2;
+        (fits && (!needs_permutes || descriptor.suits_permutes())).then_some((descriptor, swaps))
     }
 }

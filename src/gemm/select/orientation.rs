@@ -1,7 +1,13 @@
 //! When a product is faster as `C' = B' A'`, although the rows of that output are not contiguous.
 
 use super::blocks::ROW_BLOCK;
-use crate::{machine::Machine, number::Number, problem::Problem};
+use crate::{
+    gemm::family::Kernels,
+    machine::Machine,
+    number::{Number, Stored},
+    problem::Problem,
+    simd::CACHE_LINE,
+};
 
 /// With this many terms for each column, whole vectors repay staging a C of very short rows.
 const STAGED_TERMS: usize = 8;
@@ -23,18 +29,18 @@ pub(crate) fn is_dotted([m, n, k]: [usize; 3], lanes: usize) -> bool {
     n <= lanes / 2 && k >= DOTTED_TERMS * n && m >= 32
 }
 
-/// For vectors of so many `lanes`. If the problem `is_uniform`, its factors need no widening.
+/// For the widest `kernels`. If the problem `is_uniform`, its factors need no widening.
 #[cfg_attr(optimised, inline(always))]
-pub(crate) fn is_better_transposed<W: Number>(
+pub(crate) fn is_better_transposed<W: Number + Stored>(
     problem: &Problem<W>,
-    lanes: usize,
+    kernels: &Kernels<W>,
     is_uniform: bool,
     machine: &Machine,
 ) -> bool {
     if problem.depth.len < FEWEST_STAGED_TERMS || problem.keeps_b() {
         return false;
     }
-    let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
+    let ([m, n], k, lanes) = (problem.shape(), problem.depth.len, kernels.lanes);
     let (b_has_rows, b_has_columns) = (problem.cols.strides.b == 1, problem.depth.strides.b == 1);
     let (is_long, is_wide) = (k >= LONG_DEPTH && is_uniform, lanes * size_of::<W>() == 64);
     let is_long_sum = is_long && m.max(n) <= ROW_BLOCK;
@@ -50,8 +56,9 @@ pub(crate) fn is_better_transposed<W: Number>(
             && k >= STAGED_TERMS * n.max(2)
             && m.saturating_mul(k) >= STAGED_ELEMENTS;
         let fills_lanes = m > 12 || (m >= 4 && n <= 2 * m) || (is_long_sum && m >= lanes / 2);
-        let saves_a_copy =
-            (k >= TURNED_DEPTH && is_uniform && m <= ROW_BLOCK) && b_has_columns && fills_lanes;
+        // A panel of less than a cache line is slow to read in place.
+        let saves_a_copy = (k >= TURNED_DEPTH && is_uniform && m <= ROW_BLOCK)
+            && (b_has_columns && fills_lanes && kernels.width() * size_of::<W>() >= CACHE_LINE);
         return problem.rows.strides.a == 1 && (is_narrow || saves_a_copy);
     }
     // If it lies in rows, dot products take them, and it fills every lane.

@@ -4,7 +4,7 @@ use super::*;
 
 fn strategy(size: [usize; 4], transposed: bool, isa: Isa, machine: &Machine) -> Strategy {
     let mut problem = Problem::row_major(size, transposed);
-    if is_better_transposed(&problem, f32::kernels(isa).lanes, true, machine) {
+    if is_better_transposed(&problem, f32::kernels(isa), true, machine) {
         problem.transpose();
     }
     select::<(f32, f32, f32)>(&problem, isa, machine)
