@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::{
-    contraction::{self, Gatherable, Gathered},
+    contraction::{self, Contracted, Gatherable},
     indexed::{self, Planned},
 };
 use crate::{
@@ -91,7 +91,7 @@ impl<T: Gatherable> Contractible for T {
             settings: Settings,
         ) -> Result<Method<T, T, T>, Error> {
             let chosen = contraction::choose(product, pairing.equation()?.0, output, settings)?;
-            Ok(chosen.map_or_else(Method::Product, Method::Gathered))
+            Ok(chosen.map_or_else(Method::Product, Method::Contracted))
         }
         Form {
             pairing: Pairing::Equation(equation, &[]),
@@ -114,7 +114,7 @@ impl<T: Gatherable> Contractible for T {
 #[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
 pub(crate) enum Method<T: CompiledFor<A, B>, A, B> {
     Product(Schedule<T::Wide>),
-    Gathered(Gathered<T, A, B>),
+    Contracted(Contracted<T, A, B>),
     Indexed(Planned<T, A, B>),
 }
 
@@ -122,7 +122,7 @@ impl<T: CompiledFor<A, B>, A, B> Method<T, A, B> {
     pub fn route(&self) -> Route {
         match self {
             Self::Product(schedule) => schedule.route,
-            Self::Gathered(gathered) => gathered.route(),
+            Self::Contracted(contracted) => contracted.route(),
             Self::Indexed(planned) => planned.route,
         }
     }
@@ -135,7 +135,7 @@ impl<T: CompiledFor<A, B>, A, B> Method<T, A, B> {
         unsafe {
             match self {
                 Self::Product(schedule) => T::run(schedule, at),
-                Self::Gathered(gathered) => gathered.run(at),
+                Self::Contracted(contracted) => contracted.run(at),
                 Self::Indexed(planned) => planned.run(at),
             }
         }

@@ -1,17 +1,14 @@
 //! The epilogue as a pass of its own, over a block that is in cache. Whatever a kernel or a library
 //! does not apply in registers is applied here.
 
-use core::{
-    mem::{self, MaybeUninit},
-    slice,
-};
+use core::{mem, slice};
 
 use crate::{
     number::{Number, Reals, Stored},
     options::{Activation, Isa},
     problem::{Axis, Epilogue, Pointers, Problem, advance, blocks},
     simd::{
-        activation,
+        Stage, activation,
         convert::{narrow_run, widen_run},
         target::enter,
     },
@@ -150,25 +147,25 @@ unsafe fn apply<T: Stored>(
     at: Pointers<T::Wide, (), T>,
     Axis { len, strides }: Axis,
 ) {
-    let [mut gathered, mut addend] = [const { MaybeUninit::<[T::Wide; STRETCH]>::uninit() }; 2];
+    let [mut gathered, mut addend] = [Stage::<T::Wide, STRETCH>::new(), Stage::new()];
     // SAFETY: each buffer is written before it is viewed, and an addend is read only if it is used.
     // It may be C itself, but then the sums are not.
     unsafe {
         let sums = match strides.a {
             1 => slice::from_raw_parts_mut(at.a.cast_mut(), len),
-            stride => gather(isa, at.a, stride, gathered.as_mut_ptr().cast(), len),
+            stride => gather(isa, at.a, stride, gathered.as_mut_ptr(), len),
         };
         if epilogue.alpha != Number::ONE {
             sums.iter_mut().for_each(|sum| *sum = sum.times(epilogue.alpha));
         }
         if epilogue.scale {
-            let factors = view(isa, at.scale, strides.scale, addend.as_mut_ptr().cast(), len);
+            let factors = view(isa, at.scale, strides.scale, addend.as_mut_ptr(), len);
             sums.iter_mut().zip(factors).for_each(|(sum, factor)| *sum = sum.times(*factor));
         }
         let input = epilogue.reads_input().then_some((at.input, strides.input, epilogue.beta));
         let bias = epilogue.bias.then_some((at.bias, strides.bias, Number::ONE));
         for (from, stride, factor) in [input, bias].into_iter().flatten() {
-            let values = view(isa, from, stride, addend.as_mut_ptr().cast(), len);
+            let values = view(isa, from, stride, addend.as_mut_ptr(), len);
             for (sum, value) in sums.iter_mut().zip(values) {
                 *sum = sum.plus(value.scaled(factor));
             }

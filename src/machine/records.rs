@@ -27,8 +27,8 @@ pub(crate) struct Machine {
     pub l3: usize,
     /// The widest vector that goes through an FMA or a load in one pass. A wider one takes two.
     pub datapath: usize,
-    /// Of whole 64-byte vectors.
-    pub permutes_per_cycle: usize,
+    /// Beside its FMAs, a core permutes or blends two vectors of 64 bytes in a cycle.
+    pub has_spare_pipes: bool,
     /// One core reads L3 not much faster than memory, and follows many streams from either.
     pub has_slow_l3: bool,
     /// A load that straddles two cache lines takes twice as long to come from L2.
@@ -48,7 +48,7 @@ impl Machine {
         l2: 512 << 10,
         l3: 8 << 20,
         datapath: 32,
-        permutes_per_cycle: 1,
+        has_spare_pipes: false,
         has_slow_l3: false,
         straddles_slowly: false,
         follows_strides: false,
@@ -68,7 +68,7 @@ impl Machine {
         family: Microarchitecture::Zen5,
         l1: 48 << 10,
         datapath: 64,
-        permutes_per_cycle: 2,
+        has_spare_pipes: true,
         follows_strides: true,
         ..Self::ZEN_4
     };

@@ -31,9 +31,7 @@ impl Strides {
 
     #[cfg_attr(optimised, inline(always))]
     pub fn wrapping_mul(self, factor: usize) -> Self {
-        let [a, b, c, input, bias, scale] =
-            self.all().map(|stride| stride.wrapping_mul(factor as isize));
-        Self { a, b, c, input, bias, scale }
+        self.all().map(|stride| stride.wrapping_mul(factor as isize)).into()
     }
 
     #[cfg_attr(optimised, inline(always))]
@@ -42,8 +40,15 @@ impl Strides {
     }
 
     #[cfg_attr(optimised, inline(always))]
-    fn all(self) -> [isize; 6] {
+    pub fn all(self) -> [isize; 6] {
         [self.a, self.b, self.c, self.input, self.bias, self.scale]
+    }
+}
+
+impl From<[isize; 6]> for Strides {
+    #[cfg_attr(optimised, inline(always))]
+    fn from([a, b, c, input, bias, scale]: [isize; 6]) -> Self {
+        Self { a, b, c, input, bias, scale }
     }
 }
 

@@ -143,7 +143,8 @@ impl<W: Number> Contraction<W> {
         }
     }
 
-    fn merge(&mut self) {
+    /// Sorts the loops, and joins those that continue each other.
+    pub fn merge(&mut self) {
         self.loops.sort_unstable_by_key(|&Loop { role, axis: Axis { strides, .. } }| {
             (role, [strides.c, strides.a, strides.b].map(isize::unsigned_abs))
         });
@@ -166,7 +167,11 @@ impl<W: Number> Contraction<W> {
         // Past a few tiles, more rows gain less than rows that lie close together.
         let row =
             having(|role| role == Role::Row).min_by_key(|&row| Reverse(axis(row).len.min(16)));
-        let depth = having(|role| !role.is_kept()).min_by_key(|&depth| Reverse(axis(depth).len));
+        // Likewise, a long sum gains less than one that uses whole cache lines of a factor.
+        let depth = having(|role| !role.is_kept()).min_by_key(|&depth| {
+            let Axis { len, strides } = axis(depth);
+            Reverse((len >= 16 && (strides.a == 1 || strides.b == 1), len))
+        });
         [col, row, depth, having(|role| !role.is_kept()).find(|&other| Some(other) != depth)]
     }
 

@@ -42,6 +42,8 @@ pub(crate) mod avx512 {
     pub(crate) type HalfF64 = super::Array<f64, 4>;
 }
 
+use core::mem::MaybeUninit;
+
 pub(crate) use array::Array;
 #[cfg(feature = "complex")]
 pub(crate) use complex::Pairs;
@@ -54,6 +56,26 @@ use crate::number::{Number, Stored};
 pub(crate) const CACHE_LINE: usize = 64;
 /// No register has more lanes.
 pub(crate) const MOST_LANES: usize = 16;
+
+/// A value on the stack that starts a cache line. A wide vector that straddles two takes several times as
+/// long to load.
+#[repr(C, align(64))]
+pub(crate) struct Aligned<T>(pub T);
+
+/// Room on the stack for `N` elements.
+pub(crate) type Stage<T, const N: usize> = Aligned<MaybeUninit<[T; N]>>;
+
+impl<T, const N: usize> Stage<T, N> {
+    #[cfg_attr(optimised, inline(always))]
+    pub fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+
+    #[cfg_attr(optimised, inline(always))]
+    pub fn as_mut_ptr(&mut self) -> *mut T {
+        self.0.as_mut_ptr().cast()
+    }
+}
 
 /// A register of `LANES` numbers.
 ///

@@ -3,7 +3,7 @@
 use core::{hint::black_box, mem::MaybeUninit};
 
 use super::{
-    MOST_LANES, end_of_step,
+    Aligned, MOST_LANES, end_of_step,
     float::{Fma, Real, at_least},
     series::decay,
 };
@@ -35,7 +35,7 @@ pub(crate) fn fold<T: Copy, S: Copy>(
     }
     // Without `black_box`, the compiler vectorises the loop above only two lanes wide, as the last
     // step of the merge below is.
-    let mut lanes = black_box(lanes);
+    let Aligned(mut lanes) = black_box(Aligned(lanes));
     for single in singles {
         for lane in 0..MOST_LANES {
             lanes[lane] = merge(lanes[lane], term(single[lane]));
@@ -54,7 +54,7 @@ pub(crate) fn fold<T: Copy, S: Copy>(
 pub(crate) fn merge_lanes<T: Copy>(lanes: Lanes<T>, merge: impl Fn(T, T) -> T) -> T {
     // Without `black_box`, the compiler makes the loop that filled them only two lanes wide, as the
     // last step here is.
-    let lanes = black_box(lanes);
+    let Aligned(lanes) = black_box(Aligned(lanes));
     let quad = |lane: usize| {
         merge(merge(lanes[lane], lanes[lane + 8]), merge(lanes[lane + 4], lanes[lane + 12]))
     };

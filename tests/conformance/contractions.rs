@@ -106,13 +106,13 @@ fn rounded_contractions_keep_the_error_bound() {
 }
 
 /// Several blocks with a ragged last one along the rows, the columns, the sum and the batch, and
-/// letters that are summed before the product. The last has partial sums. With three summed loops, none
-/// is one product on any processor.
+/// letters that are summed before the product. The last has partial sums. With three summed loops that no
+/// order of a copy would merge, none is one product on any processor.
 const GATHERED: [(&str, &str); 7] = [
-    ("aibjk,kjic->cba", "a=61 b=67 c=5 i=7 j=3 k=4"),
-    ("aibjk,kjcid->cbda", "a=3 b=2 c=71 d=53 i=5 j=3 k=4"),
+    ("iajbk,kjic->cba", "a=61 b=67 c=5 i=7 j=3 k=4"),
+    ("aibjk,kcjdi->cbda", "a=3 b=2 c=71 d=53 i=5 j=3 k=4"),
     ("aibjk,kjic->cab", "a=3 b=5 c=7 i=23 j=29 k=31"),
-    ("aibjk,kcjid->cadb", "a=19 b=23 c=17 d=21 i=2 j=3 k=2"),
+    ("iajbk,kcjid->cadb", "a=19 b=23 c=17 d=21 i=4 j=3 k=4"),
     ("ieajk,kjbie->bea", "a=5 b=3 e=1201 i=3 j=4 k=5"),
     ("xaibj,jycix->cba", "a=23 b=7 c=19 i=5 j=9 x=3 y=6"),
     ("iajk,kjib->ab", "a=9 b=13 i=31 j=29 k=37"),
@@ -140,6 +140,32 @@ fn gathered_blocks_are_right_at_their_edges() {
             &case.scaled(2.0, -1.0).with_bias(&last, Form::Dense).with_relu().exact(),
             turn,
         );
+    }
+}
+
+/// In each, something small keeps two loops of something large apart: an addend, the output, either factor,
+/// or several of those, beside one product or gathered blocks.
+#[test]
+fn small_operands_are_rearranged() {
+    let cases = [
+        ("ai,eijk->eajk", "a=6 e=9 i=9 j=25 k=2"),
+        ("ai,eijk->eakj", "a=2 e=3 i=50 j=6 k=5"),
+        ("eijk,ai->eakj", "a=1 e=2 i=23 j=8 k=17"),
+        ("nxyc,mxyc->nmxy", "c=2 m=12 n=17 x=9 y=4"),
+        ("ijab,cji->cab", "a=13 b=11 c=3 i=5 j=6"),
+        ("cji,ijab->bac", "a=13 b=11 c=3 i=5 j=6"),
+        ("iajbk,kjicd->cdba", "a=21 b=23 c=5 d=3 i=7 j=3 k=4"),
+    ];
+    for (turn, (equation, lens)) in cases.into_iter().enumerate() {
+        for forms in [DENSE, [Form::Dense, Form::Dense, Form::Padded]] {
+            let case = contraction(equation, lens, forms);
+            let last = [*case.out.shape.last().unwrap()];
+            let with_bias = case.clone().with_bias(&last, Form::Padded).with_relu();
+            let with_input = case.clone().scaled(2.0, -1.0).with_input(&last, Form::Dense);
+            for case in [with_bias.clone().scaled(2.0, -1.0), with_bias, with_input, case] {
+                check_in_turn(&case.fenced().exact(), turn);
+            }
+        }
     }
 }
 

@@ -29,7 +29,7 @@ use crate::{
         blocks,
     },
     simd::{
-        MOST_LANES, end_of_step,
+        Aligned, MOST_LANES, end_of_step,
         float::{Real, at_least},
         rows::{self, Lanes},
         series::decay,
@@ -265,20 +265,19 @@ where
                         let start = self.scores.add(row * self.pitch);
                         slice::from_raw_parts_mut(start.cast(), seen[row])
                     };
-                    let mut lanes = [[T::ZERO; MOST_LANES]; STRIP];
+                    let Aligned(lanes) = &mut Aligned([[T::ZERO; MOST_LANES]; STRIP]);
                     for row in 0..count {
                         lanes[row] = rows::peaks(scores_of(row), peaks[row]);
                     }
                     let mut shrinks = [T::ZERO; STRIP];
-                    for (row, &peak) in
-                        rows::merge_each(&mut lanes, count, at_least).iter().enumerate()
+                    for (row, &peak) in rows::merge_each(lanes, count, at_least).iter().enumerate()
                     {
                         (shrinks[row], peaks[row]) = (peaks[row] - peak, peak);
                     }
                     for row in 0..count {
                         lanes[row] = rows::exponentiate(fma, scores_of(row), peaks[row]);
                     }
-                    let added = rows::merge_each(&mut lanes, count, |x, y| x + y);
+                    let added = rows::merge_each(lanes, count, |x, y| x + y);
                     if !have_terms {
                         return totals.copy_from_slice(added);
                     }

@@ -5,10 +5,10 @@
 
 use core::ops::Range;
 
-use super::{Blocking, Driver, Gatherable};
+use super::{Blocking, Driver, Gatherable, rearrange::Rearranged};
 use crate::{
     error::Error,
-    gemm::{Compiled, Route, Schedule, Settings},
+    gemm::{Compiled, Route, Schedule, Settings, schedule::Sum},
     heap::NoMemory,
     machine::Machine,
     number::{Number, Stored},
@@ -20,38 +20,54 @@ use crate::{
     view::TensorMut,
 };
 
-type Run<T, A, B> =
-    unsafe fn(&Blocking<<T as Stored>::Wide>, Settings, Pointers<A, B, T>) -> Result<(), NoMemory>;
+type Run<T, A, B> = unsafe fn(&Contracted<T, A, B>, Pointers<A, B, T>) -> Result<(), NoMemory>;
 
+/// A contraction that is more than one product of its operands as they lie.
 #[derive(Clone)]
-pub(crate) struct Gathered<T: Stored, A, B> {
-    blocking: Blocking<T::Wide>,
+pub(crate) struct Contracted<T: Stored<Wide: Sum>, A, B> {
+    copies: Rearranged,
+    way: Way<T::Wide>,
     settings: Settings,
     run: Run<T, A, B>,
     route: fn(&Blocking<T::Wide>, Settings) -> Route,
 }
 
-/// Gathered blocks, or else one product.
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a box would cost each call an allocation")]
+enum Way<W: Sum> {
+    Gathered(Blocking<W>),
+    Product(Schedule<W>),
+}
+
+/// That, or else the one product.
 #[allow(clippy::type_complexity, reason = "it is either of two")]
 pub(crate) fn choose<T: Gatherable>(
     views: &ViewProduct<'_, T>,
     equation: &str,
     output: &TensorMut<'_, T>,
     settings: Settings,
-) -> Result<Result<Gathered<T, T, T>, Schedule<T::Wide>>, Error> {
-    let blocking = Blocking::select::<T>(
-        views.contraction(equation, output)?,
-        settings.isa(),
-        Machine::host(),
-    );
-    Ok(blocking
-        .map(|blocking| Gathered { blocking, settings, run, route })
-        .map_err(|contraction| (T::planning().gemm.schedule)(contraction.as_product(), settings)))
+) -> Result<Result<Contracted<T, T, T>, Schedule<T::Wide>>, Error> {
+    let mut contraction = views.contraction(equation, output)?;
+    let copies = Rearranged::new(&mut contraction);
+    let way = match Blocking::select::<T>(contraction, settings.isa(), Machine::host()) {
+        Ok(blocking) => Way::Gathered(blocking),
+        Err(contraction) => {
+            let schedule = (T::planning().gemm.schedule)(contraction.as_product(), settings);
+            if copies.is_none() {
+                return Ok(Err(schedule));
+            }
+            Way::Product(schedule)
+        }
+    };
+    Ok(Ok(Contracted { copies: copies.unwrap_or_default(), way, settings, run, route }))
 }
 
-impl<T: Stored, A, B> Gathered<T, A, B> {
+impl<T: Stored<Wide: Sum>, A, B> Contracted<T, A, B> {
     pub fn route(&self) -> Route {
-        (self.route)(&self.blocking, self.settings)
+        match &self.way {
+            Way::Gathered(blocking) => (self.route)(blocking, self.settings),
+            Way::Product(schedule) => schedule.route,
+        }
     }
 
     /// # Safety
@@ -59,7 +75,7 @@ impl<T: Stored, A, B> Gathered<T, A, B> {
     #[inline]
     pub unsafe fn run(&self, at: Pointers<A, B, T>) -> Result<(), NoMemory> {
         // SAFETY: the conditions are the same.
-        unsafe { (self.run)(&self.blocking, self.settings, at) }
+        unsafe { (self.run)(self, at) }
     }
 }
 
@@ -73,6 +89,21 @@ fn route<W: Compiled<Wide = W> + Number>(blocking: &Blocking<W>, settings: Setti
 /// # Safety
 /// `at`, in the caller's order, must be valid for the contraction.
 unsafe fn run<T: Gatherable>(
+    Contracted { copies, way, settings, .. }: &Contracted<T, T, T>,
+    at: Pointers<T>,
+) -> Result<(), NoMemory> {
+    // SAFETY: the way was chosen for the copies, and writes all of the output unless it fails.
+    unsafe {
+        copies.around(at, |at| match way {
+            Way::Gathered(blocking) => in_blocks(blocking, *settings, at),
+            Way::Product(schedule) => T::planning().gemm.run(schedule, at),
+        })
+    }
+}
+
+/// # Safety
+/// As [`run`].
+unsafe fn in_blocks<T: Gatherable>(
     blocking: &Blocking<T::Wide>,
     settings: Settings,
     at: Pointers<T>,

@@ -10,13 +10,14 @@ mod block;
 mod cost;
 mod driver;
 mod method;
+mod rearrange;
 mod select;
 
 use alloc::vec::Vec;
 
 use driver::Driver;
 pub(crate) use driver::Gatherable;
-pub(crate) use method::{Gathered, choose};
+pub(crate) use method::{Contracted, choose};
 
 use crate::problem::contraction::{Contraction, MOST_LOOPS, Role};
 

@@ -1,14 +1,12 @@
 //! Converts each element to another type, by way of the wide type of both.
 
-use core::mem::MaybeUninit;
-
 use super::driver::{Rows, in_rows};
 use crate::{
     error::{Error, Operand},
     gemm::{Settings, epilogue::view},
     number::Stored,
     problem::blocks,
-    simd::convert::narrow_run,
+    simd::{Stage, convert::narrow_run},
     view::{MAX_RANK, TensorMut, TensorRef},
 };
 
@@ -24,13 +22,13 @@ pub(crate) fn cast<From: Stored, To: Stored<Wide = From::Wide>>(
     let strides = x.geometry().broadcast_strides(Operand::A, out.shape())?;
     let (isa, cycles) = (settings.isa(), out.geometry().count() / 2);
     let kernel = |&Rows { x, out, shape: [rows, len], .. }: &Rows<From, To>| {
-        let mut room = MaybeUninit::<[From::Wide; STRETCH]>::uninit();
+        let mut room = Stage::<From::Wide, STRETCH>::new();
         for row in 0..rows {
             for cols in blocks(0..len, STRETCH, 0) {
                 // SAFETY: the processor has `isa`, the rows are valid, and a stretch fits the room.
                 unsafe {
                     let (from, to) = (x.at(row, cols.start), out.at(row, cols.start));
-                    let wide = view(isa, from, x.col, room.as_mut_ptr().cast(), cols.len());
+                    let wide = view(isa, from, x.col, room.as_mut_ptr(), cols.len());
                     narrow_run(isa, wide.as_ptr(), to, cols.len());
                 }
             }

@@ -1,12 +1,10 @@
 //! The element-wise functions over contiguous rows.
 
-use core::mem::MaybeUninit;
-
 use super::{LANES, driver::Rows};
 use crate::{
     gemm::Settings,
     simd::{
-        CACHE_LINE, activation,
+        CACHE_LINE, Stage, activation,
         float::{Fma, Real, maximum, minimum},
         opaque, power, series,
         target::enter_with_fma,
@@ -86,11 +84,11 @@ pub(super) unsafe fn apply<T: Real>(function: Function<T>, rows: &Rows<T>, setti
 unsafe fn row_of<T: Copy>(
     input: &Grid<T>,
     row: usize,
-    copies: &mut MaybeUninit<[T; LANES]>,
+    copies: &mut Stage<T, LANES>,
 ) -> (*const T, usize) {
     match input.col {
         // SAFETY: the row has this element.
-        0 => (copies.write([unsafe { *input.at(row, 0) }; LANES]).as_ptr(), 0),
+        0 => (copies.0.write([unsafe { *input.at(row, 0) }; LANES]).as_ptr(), 0),
         _ => (input.at(row, 0), 1),
     }
 }
@@ -118,7 +116,7 @@ impl<T: Real> Rows<T> {
     #[inline(always)]
     unsafe fn zip(&self, function: impl Fn(T, T) -> T) {
         let Self { out, shape: [rows, len], .. } = *self;
-        let [mut x_copies, mut y_copies] = [MaybeUninit::uninit(); 2];
+        let [mut x_copies, mut y_copies] = [Stage::new(), Stage::new()];
         for row in 0..rows {
             // SAFETY: every group, and every single element, lies within the row. The groups that
             // overlap are read before any of the row is written.

@@ -12,7 +12,7 @@ use crate::{
     options::Isa,
     problem::blocks,
     simd::{
-        MOST_LANES, end_of_step,
+        Aligned, MOST_LANES, end_of_step,
         float::{Fma, Real, at_least},
         rows::Lanes,
         series::decay,
@@ -174,9 +174,9 @@ impl<T: Real + Number> Abreast<T> {
                 sums = add_terms(sums, vector(row), &term);
             }
             if whole > start {
-                let mut branches = [MaybeUninit::uninit(); 2 * MOST_LANES];
+                let Aligned(branches) = &mut Aligned([MaybeUninit::uninit(); 2 * MOST_LANES]);
                 let mut count = branches.len().min(whole - start);
-                for (row, branch) in (start..whole).zip(&mut branches) {
+                for (row, branch) in (start..whole).zip(&mut *branches) {
                     branch.write(add_terms(zeros, vector(row), &term));
                 }
                 // SAFETY: so many have just been written.

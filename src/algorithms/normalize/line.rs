@@ -1,6 +1,6 @@
 //! Normalises one line, with vectors along it, in a few passes of a block at a time.
 
-use core::{mem::MaybeUninit, ops::Range, slice};
+use core::{ops::Range, slice};
 
 use super::Norm;
 use crate::{
@@ -21,20 +21,7 @@ use crate::{
 pub(super) const BLOCK: usize = 512;
 
 /// Where a block that does not lie side by side is put.
-#[repr(align(64))]
-struct Stage<T>(MaybeUninit<[T; BLOCK]>);
-
-impl<T> Stage<T> {
-    #[inline]
-    fn new() -> Self {
-        Self(MaybeUninit::uninit())
-    }
-
-    #[inline]
-    fn as_mut_ptr(&mut self) -> *mut T {
-        self.0.as_mut_ptr().cast()
-    }
-}
+type Stage<T> = crate::simd::Stage<T, BLOCK>;
 
 /// A mean square outside this range has overflowed, or is so small that squares which underflowed
 /// might matter.

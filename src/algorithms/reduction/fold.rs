@@ -9,7 +9,7 @@ use crate::{
     options::Isa,
     problem::blocks,
     simd::{
-        MOST_LANES, end_of_step,
+        Aligned, MOST_LANES, end_of_step,
         float::{Real, at_least, at_most},
         rows,
         target::enter,
@@ -193,7 +193,7 @@ impl<T: Real> Pass<'_, T> {
             }
             if SHORT_RUNS.contains(&along.len) {
                 let each = sums.chunks_mut(MOST_LANES).zip(scales.chunks(MOST_LANES));
-                let mut lanes = [[start; MOST_LANES]; MOST_LANES];
+                let Aligned(lanes) = &mut Aligned([[start; MOST_LANES]; MOST_LANES]);
                 for (top, (sums, scales)) in (0..).step_by(MOST_LANES).zip(each) {
                     for (line, (lanes, &scale)) in (top..).zip(lanes.iter_mut().zip(scales)) {
                         // SAFETY: these are the elements of one run.
@@ -202,7 +202,7 @@ impl<T: Real> Pass<'_, T> {
                         };
                         *lanes = rows::fold_lanes(run, start, |x| term(x, scale), merge);
                     }
-                    let totals = rows::merge_each(&mut lanes, sums.len(), merge);
+                    let totals = rows::merge_each(lanes, sums.len(), merge);
                     sums.iter_mut().zip(totals).for_each(|(sum, &total)| *sum = total.into());
                 }
                 continue;

@@ -1,7 +1,7 @@
 //! The driver for items that are one block: the kernels run on the operands themselves, or on a
 //! copy of B that fits the stack.
 
-use core::{iter, mem::MaybeUninit};
+use core::iter;
 
 use super::plan;
 #[cfg(jit)]
@@ -14,10 +14,8 @@ use crate::{
     },
     number::Stored,
     problem::{Pointers, Problem, Strides, blocks},
+    simd::Stage,
 };
-
-#[repr(align(64))]
-struct StackPanels(MaybeUninit<[u8; STACK_PANEL_BYTES]>);
 
 /// The kernels of a product and their arguments. It needs no scratch memory, so whoever repeats a
 /// small product keeps it, and pays for nothing but the kernels.
@@ -190,8 +188,8 @@ impl<B: Native> Direct<B> {
         mut copy: PackArgs,
         runs: impl Iterator<Item = (Pointers<A, B, Out>, usize)>,
     ) {
-        let mut panels = StackPanels(MaybeUninit::uninit());
-        let buffer: *mut B::Wide = panels.0.as_mut_ptr().cast();
+        let mut panels = Stage::<u8, STACK_PANEL_BYTES>::new();
+        let buffer: *mut B::Wide = panels.as_mut_ptr().cast();
         let (item, mut held) = (Strides { b: copy.from[2], ..self.args.item }, core::ptr::null());
         for (at, items) in runs {
             for items in blocks(0..items, self.together, 0) {

@@ -71,17 +71,19 @@ struct Opcode {
     byte: u8,
     /// The bit W: under VEX, and under EVEX.
     wide: [bool; 2],
-    /// The lanes that mask register 1 leaves out are not read, and become zero.
-    is_masked: bool,
+    /// The mask register that selects its lanes, or zero for none. The others are kept, unless it has
+    /// [`ZEROING`] too.
+    mask: u8,
 }
 
 impl Opcode {
     /// With `wide`, only EVEX sets W.
     fn new(prefix: u8, table: u8, byte: u8, wide: bool) -> Self {
-        Self { prefix, table, byte, wide: [false, wide], is_masked: false }
+        Self { prefix, table, byte, wide: [false, wide], mask: 0 }
     }
 }
 
+const ZEROING: u8 = 0x80;
 /// For the operand that an instruction lacks.
 const NONE: usize = 0;
 
@@ -251,16 +253,17 @@ impl<'a> Assembler<'a> {
         self.extract(to, from, from.bytes / 2, 1);
     }
 
-    /// Sets mask register 1, which only AVX-512 has, to the low bits of `from`.
-    pub fn set_mask(&mut self, from: Gpr) {
+    /// Sets a mask register, which only AVX-512 has, to the low bits of `from`.
+    pub fn set_mask(&mut self, mask: u8, from: Gpr) {
         let from = Vector { number: from.0.into(), bytes: 16 };
-        let mask = Vector { number: 1, bytes: 16 };
+        let mask = Vector { number: mask.into(), bytes: 16 };
         self.emit(Opcode::new(PLAIN, X0F, 0x92, false), mask, NONE, from.into(), 1);
     }
 
-    /// Loads the lanes that mask register 1 has, and clears the others.
-    pub fn load_masked(&mut self, to: Vector, from: Address) {
-        self.emit(Opcode { is_masked: true, ..self.packed(0x10) }, to, NONE, from.into(), to.bytes);
+    /// Loads the lanes that a mask register has, and clears the others.
+    pub fn load_masked(&mut self, to: Vector, mask: u8, from: Address) {
+        let opcode = Opcode { mask: mask | ZEROING, ..self.packed(0x10) };
+        self.emit(opcode, to, NONE, from.into(), to.bytes);
     }
 
     /// The same for AVX2, with the words of 4 bytes that are negative in `mask`.
@@ -269,16 +272,32 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn broadcast(&mut self, to: Vector, from: Address) {
-        let opcode = match (self.element, to.bytes) {
-            (4, _) => Opcode::new(X66, X0F38, 0x18, false),
-            (_, 16) => Opcode::new(XF2, X0F, 0x12, true),
-            _ => Opcode::new(X66, X0F38, 0x19, true),
+        self.repeat(to, from, self.element);
+    }
+
+    /// Fills `to` with copies of 4, 8, 16 or 32 `bytes`, which are fewer than it has.
+    pub fn repeat(&mut self, to: Vector, from: Address, bytes: usize) {
+        let opcode = match (bytes, to.bytes) {
+            (8, 16) => Opcode::new(XF2, X0F, 0x12, true),
+            _ => Opcode::new(X66, X0F38, 0x16 + bytes.ilog2() as u8, matches!(bytes, 8 | 32)),
         };
-        self.emit(opcode, to, NONE, from.into(), self.element);
+        self.emit(opcode, to, NONE, from.into(), bytes);
+    }
+
+    /// Copies the words of 4 bytes that a mask register has, and keeps the others.
+    pub fn copy_masked(&mut self, to: Vector, mask: u8, from: Vector) {
+        let opcode = Opcode { mask, ..Opcode::new(PLAIN, X0F, 0x28, false) };
+        self.emit(opcode, to, NONE, from.into(), to.bytes);
+    }
+
+    /// Of 32 bytes, in the first 16 registers. It keeps the lower half.
+    pub fn copy_upper_half(&mut self, to: Vector, from: Vector) {
+        self.compute(Opcode::new(X66, X0F3A, 0x0C, false), to, to, from.into());
+        self.put(&[0xF0]);
     }
 
     pub fn copy(&mut self, to: Vector, from: Vector) {
-        self.emit(Opcode::new(PLAIN, X0F, 0x28, false), to, NONE, from.into(), to.bytes);
+        self.copy_masked(to, 0, from);
     }
 
     /// The words of 4 bytes that `indices` name, in 64 bytes.
@@ -359,15 +378,14 @@ impl<'a> Assembler<'a> {
         let extensions = not(first.number, 3) << 7 | not(third, 4) << 6 | not(third, 3) << 5;
         let is_evex = first.bytes == 64
             || (first.number | second | third) > 15
-            || (is_broadcast || opcode.is_masked);
+            || (is_broadcast || opcode.mask != 0);
         let wide = u8::from(opcode.wide[usize::from(is_evex)]) << 7;
         if is_evex {
-            let mask = if opcode.is_masked { 0x81 } else { 0 };
             self.put(&[
                 0x62,
                 extensions | not(first.number, 4) << 4 | opcode.table,
                 wide | second_bits << 3 | 4 | opcode.prefix,
-                mask | length << 5 | u8::from(is_broadcast) << 4 | not(second, 4) << 3,
+                opcode.mask | length << 5 | u8::from(is_broadcast) << 4 | not(second, 4) << 3,
             ]);
         } else {
             let rest = second_bits << 3 | length << 2 | opcode.prefix;

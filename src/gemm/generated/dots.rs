@@ -4,7 +4,7 @@ use super::{
     assembler::{Address, Vector},
     descriptor::Stream,
     kernel::{Kernel, Tile},
-    writer::Writer,
+    writer::{RAGGED, Writer},
 };
 use crate::gemm::kernel::DOT_COLS;
 
@@ -39,7 +39,7 @@ impl Kernel<'_> {
             let load = |writer: &mut Writer<'_>, to: Vector, from: Address| match self.mask() {
                 _ if !is_ragged => writer.code.load(to, from, to.bytes),
                 Some(mask) => writer.code.load_where(to, mask, from),
-                None => writer.code.load_masked(to, from),
+                None => writer.code.load_masked(to, RAGGED, from),
             };
             for row in 0..rows {
                 load(writer, free(row), writer.address(Stream::A, at.plus(row, self.row)));

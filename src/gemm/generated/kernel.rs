@@ -111,7 +111,7 @@ impl<'a> Kernel<'a> {
         let start = |writer: &mut Writer<'_>, items| match permuted(items) {
             Some(permutes) => permutes.start(writer),
             None if self.descriptor.method == Method::Dots => self.mask_last_step(writer),
-            None => {}
+            None => self.mask_stacks(writer),
         };
         let body = |writer: &mut Writer<'_>, items| match permuted(items) {
             Some(permutes) => permutes.write(writer, self),

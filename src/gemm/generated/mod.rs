@@ -20,13 +20,11 @@ mod tiles;
 mod tiling;
 mod writer;
 
-use core::mem::MaybeUninit;
-
 pub(super) use descriptor::{Descriptor, Method, PANEL_BYTES};
 use descriptor::{Frame, Stream};
 pub(super) use registry::stop_generating;
 
-use crate::{number::Number, problem::Pointers};
+use crate::{number::Number, problem::Pointers, simd::Stage};
 
 /// A kernel, and its alpha and beta.
 #[derive(Clone, Copy)]
@@ -60,13 +58,10 @@ impl Generated {
     /// items, which are not none.
     #[cfg_attr(optimised, inline(always))]
     pub unsafe fn run<A, B, C>(&self, at: &Pointers<A, B, C>, items: usize) {
-        #[repr(align(64))]
-        struct Panel(MaybeUninit<[u8; PANEL_BYTES]>);
-
         #[inline(never)]
         unsafe fn with_panel(code: registry::Code, frame: &mut Frame) {
-            let mut panel = Panel(MaybeUninit::uninit());
-            frame.starts[Stream::Panel as usize] = panel.0.as_mut_ptr().cast();
+            let mut panel = Stage::<u8, PANEL_BYTES>::new();
+            frame.starts[Stream::Panel as usize] = panel.as_mut_ptr();
             // SAFETY: the conditions are the same.
             unsafe { code(frame) }
         }

@@ -142,8 +142,9 @@ impl<'a> Permutes<'a> {
         let [of_a, of_b] = [0, 1].map(|factor| self.vectors(&self.factors[factor]).len());
         let accesses = groups * (of_a + 1 + usize::from(self.descriptor.has_input)) + of_b;
         // One that picks from two vectors takes a copy too, which shows where there are many.
+        let slot = if Machine::host().has_spare_pipes { 0.5 } else { 1.0 };
         let weight = if groups > 1 && of_a > 1 { 1.7 } else { 1.0 };
-        (weight * (groups * a) as f32 + b as f32) / Machine::host().permutes_per_cycle as f32
+        (weight * (groups * a) as f32 + b as f32) * slot
             + 0.9 * ((groups - 1) * unheld(a) + unheld(a + b)) as f32
             + 0.75 * accesses as f32
     }

@@ -62,7 +62,7 @@ fn instructions_on_words() {
         check(4, &format!("push {text}"), |code| code.push(gpr));
         check(4, &format!("pop {text}"), |code| code.pop(gpr));
         check(4, &format!("mov {low},0x12345"), |code| code.set(gpr, 0x12345));
-        check(4, &format!("kmovw k1,{low}"), |code| code.set_mask(gpr));
+        check(4, &format!("kmovw k{},{low}", number % 8), |code| code.set_mask(gpr.0 % 8, gpr));
         check(4, &format!("sub {text},0xFFFFFFFFFFFFFFFD"), |code| code.subtract(gpr, -3));
         check(4, &format!("test {byte},0x3F; je 0xC; pop {text}"), |code| {
             let jump = code.skip_if_clear(gpr, 63);
@@ -106,7 +106,12 @@ fn instructions_on_vectors() {
             check(format!("{mnemonic} {register},{m}"), &|code| code.load(x, at, len));
             check(format!("{mnemonic} {m},{register}"), &|code| code.store(at, x, len));
         }
-        check(format!("vmovu{p} {a}{{k1}}{{z}},{m}"), &|code| code.load_masked(x, at));
+        let mask = rng.u8(1..8);
+        check(format!("vmovu{p} {a}{{k{mask}}}{{z}},{m}"), &|code| code.load_masked(x, mask, at));
+        check(format!("vmovaps {a}{{k{mask}}},{b}"), &|code| code.copy_masked(x, mask, y));
+        if bytes == 32 && registers == 16 {
+            check(format!("vblendps {a},{a},{b},0xF0"), &|code| code.copy_upper_half(x, y));
+        }
         if bytes < 64 && registers == 16 {
             check(format!("vmaskmovps {a},{b},{m}"), &|code| code.load_where(x, y, at));
         }
@@ -126,6 +131,7 @@ fn instructions_on_vectors() {
 
         check(format!("vmovaps {a},{b}"), &|code| code.copy(x, y));
         if bytes == 64 {
+            check(format!("vbroadcastf64x4 {a},{m}"), &|code| code.repeat(x, at, 32));
             check(format!("vpermps {a},{b},{c}"), &|code| code.permute(x, y, z));
             check(format!("vpermt2ps {a},{b},{c}"), &|code| code.permute_two(x, y, z));
         }
@@ -135,6 +141,8 @@ fn instructions_on_vectors() {
             check(format!("vmovhps {m},{a}"), &|code| code.store_upper_half(at, x));
             continue;
         }
+        let repeat = either("vbroadcastf128", "vbroadcastf32x4", &[x]);
+        check(format!("{repeat} {a},{m}"), &|code| code.repeat(x, at, 16));
         let part =
             |used: &[Vector]| if bytes == 64 { "f64x4" } else { either("f128", "f32x4", used) };
         check(format!("vinsert{} {a},{a},{m},0x1", part(&[x])), &|code| {

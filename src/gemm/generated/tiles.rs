@@ -30,6 +30,25 @@ impl Kernel<'_> {
                 self.step(writer, Tile { at: at.plus(item, self.item), ..tile }, item, index);
             }
         });
+        // Each row of a stack gets its own register.
+        let stacked = self.tiling.stacked(rows, tile.cols);
+        for index in 0..tile.items * rows {
+            let (place, bytes) = (index % rows % stacked, self.vector / stacked);
+            let [own, stack] =
+                [index, index - place].map(|row| self.whole((row + 1) * vectors - 1));
+            if place > 0 {
+                writer.code.extract(own.with(bytes), stack, bytes, place);
+            }
+        }
+    }
+
+    /// If rows are [stacked](super::tiling::Tiling::stacked) in 64 bytes, mask `i` gets all but the first `i` quarters.
+    pub(super) fn mask_stacks(&self, writer: &mut Writer<'_>) {
+        let [m, ..] = self.descriptor.sizes();
+        let [.., ragged] = self.tiling.panels();
+        if self.vector == 64 && ragged.count > 0 && self.tiling.stacked(m, ragged.size) > 1 {
+            (1..4).for_each(|mask| writer.set_mask(mask, u16::MAX << (4 * mask)));
+        }
     }
 
     /// Adds column `index` of A times that row of B, which lie at `tile.at`, to the sums of an `item`.
@@ -84,19 +103,42 @@ impl Kernel<'_> {
             Home::Registers => self.held(index * vectors + vector),
             _ => free(1 + vector),
         };
+        let (stacked, last) = (self.tiling.stacked(rows, tile.cols), vectors - 1);
+        let unstacked = if stacked > 1 { last } else { vectors };
         for (vector, span) in spans.clone().enumerate().filter(|_| home != Home::Registers) {
             let (from, part) = factor(writer, vector, span);
-            writer.load(held(vector), from, part);
+            if vector < unstacked {
+                writer.load(held(vector), from, part);
+            } else {
+                let from = from.plus(part.first * self.element);
+                writer.code.repeat(held(vector), from, part.len * self.element);
+            }
         }
         for row in 0..rows {
+            // The sums of a stack are in the register of its first row, which leaves the second's for its A.
+            let (place, top) = (row % stacked, row - row % stacked);
+            let height = stacked.min(rows - top);
+            let blended = match height {
+                1 => free(0),
+                _ => self.whole((item * rows + top + 1) * vectors + last),
+            };
+            let own = if place == 0 { blended } else { free(0) };
             let right = if vectors == 1 && self.vector == 64 {
                 Source::Broadcast(element(writer, row))
             } else {
-                writer.code.broadcast(free(0), element(writer, row));
-                free(0).into()
+                writer.code.broadcast(own, element(writer, row));
+                own.into()
             };
-            for (vector, span) in spans.clone().enumerate() {
+            for (vector, span) in spans.clone().enumerate().take(unstacked) {
                 term(writer, [row, vector], span, held(vector), right);
+            }
+            match (place, self.vector) {
+                (0, _) => {}
+                (_, 32) => writer.code.copy_upper_half(blended, own),
+                _ => writer.code.copy_masked(blended, (4 * place / stacked) as u8, own),
+            }
+            if stacked > 1 && place + 1 == height {
+                term(writer, [top, last], widest, held(last), blended.into());
             }
         }
     }

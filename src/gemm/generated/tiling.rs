@@ -190,6 +190,20 @@ impl<'a> Tiling<'a> {
         }
     }
 
+    /// How many rows of a tile share one register for their last span, which is at most half as wide. Their
+    /// elements of A are blended, in place of FMAs with mostly empty lanes.
+    pub fn stacked(&self, rows: usize, cols: usize) -> usize {
+        let spans = spans(cols, self.lanes);
+        let (vectors, last) = (spans.len(), spans.last().expect("a tile has columns"));
+        let blends_are_free = self.descriptor.vector == 32 || Machine::host().has_spare_pipes;
+        let pays = (2..=rows).contains(&vectors) && self.home(vectors) != Home::Registers;
+        if blends_are_free && pays && self.slot() == self.descriptor.vector.into() {
+            self.lanes[1] / last.lanes
+        } else {
+            1
+        }
+    }
+
     /// How many items share a tile. One with few sums and a long k would wait on them.
     pub fn items_together(&self) -> usize {
         let [m, n, k] = self.descriptor.sizes();

@@ -25,6 +25,7 @@ const POINTERS: [Gpr; 9] =
     [Gpr(8), Gpr(9), Gpr(10), Gpr(11), Gpr(3), Gpr(5), Gpr(13), Gpr(14), Gpr(15)];
 /// A pointer catches up before a loop if it is further behind than this, so that offsets stay short.
 const MOST_LAG: usize = 128;
+pub(super) const RAGGED: u8 = 1;
 pub(super) const AHEAD: [Stream; 3] = [Stream::AheadOfA, Stream::AheadOfB, Stream::AheadOfC];
 
 pub(super) struct Writer<'a> {
@@ -77,7 +78,7 @@ impl<'a> Writer<'a> {
         self.code.leave();
     }
 
-    /// Makes a mask for the first `len` lanes: in a mask register, or else in this `vector`. No loop
+    /// Makes a mask for the first `len` lanes: in the register [`RAGGED`], or else in this `vector`. No loop
     /// may be open.
     pub fn make_mask(&mut self, len: usize, vector: Option<Vector>) {
         let base = COUNTERS[0];
@@ -85,9 +86,14 @@ impl<'a> Writer<'a> {
             self.code.load_word(base, field(offset_of!(Frame, masks)));
             self.code.load(vector, Address { base, offset: 0 }.plus(32 - len * self.element), 32);
         } else {
-            self.code.set(base, (1 << len) - 1);
-            self.code.set_mask(base);
+            self.set_mask(RAGGED, (1 << len) - 1);
         }
+    }
+
+    /// No loop may be open.
+    pub fn set_mask(&mut self, mask: u8, lanes: u16) {
+        self.code.set(COUNTERS[0], lanes.into());
+        self.code.set_mask(mask, COUNTERS[0]);
     }
 
     /// Makes these the kernel's tables, and returns how many they are.
