@@ -176,6 +176,20 @@ impl<'a, F: Family> Blocked<'a, F> {
         }
     }
 
+    /// Sets each item of the output to one of these whole blocks along k, of one item of the factors.
+    ///
+    /// # Safety
+    /// As [`Self::run`], for a strategy that copies neither factor.
+    pub unsafe fn abreast(&mut self, at: Operands<F>, shape: [usize; 2], terms: Range<usize>) {
+        let mut args = KernelArgs { depth: self.strategy.summation.kc, ..self.args };
+        let block = args.step.wrapping_mul(args.depth);
+        (args.item.a, args.item.b) = (block.a, block.b);
+        // SAFETY: the blocks lie in the factors, and an A that is not copied holds lanes.
+        unsafe {
+            self.in_place_of_b(&args, &at.advanced(&block, terms.start).cast(), terms.len(), shape)
+        }
+    }
+
     /// The arguments and the operands for one of the blocks along k. Each but the first of `terms` adds
     /// to C.
     #[cfg_attr(optimised, inline(always))]

@@ -65,6 +65,14 @@ pub(crate) trait Stages {
     /// Sets `sums` to the terms of `block` that lie in some of the blocks along k.
     unsafe fn sum(&mut self, block: &Part, terms: Range<usize>, sums: Accumulator<Self::Sum>);
 
+    /// Sets each item of `sums` to one of these whole blocks along k, of a `block` of one item.
+    unsafe fn sum_each(&mut self, block: &Part, terms: Range<usize>, sums: Accumulator<Self::Sum>) {
+        for (place, term) in terms.enumerate() {
+            // SAFETY: the conditions are the same.
+            unsafe { self.sum(block, term..term + 1, sums.at([place, 0, 0])) }
+        }
+    }
+
     /// Turns the sums into results. If there are no terms, the sums were never written.
     unsafe fn finish(&mut self, block: &Part, sums: Accumulator<Self::Sum>);
 }
@@ -104,7 +112,7 @@ impl Staged {
     fn buffers<W>(&self) -> ([usize; 2], [usize; 2]) {
         let [rows, cols] = self.block();
         let row = self.row_pitch::<W>(cols);
-        let len = self.staging.items * rows * row;
+        let len = self.staging.items * self.abreast() * rows * row;
         ([rows * row, row], [len, if self.count > 1 { len } else { 0 }])
     }
 
@@ -113,10 +121,33 @@ impl Staged {
         bytes_for::<W, 2>(self.buffers::<W>().1)
     }
 
-    /// The blocks along k of one partial sum.
-    fn terms_of(&self, sum: usize) -> Range<usize> {
-        let start = sum * self.summation.blocks_per_sum;
-        start..self.terms.min(start.saturating_add(self.summation.blocks_per_sum))
+    /// How many partial sums are formed together.
+    pub fn abreast(&self) -> usize {
+        self.summation.abreast
+    }
+
+    /// Forms one partial sum of `block`, or several [abreast](Self::abreast) in the items of `to`.
+    ///
+    /// # Safety
+    /// As for [`Stages`], and `to` must have the room.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn sum<S: Stages>(
+        &self,
+        stages: &mut S,
+        block: &Part,
+        sums: Range<usize>,
+        to: Accumulator<S::Sum>,
+    ) {
+        let start = sums.start * self.summation.blocks_per_sum;
+        let terms = start..self.terms.min(start.saturating_add(self.summation.blocks_per_sum));
+        // SAFETY: sums that go abreast are a whole block each, and their items are taken singly.
+        unsafe {
+            if sums.len() > 1 {
+                stages.sum_each(block, sums, to)
+            } else {
+                stages.sum(block, terms, to)
+            }
+        }
     }
 
     /// Computes one part of the output.
@@ -133,11 +164,10 @@ impl Staged {
         unsafe {
             self.for_each_block(stages, part, |stages, block, output| {
                 let total = output.unwrap_or(total);
-                for sum in 0..self.count {
-                    stages.sum(&block, self.terms_of(sum), if sum == 0 { total } else { next });
-                    if sum > 0 {
-                        add(&block, total, next);
-                    }
+                for sums in blocks(0..self.count, self.abreast(), 0) {
+                    let (to, first) = if sums.start == 0 { (total, 1) } else { (next, 0) };
+                    self.sum(stages, &block, sums.clone(), to);
+                    (first..sums.len()).for_each(|place| add(&block, total, to.at([place, 0, 0])));
                 }
                 stages.finish(&block, total);
             });
@@ -207,8 +237,8 @@ impl Staged {
     /// The first round: forms the partial sums of a task.
     ///
     /// # Safety
-    /// As [`Self::run`], but that tasks with different sums may have the same part. `matrices` must
-    /// have room for the [partial sums](Self::partial_sums) of all items.
+    /// As [`Self::run`], but that tasks with different sums may have the same part. Those must start
+    /// at a multiple of [`Self::abreast`], and `matrices` have room for the [partial sums](Self::partial_sums) of all items.
     pub unsafe fn form<S: Stages>(
         &self,
         stages: &mut S,
@@ -218,8 +248,12 @@ impl Staged {
         // SAFETY: each matrix holds the block, and its padding.
         unsafe {
             self.for_each_block(stages, part, |stages, block, _| {
-                for sum in sums.clone() {
-                    stages.sum(&block, self.terms_of(sum), self.shared_sum(matrices, &block, sum));
+                for sums in blocks(sums.clone(), self.abreast(), 0) {
+                    let mut to = self.shared_sum(matrices, &block, sums.start);
+                    if sums.len() > 1 {
+                        to.strides[0] /= self.count;
+                    }
+                    self.sum(stages, &block, sums, to);
                 }
             });
         }

@@ -85,6 +85,15 @@ impl<F: Family> Stages for Widened<'_, F> {
         }
     }
 
+    unsafe fn sum_each(&mut self, block: &Part, terms: Range<usize>, sums: Accumulator<F::Sum>) {
+        let at = block.corner(self.problem, self.at);
+        self.blocked.args = self.blocked.args.into_scratch(sums.strides);
+        // SAFETY: the block lies in the item, and a strategy whose sums go abreast copies nothing.
+        unsafe {
+            self.blocked.abreast(Pointers::in_place(at.a, at.b, sums.first), block.shape(), terms)
+        }
+    }
+
     unsafe fn finish(&mut self, block: &Part, sums: Accumulator<F::Sum>) {
         let pass = Pass::new(self.problem, self.problem.epilogue, block.items.len(), block.shape());
         // SAFETY: the block lies in the items. A product without terms has another driver.

@@ -199,7 +199,8 @@ pub(super) fn offer_partial_sums<W>(work: &mut Work, staged: &Staged) {
         && let bytes @ ..=MOST_SHARED_BYTES =
             work.items.len.saturating_mul(count * len * size_of::<W>())
     {
-        (work.sums, work.merging) = (Extent::new(count), bytes as f32 * MERGING_CYCLES);
+        work.sums = Extent { grain: staged.abreast(), ..Extent::new(count) };
+        work.merging = bytes as f32 * MERGING_CYCLES;
     }
 }
 

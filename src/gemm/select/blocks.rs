@@ -1,11 +1,12 @@
 //! The size of each block, from the cache that it has to stay in.
 
-use super::{Facts, PAGE};
+use super::{Facts, PAGE, summation::DEPTHS_ABREAST};
 use crate::{
     gemm::{
         family::Family,
-        strategy::{AccessToB, MicroKernel, Staging, Strategy},
+        strategy::{AccessToB, MicroKernel, Staging, Strategy, Summation},
     },
+    number::Stored,
     simd::CACHE_LINE,
 };
 
@@ -23,6 +24,8 @@ const PASS_COLS: usize = 256;
 pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 pub(super) const FEW_ROWS: usize = 128;
+/// A tile with no more sums waits for each FMA to end.
+const FEW_SUMS: usize = 4;
 /// The rows of B that the hardware can follow side by side.
 const STREAMS: usize = 16;
 
@@ -53,9 +56,22 @@ impl<F: Family> Facts<'_, F> {
             blocks.cached_cols = CACHED_COLS;
         }
 
-        if self.k > 512 || self.problem.summed.len > 1 {
-            summation.split(self.problem, 16);
+        if self.waits_on_its_sums(strategy) {
+            strategy.summation = Summation::abreast(self.k);
+        } else if self.k > 512 || self.problem.summed.len > 1 {
+            strategy.summation.split(self.problem, 16);
         }
+    }
+
+    /// All of the output is one tile of a few vectors, which no other items can share for all of k.
+    #[cfg_attr(optimised, inline(always))]
+    fn waits_on_its_sums(&self, strategy: &Strategy) -> bool {
+        let &Self { m, n, k, problem, fitting, .. } = self;
+        (DEPTHS_ABREAST.contains(&k) && (problem.batch.items < 4 || k > LONGEST_BLOCK))
+            && (strategy.kernel == MicroKernel::Tile && n <= 2 * fitting.lanes)
+            && m.saturating_mul(fitting.vectors(n)) <= FEW_SUMS
+            && (strategy.b == AccessToB::InPlace && !strategy.pack_a && F::B::IS_LANE)
+            && (problem.summed.len == 1 && !problem.is_batch_invariant)
     }
 
     /// A few columns of B stay in L1 while A passes by from L2.
@@ -275,7 +291,8 @@ impl<F: Family> Facts<'_, F> {
         let grain = if strategy.blocks.nc <= widest { strategy.blocks.nc } else { 1 };
         let cols = (widest / grain * grain).max(1).next_multiple_of(strategy.col_grain);
         let items = room / (rows * cols.min(self.n));
-        let items = items.clamp(1, strategy.blocks.items);
+        let most = if strategy.summation.abreast > 1 { 1 } else { strategy.blocks.items };
+        let items = items.clamp(1, most);
         Staging { items, rows, cols, fewest_cols: strategy.col_grain, padding: 1 }
     }
 }

@@ -20,6 +20,8 @@ use crate::{
 /// What a generated kernel saves on an item: some cycles, and one for so many multiply-adds.
 const ITEM_CYCLES: f32 = 10.0;
 const WORK_PER_CYCLE: f32 = 256.0;
+/// A static kernel takes no less time for fewer rows and columns.
+const LEAST_TILE: [usize; 2] = [8, 16];
 /// Looking for a kernel takes about this many cycles.
 const SEARCH_CYCLES: f32 = 40.0;
 /// A tall product runs as a batch of slabs of this many rows, which share B, and a wide one as slabs of
@@ -59,10 +61,11 @@ impl<W: Number> Problem<W> {
     }
 }
 
-/// The cycles that a kernel would save on `items` of so much `work` each, if it is worth looking for one.
+/// The cycles that a kernel would save on `items` of these sizes, if it is worth looking for one.
 #[cfg_attr(optimised, inline(always))]
-fn saving<W: Number>(items: f32, work: f32) -> Option<f32> {
+fn saving<W: Number>(items: f32, [m, n, k]: [usize; 3]) -> Option<f32> {
     W::as_reals(&mut [])?;
+    let work = m.max(LEAST_TILE[0]) as f32 * n.max(LEAST_TILE[1]) as f32 * k as f32;
     Some(items * (ITEM_CYCLES + work / WORK_PER_CYCLE)).filter(|&saving| saving >= SEARCH_CYCLES)
 }
 
@@ -82,7 +85,7 @@ impl Strategy {
     /// about to compute so many `items`, or infinitely many if it plans.
     #[cfg_attr(optimised, inline(always))]
     pub fn generated<W: Number>(&self, problem: &Problem<W>, items: f32) -> Option<Generated> {
-        let saving = saving::<W>(items, problem.item_work() as f32)?;
+        let saving = saving::<W>(items, [problem.rows.len, problem.cols.len, problem.depth.len])?;
         self.for_items(problem, saving)
     }
 
@@ -113,7 +116,7 @@ impl Strategy {
         shape @ [m, n]: [usize; 2],
         items: usize,
     ) -> Option<Generated> {
-        let saving = saving::<W>(items as f32, m as f32 * n as f32 * args.depth as f32)?;
+        let saving = saving::<W>(items as f32, [m, n, args.depth])?;
         let most = match self.b {
             AccessToB::Streamed if Machine::host().follows_strides => FEW_ROWS,
             AccessToB::Streamed => MOST_STREAMED_ROWS,

@@ -1,6 +1,9 @@
 //! Partial sums. They let threads share a small output, and keep a very long sum accurate. Their
 //! number depends on the item's shape alone.
 
+use core::ops::Range;
+
+use super::blocks::LONGEST_BLOCK;
 use crate::{gemm::strategy::Summation, problem::Problem};
 
 /// For accuracy, this many blocks or more are never one running sum.
@@ -14,8 +17,19 @@ const WRITTEN_BYTES: usize = 2 << 20;
 /// The fewest terms of a partial sum: for the smallest outputs, and for those that threads could cut
 /// instead, where adding the sums must cost one thread next to nothing.
 const FEWEST_TERMS: [usize; 2] = [512, 2048];
+/// So many partial sums of a tile with very few sums of its own keep its FMAs from waiting on each other.
+const ABREAST: usize = 4;
+/// The depths that have them. A longer one would have too many to be added accurately one after another.
+pub(super) const DEPTHS_ABREAST: Range<usize> = ABREAST * FEWEST_TERMS[0] / 2..1 << 22;
 
 impl Summation {
+    /// Equal partial sums that go abreast, and one more for the rest of `k`.
+    pub(super) fn abreast(k: usize) -> Self {
+        let sums = (1 << (k / FEWEST_TERMS[0]).ilog2()).clamp(ABREAST, ABREAST * MOST_SUMS);
+        let sums = sums.max(k.div_ceil(LONGEST_BLOCK).next_multiple_of(ABREAST));
+        Self { kc: k / sums, blocks_per_sum: 1, is_shared_out: true, abreast: ABREAST }
+    }
+
     /// Gives `problem` the partial sums that it needs. If `kc` changes, it is a multiple of `grain`.
     pub(super) fn split<W>(&mut self, problem: &Problem<W>, grain: usize) {
         let [m, n, k] = [problem.rows.len, problem.cols.len, problem.depth.len];
@@ -35,7 +49,7 @@ impl Summation {
         {
             let blocks_per_sum = k.div_ceil(sums).div_ceil(self.kc);
             let kc = k.div_ceil(sums * blocks_per_sum).next_multiple_of(grain);
-            *self = Self { kc, blocks_per_sum, is_shared_out: true };
+            *self = Self { kc, blocks_per_sum, is_shared_out: true, abreast: 1 };
             return;
         }
         let blocks = self.blocks(problem);

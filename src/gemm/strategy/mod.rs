@@ -113,13 +113,16 @@ pub(super) struct Summation {
     pub blocks_per_sum: usize,
     /// An item's output is small enough for threads to keep each partial sum in a matrix of its own.
     pub is_shared_out: bool,
+    /// How many partial sums go to a kernel together, as its items. If several, each is one block, and
+    /// no factor is copied.
+    pub abreast: usize,
 }
 
 impl Summation {
     /// One running sum of blocks.
     #[cfg_attr(optimised, inline(always))]
     pub fn in_blocks_of(kc: usize) -> Self {
-        Self { kc, blocks_per_sum: usize::MAX, is_shared_out: false }
+        Self { kc, blocks_per_sum: usize::MAX, is_shared_out: false, abreast: 1 }
     }
 
     /// How many blocks the sum of an element has.
