@@ -152,7 +152,7 @@ impl<'a> Kernel<'a> {
             {
                 continue;
             }
-            self.lead[operand] = match self.descriptor.method {
+            let lead = match self.descriptor.method {
                 // A later item would push this one out of L1.
                 _ if is_in_order && stride > machine.l1 / 2 => LEAD + stride / self.tiles(),
                 _ if operand != Stream::B as usize || !self.streams_b() => {
@@ -161,9 +161,20 @@ impl<'a> Kernel<'a> {
                 Method::Tiles => LEAD,
                 // Its columns are read side by side, a panel at a time.
                 Method::Dots => LEAD.max(3 * DOT_COLS * stride / n),
-            } as isize;
+            };
+            let pace = stride.div_ceil(self.tiles() * self.steps());
+            // Many lines that leave L1 before their use only get in the way of a prefetcher that can follow them.
+            let is_turned = operand == Stream::B as usize && self.tiling.turns;
+            if machine.follows_strides
+                && !is_turned
+                && lead > machine.l1 / 2
+                && pace >= CACHE_LINE / 2
+            {
+                continue;
+            }
+            self.lead[operand] = lead as isize;
             self.item[AHEAD[operand]] = stride as isize;
-            self.pace[AHEAD[operand]] = stride.div_ceil(self.tiles() * self.steps()) as isize;
+            self.pace[AHEAD[operand]] = pace as isize;
         }
         self
     }
