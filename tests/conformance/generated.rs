@@ -27,7 +27,7 @@ const LONG_SUM: usize = 600;
 
 /// One of the kinds of shape that the generator treats in a way of its own.
 fn draw(dice: &mut Dice) -> Case {
-    let kind = dice.below(23);
+    let kind = dice.below(24);
     let mut side = |low: usize, high: usize| low + dice.below(high + 1 - low);
     let size @ [items, m, n, _] = match kind {
         0..=3 => [side(1, 7), side(1, 13), side(2, 20), side(1, 14)],
@@ -43,7 +43,9 @@ fn draw(dice: &mut Dice) -> Case {
         14..=16 => [side(1, 5), side(4, 110), side(2, 13), side(3, 90)],
         // Several rows share a vector, and several items.
         17..=19 => [side(1, 9), side(2, 45), side(2, 8), side(1, 12)],
-        20.. => [side(2, 40), side(1, 4), side(2, 4), side(1, 9)],
+        20..=22 => [side(2, 40), side(1, 4), side(2, 4), side(1, 9)],
+        // Partial sums go abreast.
+        23 => [side(1, 2), side(1, 4), side(2, 16), side(9000, 30_000)],
         _ => [1, side(380, 500), side(2, 40), side(1, 20)],
     };
     let [rows, columns] = [[Form::Dense, Form::Padded], [Form::Transposed, Form::PaddedTransposed]];

@@ -13,7 +13,7 @@ const T: Form = Form::Transposed;
 const I: Form = Form::Interleaved;
 
 /// The size, and the forms of A, B and the output.
-pub const SHAPES: [(Size, [Form; 3]); 35] = [
+pub const SHAPES: [(Size, [Form; 3]); 38] = [
     ([35, 2, 2, 2], [N, N, N]),
     ([35, 7, 4, 4], [N, N, N]),
     ([35, 5, 7, 6], [N, N, N]),
@@ -48,6 +48,10 @@ pub const SHAPES: [(Size, [Form; 3]); 35] = [
     ([1, 7, 19, 17_000], [N, N, N]),
     ([1, 21, 3, 20_001], [N, N, N]),
     ([1, 1, 1, 70_001], [N, N, N]),
+    // Their partial sums go abreast, with a rest and without.
+    ([1, 3, 3, 5003], [T, N, N]),
+    ([2, 2, 7, 1024], [N, N, N]),
+    ([5, 2, 4, 4099], [T, N, N]),
     ([1, 11, 270, 1030], [N, T, N]),
 ];
 

@@ -46,6 +46,10 @@ fn any_number_of_threads_gives_the_same_bits() {
             Entry::Blas,
         ),
         (Case::batch([3, 21, 3, 9001], DENSE).with_bias(&[3], dense).with_relu(), Entry::WriteTo),
+        (
+            Case::batch([1, 2, 4, 150_007], [transposed, dense, dense]).scaled(0.5, 3.0),
+            Entry::WriteTo,
+        ),
         (Case::batch([1, 1, 1, 400_003], DENSE), Entry::Plan),
         (Case::batch([1, 1501, 3, 401], DENSE), Entry::WriteTo),
         (Case::batch([1, 40_001, 2, 5], DENSE).scaled(3.0, 1.0), Entry::WriteTo),
