@@ -50,7 +50,7 @@ pub const SHAPES: [(Size, [Form; 3]); 38] = [
     ([1, 1, 1, 70_001], [N, N, N]),
     // Their partial sums go abreast, with a rest and without.
     ([1, 3, 3, 5003], [T, N, N]),
-    ([2, 2, 7, 1024], [N, N, N]),
+    ([2, 2, 7, 2048], [N, N, N]),
     ([5, 2, 4, 4099], [T, N, N]),
     ([1, 11, 270, 1030], [N, T, N]),
 ];

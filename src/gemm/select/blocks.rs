@@ -63,11 +63,11 @@ impl<F: Family> Facts<'_, F> {
         }
     }
 
-    /// All of the output is one tile of a few vectors, which no other items can share for all of k.
+    /// All of the output is one tile of a few vectors, and k is long.
     #[cfg_attr(optimised, inline(always))]
     fn waits_on_its_sums(&self, strategy: &Strategy) -> bool {
         let &Self { m, n, k, problem, fitting, .. } = self;
-        (DEPTHS_ABREAST.contains(&k) && (problem.batch.items < 4 || k > LONGEST_BLOCK))
+        DEPTHS_ABREAST.contains(&k)
             && (strategy.kernel == MicroKernel::Tile && n <= 2 * fitting.lanes)
             && m.saturating_mul(fitting.vectors(n)) <= FEW_SUMS
             && (strategy.b == AccessToB::InPlace && !strategy.pack_a && F::B::IS_LANE)

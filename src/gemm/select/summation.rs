@@ -20,12 +20,12 @@ const FEWEST_TERMS: [usize; 2] = [512, 2048];
 /// So many partial sums of a tile with very few sums of its own keep its FMAs from waiting on each other.
 const ABREAST: usize = 4;
 /// The depths that have them. A longer one would have too many to be added accurately one after another.
-pub(super) const DEPTHS_ABREAST: Range<usize> = ABREAST * FEWEST_TERMS[0] / 2..1 << 22;
+pub(super) const DEPTHS_ABREAST: Range<usize> = ABREAST * FEWEST_TERMS[0]..1 << 22;
 
 impl Summation {
     /// Equal partial sums that go abreast, and one more for the rest of `k`.
     pub(super) fn abreast(k: usize) -> Self {
-        let sums = (1 << (k / FEWEST_TERMS[0]).ilog2()).clamp(ABREAST, ABREAST * MOST_SUMS);
+        let sums = (1 << (k / FEWEST_TERMS[0]).ilog2()).min(ABREAST * MOST_SUMS);
         let sums = sums.max(k.div_ceil(LONGEST_BLOCK).next_multiple_of(ABREAST));
         Self { kc: k / sums, blocks_per_sum: 1, is_shared_out: true, abreast: ABREAST }
     }

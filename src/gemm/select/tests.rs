@@ -104,7 +104,9 @@ fn arms_caches_give_blocks_that_fit_them() {
 #[test]
 fn the_order_of_summation_does_not_depend_on_the_batch() {
     for isa in Isa::ALL {
-        for [m, n, k] in [[3, 3, 3], [2, 9, 40], [20, 30, 700], [16, 16, 100_000], [9, 600, 5000]] {
+        for [m, n, k] in
+            [[3, 3, 3], [2, 9, 40], [2, 8, 2048], [20, 30, 700], [16, 16, 100_000], [9, 600, 5000]]
+        {
             for transposed in [false, true] {
                 let [one, many] = [1, 1000].map(|items| {
                     let Strategy { kernel, summation, .. } =
