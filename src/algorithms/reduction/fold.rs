@@ -147,9 +147,11 @@ impl<T: Real> Pass<'_, T> {
         // SAFETY: the conditions are the same.
         unsafe {
             match fold {
-                Fold::Max => self.over(T::NEG_INFINITY, |x, _| x, greater),
-                Fold::Min => self.over(-T::NEG_INFINITY, |x, _| x, lesser),
-                Fold::MaxMagnitude => self.over(T::narrow(0.0), |x, _| x.abs(), greater),
+                Fold::Max => self.over((T::NEG_INFINITY, usize::MAX), |x, _| x, greater),
+                Fold::Min => self.over((-T::NEG_INFINITY, usize::MAX), |x, _| x, lesser),
+                Fold::MaxMagnitude => {
+                    self.over((T::narrow(0.0), usize::MAX), |x, _| x.abs(), greater)
+                }
                 Fold::Sum => self.sum(|x, _| x),
                 Fold::NonZeros => self.sum(|x, _| if x == 0.0 { 0.0 } else { 1.0 }),
                 Fold::Magnitudes => self.sum(|x, _| x.abs()),
@@ -163,14 +165,21 @@ impl<T: Real> Pass<'_, T> {
     #[inline(always)]
     unsafe fn sum(self, term: impl Fn(f64, f64) -> f64) {
         // SAFETY: the conditions are the same.
-        unsafe { self.over(0.0, |x, scale| term(x.into(), scale), |sum, term| sum + term) }
+        unsafe {
+            self.over(
+                (0.0, 2 * MOST_LANES * CHAIN),
+                |x, scale| term(x.into(), scale),
+                |sum, term| sum + term,
+            )
+        }
     }
 
-    /// Merges a `term` for each element and its scale.
+    /// Merges a `term` for each element and its scale. The accumulators of a long run start anew after each
+    /// `stretch`.
     #[inline(always)]
     unsafe fn over<S: Real>(
         self,
-        start: S,
+        (start, stretch): (S, usize),
         term: impl Fn(T, f64) -> S,
         merge: impl Fn(S, S) -> S + Copy,
     ) {
@@ -213,7 +222,7 @@ impl<T: Real> Pass<'_, T> {
                     slice::from_raw_parts(advance(first, inner.strides, line), along.len)
                 };
                 let mut total = start;
-                for stretch in run.chunks(2 * MOST_LANES * CHAIN) {
+                for stretch in run.chunks(stretch) {
                     total = merge(total, rows::fold(stretch, start, |x| term(x, scale), merge));
                 }
                 *sum = total.into();
