@@ -10,15 +10,13 @@ use crate::simd::Array;
 
 target!(baseline);
 
-/// Unoptimised, tiles stand in for the small-k kernels. They give the same bits.
 macro_rules! real {
-    ($simd:ty, $b:ty, $narrower:expr) => {{
-        let all = compact!(
+    ($simd:ty, $b:ty, $narrower:expr) => {
+        compact!(
             baseline, $simd, $b, $narrower,
             small_k: { 1: [1 2 3 4 5 6] 2: [1 2 3 4] }, interleaved: 2
-        );
-        if cfg!(optimised) { all } else { Kernels { small_k: [&[]; 3], ..all } }
-    }};
+        )
+    };
 }
 
 pub(super) static F32: Kernels<f32> = real!(Array<f32, 4>, f32, Some(&SINGLE_F32));

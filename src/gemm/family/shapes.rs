@@ -58,6 +58,18 @@ macro_rules! target {
     };
 }
 
+/// A small-k kernel for each of some depths.
+macro_rules! small_k {
+    (
+        $target:ident, $simd:ty, $b:ty, $panel:literal, [$($depth:literal)*],
+        $vectors:literal, $partial:literal
+    ) => {
+        &[$($target::small_k::kernel::<
+            $b, SmallK<$simd, { compiled_depth($depth) }, $vectors, $partial, $panel>
+        >),*]
+    };
+}
+
 /// The [`Kernels`](super::Kernels) that read `$b` into `$simd`. `dots` and `quad_dots` give the
 /// vectors of A in their tallest tile, and `interleaved` the side of the largest.
 macro_rules! kernels {
@@ -101,11 +113,9 @@ macro_rules! kernels {
                 false => &[],
             },
             small_k: [
-                &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, true, $panel>>),*)?],
-                &[$($($target::small_k::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),*)?],
-                &[$($(
-                    $target::small_k::kernel::<$b, SmallK<$simd, $wide_depth, 2, false, $panel>>
-                ),*)?],
+                small_k!($target, $simd, $b, $panel, [$($($depth)*)?], 1, true),
+                small_k!($target, $simd, $b, $panel, [$($($depth)*)?], 1, false),
+                small_k!($target, $simd, $b, $panel, [$($($wide_depth)*)?], 2, false),
             ],
             squares: None,
             pack: $target::packer::<$b, Pack<$simd, $panel>>,

@@ -9,7 +9,7 @@ use super::{Kernels, portable};
 #[cfg(feature = "complex")]
 use crate::simd::Pairs;
 use crate::{
-    gemm::kernel::{SmallK, Square2, Square4},
+    gemm::kernel::{SmallK, Square2, Square4, compiled_depth},
     simd::{
         avx2::{F32x4, F32x8, F64x2, F64x4, I32x8},
         avx512::{F32x16, F64x8, HalfF32, HalfF64},
@@ -50,13 +50,10 @@ macro_rules! for_32_registers {
 /// can then broadcast its own element of A, which halves their instructions.
 macro_rules! with_broadcasts {
     ($base:ident, $simd:ty, $b:ty, panel: $panel:literal, $narrower:expr) => {
-        with_broadcasts!($base, $simd, $b, $panel, $narrower, [1 2 3 4 5 6 7 8 9 10 11 12])
-    };
-    ($base:ident, $simd:ty, $b:ty, $panel:literal, $narrower:expr, [$($depth:literal)+]) => {
         Kernels {
             small_k: [
                 $base.small_k[0],
-                &[$(broadcasts::small_k::kernel::<$b, SmallK<$simd, $depth, 1, false, $panel>>),+],
+                small_k!(broadcasts, $simd, $b, $panel, [1 2 3 4 5 6 7 8 9 10 11 12], 1, false),
                 $base.small_k[2],
             ],
             few_rows: None,

@@ -40,7 +40,7 @@ pub(crate) use lane_map::{Gather, LaneMap};
 pub(crate) use pack::{Pack, PackArgs, PackBody, PackQuads, Packer, Transpose};
 #[cfg(x86_simd)]
 pub(crate) use permuted::Permuted;
-pub(crate) use small_k::SmallK;
+pub(crate) use small_k::{SmallK, compiled_depth};
 #[cfg(x86_simd)]
 pub(crate) use square::{Square2, Square4};
 pub(crate) use terms::{Term, Terms};

@@ -14,6 +14,20 @@ use crate::{
     simd::{MOST_LANES, Simd, opaque, upto},
 };
 
+const DEEPEST: usize = 12;
+
+/// The `DEPTH` of the kernel that serves a `depth`. Unoptimised, one serves them all, and loops over k.
+pub(crate) const fn compiled_depth(depth: usize) -> usize {
+    assert!(depth <= DEEPEST);
+    if cfg!(optimised) { depth } else { DEEPEST }
+}
+
+/// The steps along k that a kernel of this `DEPTH` takes.
+#[cfg_attr(optimised, inline(always))]
+fn steps<const DEPTH: usize, L>(args: &KernelArgs<L>) -> usize {
+    if cfg!(optimised) { DEPTH } else { args.depth }
+}
+
 /// A loop of at most six rounds, written out. One that the compiler found too long to unroll would
 /// keep the arrays that it indexes out of the registers.
 #[cfg_attr(optimised, inline(always))]
@@ -48,6 +62,22 @@ unsafe fn transposed_block<S: Simd>(
     }
 }
 
+/// One row, given the column of each lane.
+///
+/// # Safety
+/// As [`transposed_block`], for that step.
+#[cfg_attr(optimised, inline(always))]
+unsafe fn gathered<S: Simd>(columns: &[*const S::Lane; MOST_LANES], step: usize) -> S {
+    let mut lanes = [S::Lane::ZERO; MOST_LANES];
+    // SAFETY: the conditions are the same.
+    unsafe {
+        for lane in upto(S::LANES) {
+            lanes[lane] = *columns[lane].add(step);
+        }
+        S::load(lanes.as_ptr())
+    }
+}
+
 /// The rows of the one vector of columns at `b`, which has `width` of them if it is `PARTIAL`.
 ///
 /// # Safety
@@ -63,10 +93,14 @@ unsafe fn transposed<S: Simd, const DEPTH: usize, const PARTIAL: bool>(
         let col = if PARTIAL { S::partial_column(lane, width) } else { lane };
         columns[lane] = advance(b, args.col.b, col);
     }
-    // SAFETY: each lane reads no more than the `DEPTH` elements of one of the columns.
+    // SAFETY: each lane reads no more than the elements of one of the columns.
     unsafe {
         let mut rows = [S::zero(); DEPTH];
-        if const { DEPTH >= S::BLOCK } {
+        if cfg!(not(optimised)) {
+            for step in upto(args.depth) {
+                rows[step] = gathered(&columns, step);
+            }
+        } else if const { DEPTH >= S::BLOCK } {
             unroll(
                 DEPTH.div_ceil(S::BLOCK),
                 #[cfg_attr(optimised, inline(always))]
@@ -91,20 +125,14 @@ unsafe fn transposed<S: Simd, const DEPTH: usize, const PARTIAL: bool>(
             unroll(
                 DEPTH,
                 #[cfg_attr(optimised, inline(always))]
-                |step| {
-                    let mut lanes = [S::Lane::ZERO; MOST_LANES];
-                    for lane in upto(S::LANES) {
-                        lanes[lane] = *columns[lane].add(step);
-                    }
-                    rows[step] = S::load(lanes.as_ptr());
-                },
+                |step| rows[step] = gathered(&columns, step),
             );
         }
         rows
     }
 }
 
-/// Covers an area of any height, for a depth of exactly `DEPTH`, in strips of `VECTORS` vectors.
+/// Covers an area of any height, for the depth that `DEPTH` [serves](compiled_depth), in strips of `VECTORS` vectors.
 /// With no loop over k, a tiny item costs little more than its loads, and a transposed B is turned
 /// in registers. The bits are those of [`Tiles`](super::Tiles).
 ///
@@ -128,7 +156,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         let takes_any_width = VECTORS == 2 && !args.packed && area.cols() >= S::LANES;
         (args.has_contiguous_output() && args.has_simple_epilogue())
             && (args.packed || args.col.b == 1 || args.step.b == 1)
-            && (args.depth == DEPTH && args.step.a == 1)
+            && (args.depth == steps::<DEPTH, _>(args) && args.step.a == 1)
             && (takes_any_width || Contiguous::<VECTORS, PARTIAL>::tiles::<S>(area.cols()))
             && (area.left == 0 && PANEL.is_multiple_of(VECTORS))
     }
@@ -238,10 +266,10 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     ) -> [[S; VECTORS]; DEPTH] {
         let whole = Contiguous { width: VECTORS * S::LANES };
         let span = if args.packed && !PARTIAL { whole } else { span };
-        // SAFETY: `DEPTH` rows are read. In a panel, a ragged vector is stored whole.
+        // SAFETY: a row is read for each step. In a panel, a ragged vector is stored whole.
         unsafe {
             let mut factors = [[S::zero(); VECTORS]; DEPTH];
-            for step in upto(DEPTH) {
+            for step in upto(steps::<DEPTH, _>(args)) {
                 for vector in upto(VECTORS) {
                     factors[step][vector] = span.load(advance(b, args.step.b, step % 3), 1, vector);
                 }
@@ -296,6 +324,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
         span: Contiguous<VECTORS, PARTIAL>,
     ) {
         let epilogue = Simple::<_, IDENTITY>::new(args, at);
+        let factors = &factors[..steps::<DEPTH, _>(args)];
         // SAFETY: an area is not empty, and `rows` rows are taken.
         unsafe {
             core::hint::assert_unchecked(rows > 0);
@@ -330,8 +359,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     }
 }
 
-/// Computes the next `ROWS` rows of a strip, stores them in order, and moves on. The factors are a
-/// slice, so that unoptimised kernels of all depths share this code.
+/// Computes the next `ROWS` rows of a strip, stores them in order, and moves on.
 ///
 /// # Safety
 /// As [`SmallK::strip`], for those rows.
