@@ -26,10 +26,10 @@ const TASK_CYCLES: f32 = 1000.0;
 const SEARCH_CYCLES: f32 = 4000.0;
 /// To hand the threads another job and to wait for its end, while they are awake.
 const ROUND_CYCLES: f32 = 3000.0;
-/// By how much of a share's last slice one thread is late, where only the system delays some. The
-/// others then stand idle.
-const LATE: f32 = 0.08;
-/// For how much of that slice threads stand idle where half of the cores are slow.
+/// For how much of a share's last slice a thread stands idle where only the system delays some: for each
+/// other thread, which may be the late one, and at most.
+const IDLE: [f32; 2] = [0.04, 0.1];
+/// The same where half of the cores are slow.
 const IDLE_BESIDE_SLOW_CORES: f32 = 0.7;
 /// With this many items for each thread, nothing else is worth cutting.
 const PLENTY: usize = 32;
@@ -136,7 +136,7 @@ impl Layout {
 
         let idle = match machine.has_two_kinds_of_core {
             true => IDLE_BESIDE_SLOW_CORES,
-            false => LATE * (threads - 1) as f32 / threads as f32,
+            false => (IDLE[0] * (threads - 1) as f32).min(IDLE[1]),
         };
 
         let with_slices = |slices: usize| {

@@ -25,7 +25,7 @@ pub(crate) use cut::{Cut, cut, cut_among_teams};
 use scratch::{Purpose, Room, Scratch};
 pub(crate) use work::{Extent, Task, Work, from_both_ends, proportion};
 
-use crate::{heap::NoMemory, machine::Machine};
+use crate::{heap::NoMemory, machine::Machine, problem::Part};
 
 /// The least work that is worth a thread of its own, in cycles: a few times what waking one costs.
 #[cfg(feature = "rayon")]
@@ -104,7 +104,13 @@ pub(crate) fn run(
     Ok(())
 }
 
-/// [`run`], for independent `items` that need no scratch memory. There may be none.
+/// [`run`], for work that has no partial sums and needs no scratch memory.
+#[inline]
+pub(crate) fn for_each_part(work: Work, cap: usize, task: &(dyn Fn(Part) + Sync)) {
+    run(work, cap, (Purpose::Task, 0), &|each, _| task(each.part)).expect("nothing was asked for");
+}
+
+/// The same for independent `items`. There may be none.
 #[inline]
 pub(crate) fn for_each(
     items: Extent,
@@ -113,9 +119,7 @@ pub(crate) fn for_each(
     task: &(dyn Fn(Range<usize>) + Sync),
 ) {
     if items.len > 0 {
-        let task = |each: Task, _: Room<'_>| task(each.part.items);
-        run(Work::of_items(items, cycles), cap, (Purpose::Task, 0), &task)
-            .expect("nothing was asked for");
+        for_each_part(Work::of_items(items, cycles), cap, &|part| task(part.items));
     }
 }
 

@@ -3,11 +3,11 @@
 use super::{Blocking, PerLoop};
 use crate::{
     parallel::{
-        self, Extent,
+        self, Extent, Work,
         scratch::{bytes_for, pitch},
     },
     problem::{
-        Axis, Pointers, Strides,
+        Axis, Part, Pointers, Strides,
         contraction::{MOST_LOOPS, Role},
     },
 };
@@ -33,6 +33,13 @@ pub(super) struct Block {
 pub(super) struct Layout {
     pub strides: [isize; MOST_LOOPS],
     pub len: usize,
+}
+
+impl Layout {
+    /// To copy all of it.
+    fn cycles(&self) -> f32 {
+        self.len as f32 * COPY_CYCLES
+    }
 }
 
 impl<W> Blocking<W> {
@@ -112,25 +119,35 @@ impl<W> Blocking<W> {
         Layout { strides, len }
     }
 
-    /// The loop along which a team shares out the copying of one of [`MATRICES`], and its steps.
-    fn slabs(&self, matrix: usize, lens: &PerLoop, layout: &Layout) -> Option<(usize, Extent)> {
-        let loops = self.axes(lens).zip(layout.strides).enumerate();
-        let slabs = loops.filter(|&(_, (_, stride))| stride != 0).map(|(index, (axis, stride))| {
-            let Strides { a, b, c, .. } = axis.strides;
-            let is_unit = stride == 1 || [a, b, c][matrix].unsigned_abs() == 1;
-            (index, Extent { grain: if is_unit { SLAB_GRAIN } else { 1 }, ..Extent::new(axis.len) })
-        });
-        slabs.max_by_key(|(_, extent)| extent.len / extent.grain)
+    /// The copying of one of [`MATRICES`] as work for a team, and the two loops that are its rows and
+    /// columns: those that can be cut most finely.
+    fn copying(
+        &self,
+        matrix: usize,
+        lens: &PerLoop,
+        layout: &Layout,
+    ) -> (Work, [Option<usize>; 2]) {
+        let extent = |index: usize| {
+            let Strides { a, b, c, .. } = self.contraction.loops[index].axis.strides;
+            let is_unit = layout.strides[index] == 1 || [a, b, c][matrix].unsigned_abs() == 1;
+            Extent { grain: if is_unit { SLAB_GRAIN } else { 1 }, ..Extent::new(lens[index]) }
+        };
+        let finest_but = |taken| {
+            (0..self.contraction.loops.len())
+                .filter(|&index| layout.strides[index] != 0 && Some(index) != taken)
+                .max_by_key(|&index| extent(index).grains())
+        };
+        let first = finest_but(None);
+        let loops = [finest_but(first), first];
+        let [rows, cols] = loops.map(|index| index.map_or(Extent::WHOLE, extent));
+        (Work { rows, cols, ..Work::of_items(Extent::WHOLE, layout.cycles()) }, loops)
     }
 
-    /// The copying of each matrix that a whole block has, in slabs.
+    /// That of each matrix that a whole block has.
     #[cfg(test)]
-    pub fn copies(&self) -> impl Iterator<Item = parallel::Work> {
-        (0..2 + usize::from(self.is_staged)).filter_map(|matrix| {
-            let layout = self.layout(matrix, &self.lens);
-            let (_, slabs) = self.slabs(matrix, &self.lens, &layout)?;
-            Some(parallel::Work::of_items(slabs, layout.len as f32 * COPY_CYCLES))
-        })
+    pub fn copies(&self) -> impl Iterator<Item = Work> {
+        (0..2 + usize::from(self.is_staged))
+            .map(|matrix| self.copying(matrix, &self.lens, &self.layout(matrix, &self.lens)).0)
     }
 
     /// Has up to `threads` call `copy` for the slabs of a block's matrix: with the slab's corner, its
@@ -144,14 +161,20 @@ impl<W> Blocking<W> {
         copy: &(dyn Fn(Pointers<T>, usize, &PerLoop) + Sync),
     ) {
         let corner = self.corner(origin, block);
-        let slabs = (threads > 1).then(|| self.slabs(matrix, &block.lens, layout)).flatten();
-        let Some((index, extent)) = slabs else { return copy(corner, 0, &block.lens) };
-        let strides = self.contraction.loops[index].axis.strides;
-        parallel::for_each(extent, layout.len as f32 * COPY_CYCLES, threads, &|steps| {
-            let mut lens = block.lens;
-            lens[index] = steps.len();
-            let offset = layout.strides[index] as usize * steps.start;
-            copy(corner.advanced(&strides, steps.start), offset, &lens);
+        if !parallel::may_pay(layout.cycles(), threads) {
+            return copy(corner, 0, &block.lens);
+        }
+        let (work, cut) = self.copying(matrix, &block.lens, layout);
+        let loops = &self.contraction.loops;
+        parallel::for_each_part(work, threads, &|Part { rows, cols, .. }| {
+            let (mut corner, mut offset, mut lens) = (corner, 0, block.lens);
+            for (index, steps) in cut.into_iter().zip([rows, cols]) {
+                let Some(index) = index else { continue };
+                corner = corner.advanced(&loops[index].axis.strides, steps.start);
+                offset += layout.strides[index] as usize * steps.start;
+                lens[index] = steps.len();
+            }
+            copy(corner, offset, &lens);
         });
     }
 

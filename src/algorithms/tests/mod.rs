@@ -182,7 +182,7 @@ fn contractions() {
     let zeros = vec![0.0; MOST_ELEMENTS];
     let equations =
         ["aebf,dfce->abcd", "bda,dc->abc", "ecbfa,fd->abcde", "cad,dcb->ab", "dbea,ec->abcd"];
-    check([99, 97, 95, 75, 81, 47], |random, cores| {
+    check([100, 98, 96, 79, 84, 57], |random, cores| {
         let (equation, lens) =
             (equations[random.usize(..equations.len())], [(); 6].map(|()| side(random, 4, 300)));
         let shapes = equation.split([',', '-', '>']).filter(|letters| !letters.is_empty());
