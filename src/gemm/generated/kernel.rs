@@ -69,8 +69,9 @@ pub(super) struct Kernel<'a> {
     /// How far ahead A, B and C are prefetched, if they are, and how far that gets in a step of a tile.
     lead: [isize; 3],
     pace: Offsets,
-    /// Those whose rows are prefetched instead.
+    /// Those whose long rows are prefetched instead, each along itself; and how far that gets in a tile.
     leads_rows: [bool; 3],
+    shift: Offsets,
 }
 
 /// The same `rows` by `cols` of some items, whose sums are in the first registers, row by row.
@@ -99,6 +100,7 @@ impl<'a> Kernel<'a> {
             lead: [0; 3],
             pace: Offsets::default(),
             leads_rows: [false; 3],
+            shift: Offsets::default(),
         }
     }
 
@@ -141,6 +143,14 @@ impl<'a> Kernel<'a> {
                 && wanted[operand]
                 && is_followed
                 && side_by_side;
+            if self.leads_rows[operand] && operand != Stream::C as usize {
+                // Many tiles read each line of a factor, so each of them asks only for its share of a row.
+                let lead = if operand == Stream::A as usize { stride } else { 0 };
+                self.lead[operand] = lead.max(ROW_LEAD) as isize;
+                self.item[AHEAD[operand]] = stride as isize;
+                self.step[AHEAD[operand]] = self.step.0[operand];
+                self.shift[AHEAD[operand]] = stride.div_ceil(self.tiles()) as isize;
+            }
             // The tiles of one panel pass through the rows of A and of C in the order of their addresses.
             let is_in_order = operand != Stream::B as usize
                 && self.row.0[operand] > self.element as isize
@@ -179,12 +189,28 @@ impl<'a> Kernel<'a> {
         self
     }
 
-    /// Prefetches what lies further along a row of `stream`, of which a tile has `len` elements from `at` on.
-    pub fn lead_row(&self, writer: &mut Writer<'_>, stream: Stream, at: Offsets, len: usize) {
-        if self.leads_rows[stream as usize] {
-            for line in (0..len * self.element).step_by(CACHE_LINE) {
-                writer.code.prefetch(writer.address(stream, at).plus(ROW_LEAD + line));
+    /// Prefetches what lies further along the rows of C that `tile` has.
+    pub fn lead_output(&self, writer: &mut Writer<'_>, tile: Tile) {
+        for row in self.rows_of(tile).filter(|_| self.leads_rows[Stream::C as usize]) {
+            for line in (0..tile.cols * self.element).step_by(CACHE_LINE) {
+                writer.code.prefetch(writer.address(Stream::C, row).plus(ROW_LEAD + line));
             }
+        }
+    }
+
+    /// The same for the factors of the step `at`.
+    pub fn lead_factors(&self, writer: &mut Writer<'_>, at: Offsets) {
+        for stream in AHEAD {
+            for line in (0..self.shift[stream] as usize).step_by(CACHE_LINE) {
+                writer.code.prefetch(writer.address(stream, at).plus(line));
+            }
+        }
+    }
+
+    /// Prefetches up to `end`, of the operands that are read as one stream.
+    pub fn keep_pace(&self, writer: &mut Writer<'_>, end: Offsets, items: usize) {
+        for stream in AHEAD.into_iter().filter(|&stream| self.pace[stream] != 0) {
+            writer.prefetch_until(stream, end, items, self.item);
         }
     }
 
@@ -221,7 +247,7 @@ impl<'a> Kernel<'a> {
     }
 
     fn item(&self, writer: &mut Writer<'_>, items: usize) {
-        let (mut left, per_tile) = (Offsets::default(), self.pace.times(self.steps()));
+        let (mut left, per_tile) = (Offsets::default(), self.shift.plus(self.steps(), self.pace));
         for panels in self.tiling.panels().into_iter().filter(|panels| panels.count > 0) {
             let (cols, vectors) = (panels.size, self.spans(panels.size).len());
             let stride = self.col.times(cols).plus(self.tiles_in(cols), per_tile);
@@ -262,7 +288,7 @@ impl<'a> Kernel<'a> {
         let (count, stride) = (self.steps(), stride.plus(1, self.pace));
         let straight = |writer: &mut Writer<'_>, steps: core::ops::Range<usize>| {
             for index in steps {
-                writer.prefetch_until(tile.at.plus(index + 1, stride), tile.items, self.item);
+                self.keep_pace(writer, tile.at.plus(index + 1, stride), tile.items);
                 step(writer, tile.at.plus(index, stride), index);
             }
         };

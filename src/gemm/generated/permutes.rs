@@ -232,7 +232,7 @@ impl<'a> Permutes<'a> {
             stride[stream] = (kernel.item[stream] as usize * self.items).div_ceil(groups) as isize;
         }
         let group = |writer: &mut Writer<'_>, at: Offsets| {
-            writer.prefetch_until(at.plus(1, stride), 1, start);
+            kernel.keep_pace(writer, at.plus(1, stride), 1);
             self.group(writer, at, false);
         };
         match groups {

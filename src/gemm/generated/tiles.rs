@@ -24,7 +24,7 @@ impl Kernel<'_> {
         }
         let len =
             (home != Home::Registers).then_some(tile.items * (rows * vectors + rows + vectors));
-        self.rows_of(tile).for_each(|row| self.lead_row(writer, Stream::C, row, tile.cols));
+        self.lead_output(writer, tile);
         self.along_k(writer, (tile, stride), len, |writer, at, index| {
             for item in 0..tile.items {
                 self.step(writer, Tile { at: at.plus(item, self.item), ..tile }, item, index);
@@ -79,10 +79,7 @@ impl Kernel<'_> {
                 }
             };
 
-        self.lead_row(writer, Stream::A, tile.at, rows);
-        if home == Home::InPlace {
-            self.lead_row(writer, Stream::B, tile.at, tile.cols);
-        }
+        self.lead_factors(writer, tile.at);
         // Whichever of the two factors is smaller stays in registers.
         if home != Home::Registers && rows < vectors {
             (0..rows).for_each(|row| writer.code.broadcast(free(row), element(writer, row)));
@@ -171,7 +168,6 @@ impl Kernel<'_> {
         let vectors = self.spans(cols).len();
         if self.tiling.home(vectors) == Home::Registers {
             for step in 0..self.depth {
-                self.lead_row(writer, Stream::B, at.plus(step, self.step), cols);
                 let row = writer.address(Stream::B, at.plus(step, self.step));
                 for (vector, span) in self.spans(cols).enumerate() {
                     writer.load(self.held(step * vectors + vector), row, span);
@@ -183,7 +179,6 @@ impl Kernel<'_> {
         (stride[Stream::B], stride[Stream::Panel]) =
             (self.step[Stream::B], (vectors * self.tiling.slot()) as isize);
         writer.repeat(self.depth, at, stride, |writer| {
-            self.lead_row(writer, Stream::B, at, cols);
             for (vector, span) in self.spans(cols).enumerate() {
                 let value = writer.register(0, span);
                 writer.load(value, writer.address(Stream::B, at), span);

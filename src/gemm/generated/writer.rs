@@ -181,16 +181,14 @@ impl<'a> Writer<'a> {
         end
     }
 
-    /// Prefetches up to `end`, for `items` that lie `stride` apart. A loop does so for its own stretch,
+    /// Prefetches `stream` up to `end`, for `items` that lie `stride` apart. A loop does so for its own stretch,
     /// so that the lines leave no gap, whatever its stride.
-    pub fn prefetch_until(&mut self, end: Offsets, items: usize, stride: Offsets) {
-        for stream in AHEAD {
-            while self.asked[stream] < end[stream] {
-                for item in 0..items {
-                    self.code.prefetch(self.address(stream, self.asked.plus(item, stride)));
-                }
-                self.asked[stream] += CACHE_LINE as isize;
+    pub fn prefetch_until(&mut self, stream: Stream, end: Offsets, items: usize, stride: Offsets) {
+        while self.asked[stream] < end[stream] {
+            for item in 0..items {
+                self.code.prefetch(self.address(stream, self.asked.plus(item, stride)));
             }
+            self.asked[stream] += CACHE_LINE as isize;
         }
     }
 

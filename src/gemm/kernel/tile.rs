@@ -17,6 +17,8 @@ use crate::{
 
 /// How far ahead in its panel a low tile asks for a narrow B, in bytes.
 const NARROW_PREFETCH: usize = 3 << 10;
+/// How far down its columns a tile asks for A, in bytes.
+const COLUMN_LEAD: usize = 2 * CACHE_LINE;
 /// A low tile has at most so many rows.
 pub(super) const LOW: usize = 2;
 
@@ -136,6 +138,10 @@ impl<
         && ROWS * VECTORS >= 8
         && ROWS * VECTORS + (if ROWS < VECTORS { ROWS } else { VECTORS }) + 1 < S::REGISTERS;
     const BY_LANE: bool = Self::UNROLLS && S::MULTIPLIES_BY_LANE && EDGE != edge::HALF;
+    /// Each step asks for what lies further down its column of A. Wide tiles would outrun a transposed
+    /// one, and have so many more FMAs than loads that asking costs any other nothing.
+    const LEADS_A: bool =
+        cfg!(optimised) && size_of::<S>() == 64 && ROWS >= 4 && (VECTORS > 1 || EDGE == edge::HALF);
     /// An area may be several tiles wide.
     const REPEATS: bool = EDGE == edge::OVERLAP && VECTORS > 1 && VECTORS.is_multiple_of(PANEL);
 
@@ -202,6 +208,9 @@ impl<
                     while steps > 0 {
                         (a, b) =
                             (opaque(a.wrapping_offset(step.a)), opaque(b.wrapping_offset(step.b)));
+                        if const { Self::LEADS_A } {
+                            prefetch(a.wrapping_byte_add(COLUMN_LEAD));
+                        }
                         Self::step(false, &mut sums, args, a, [b, b.offset(last)], width);
                         steps -= 1;
                     }

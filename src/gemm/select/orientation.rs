@@ -59,7 +59,9 @@ pub(crate) fn is_better_transposed<W: Number + Stored>(
         // A panel of less than a cache line is slow to read in place.
         let saves_a_copy = (k >= TURNED_DEPTH && is_uniform && m <= ROW_BLOCK)
             && (b_has_columns && fills_lanes && kernels.width() * size_of::<W>() >= CACHE_LINE);
-        return problem.rows.strides.a == 1 && (is_narrow || saves_a_copy);
+        // A quarter of the lanes would be empty, and the item is too long for a generated kernel to turn.
+        let wastes_lanes = is_long && m >= 4 * lanes && 4 * n <= 3 * n.next_multiple_of(lanes);
+        return problem.rows.strides.a == 1 && (is_narrow || saves_a_copy || wastes_lanes);
     }
     // If it lies in rows, dot products take them, and it fills every lane.
     if copying_waits && m > ROW_BLOCK && m >= 8 * n && (2..=lanes * 3 / 2).contains(&n) {
