@@ -27,7 +27,7 @@ const LONG_SUM: usize = 600;
 
 /// One of the kinds of shape that the generator treats in a way of its own.
 fn draw(dice: &mut Dice) -> Case {
-    let kind = dice.below(24);
+    let kind = dice.below(25);
     let mut side = |low: usize, high: usize| low + dice.below(high + 1 - low);
     let size @ [items, m, n, _] = match kind {
         0..=3 => [side(1, 7), side(1, 13), side(2, 20), side(1, 14)],
@@ -46,6 +46,8 @@ fn draw(dice: &mut Dice) -> Case {
         20..=22 => [side(2, 40), side(1, 4), side(2, 4), side(1, 9)],
         // Partial sums go abreast.
         23 => [side(1, 2), side(1, 4), side(2, 16), side(9000, 30_000)],
+        // These run in thin slabs.
+        24 => [side(1, 3), side(32, 110), side(300, 700), side(1, 16)],
         _ => [1, side(380, 500), side(2, 40), side(1, 20)],
     };
     let [rows, columns] = [[Form::Dense, Form::Padded], [Form::Transposed, Form::PaddedTransposed]];

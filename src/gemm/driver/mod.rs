@@ -16,7 +16,7 @@ pub(super) use {
 };
 
 #[cfg(jit)]
-use super::select::{FEWEST_SLABS, SLABS};
+use super::select::FEWEST_SLABS;
 use super::{
     epilogue::{Pass, Sums},
     family::{Factor, Family, SourceOf, TilePlan},
@@ -120,17 +120,18 @@ impl Strategy {
         unsafe {
             let runs = Runs::new(problem, source, part.clone());
             if let Some((in_slabs, side)) = problem.in_slabs() {
-                // The rest must keep the grain, and may take a slab for that. It has the static kernels,
-                // and setting up both is not worth it for a short part.
+                // The rest has the static kernels, and setting up both is not worth it for a short part. It
+                // takes a slab to keep the grain, unless those are thinner: tiles take any number of wide rows.
                 let range = if side == 0 { &mut part.rows } else { &mut part.cols };
-                let (slabs, rest) = (range.len() / SLABS[side], range.len() % SLABS[side]);
-                let slabs =
-                    slabs.saturating_sub(usize::from((1..self.grain()[side]).contains(&rest)));
+                let (len, grain) = (in_slabs.shape()[side], self.grain()[side]);
+                let is_short = len >= grain && (1..grain).contains(&(range.len() % len));
+                let slabs = (range.len() / len).saturating_sub(is_short.into());
                 if (is_whole[1 - side] && slabs >= FEWEST_SLABS - 1)
-                    && let Some(kernel) = self.generated(&in_slabs, slabs as f32)
+                    && let Some(kernel) =
+                        self.generated(&in_slabs, (slabs * part.items.len()) as f32)
                 {
-                    runs.for_each(|(at, _)| kernel.run(&at, slabs));
-                    range.start += slabs * SLABS[side];
+                    runs.items().for_each(|at| kernel.run(&at, slabs));
+                    range.start += slabs * len;
                 }
             } else if is_whole == [true; 2]
                 && let Some(kernel) = self.generated(problem, part.items.len() as f32)

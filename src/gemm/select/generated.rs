@@ -20,13 +20,18 @@ use crate::{
 /// What a generated kernel saves on an item: some cycles, and one for so many multiply-adds.
 const ITEM_CYCLES: f32 = 10.0;
 const WORK_PER_CYCLE: f32 = 256.0;
-/// A static kernel takes no less time for fewer rows and columns.
-const LEAST_TILE: [usize; 2] = [8, 16];
+/// A static kernel takes no less time for fewer rows, columns and steps.
+const LEAST_TILE: [usize; 3] = [8, 16, 8];
 /// Looking for a kernel takes about this many cycles.
 const SEARCH_CYCLES: f32 = 40.0;
 /// A tall product runs as a batch of slabs of this many rows, which share B, and a wide one as slabs of
 /// this many columns. So one kernel serves all lengths, and all tasks.
-pub(in crate::gemm) const SLABS: [usize; 2] = [48, 384];
+const SLABS: [usize; 2] = [48, 384];
+/// A large output with at most so many steps, and rows of more bytes, runs in slabs of so few rows that it
+/// is written nearly in the order of its addresses.
+const SHALLOW: usize = 16;
+const NARROW_ROW_BYTES: usize = 256;
+const THIN_SLAB: usize = 4;
 pub(in crate::gemm) const FEWEST_SLABS: usize = 8;
 /// A kernel goes down each panel in turn, so the rows of a wide C and B are all streams. It prefetches so
 /// many of each.
@@ -44,20 +49,34 @@ impl<W: Number> Problem<W> {
         self.cols.len <= 4 * lanes && self.item_work() <= 1 << 19
     }
 
-    /// If it is one tall or wide item: its whole slabs as a batch, and which of its sides they cut.
+    /// If its items are best cut into slabs: the whole slabs of all of them as a batch, which serves only to
+    /// find their kernel, and which side they cut.
     #[inline]
     pub(in crate::gemm) fn in_slabs(&self) -> Option<(Self, usize)> {
         let [is_tall, is_wide] = [0, 1]
             .map(|side| self.batch.items == 1 && self.shape()[side] >= FEWEST_SLABS * SLABS[side]);
-        let is_wide =
-            is_wide && self.rows.len <= MOST_STREAMS[0] && self.depth.len <= MOST_STREAMS[1];
-        let side = (is_tall || is_wide).then_some(usize::from(is_wide))?;
-        let (mut slabs, len) = (self.clone(), SLABS[side]);
+        let (side, len) = match is_wide && self.rows.len <= MOST_STREAMS[0] {
+            true if self.depth.len <= MOST_STREAMS[1] => (1, SLABS[1]),
+            _ if self.is_bound_by_its_output() => (0, THIN_SLAB),
+            _ if is_tall => (0, SLABS[0]),
+            _ => return None,
+        };
+        let mut slabs = self.clone();
         let axis = if side == 0 { &mut slabs.rows } else { &mut slabs.cols };
-        let batch =
-            Batch::along(Axis { len: axis.len / len, strides: axis.strides.wrapping_mul(len) });
+        let count = axis.len / len * self.batch.items;
+        let batch = Batch::along(Axis { len: count, strides: axis.strides.wrapping_mul(len) });
         axis.len = len;
         Some((Self { batch, ..slabs }, side))
+    }
+
+    /// C is large and has long rows, and k is too short to hide that.
+    #[inline]
+    fn is_bound_by_its_output(&self) -> bool {
+        let ([m, n], Strides { b, c, .. }) = (self.shape(), self.cols.strides);
+        let row = n.saturating_mul(size_of::<W>());
+        (self.depth.len <= SHALLOW && row > NARROW_ROW_BYTES && [b, c] == [1, 1])
+            && m >= FEWEST_SLABS * THIN_SLAB
+            && row.saturating_mul(m).saturating_mul(self.batch.items) > Machine::host().l2 / 4
     }
 }
 
@@ -65,7 +84,8 @@ impl<W: Number> Problem<W> {
 #[cfg_attr(optimised, inline(always))]
 fn saving<W: Number>(items: f32, [m, n, k]: [usize; 3]) -> Option<f32> {
     W::as_reals(&mut [])?;
-    let work = m.max(LEAST_TILE[0]) as f32 * n.max(LEAST_TILE[1]) as f32 * k as f32;
+    let [m, n, k] = [m.max(LEAST_TILE[0]), n.max(LEAST_TILE[1]), k.max(LEAST_TILE[2])];
+    let work = m as f32 * n as f32 * k as f32;
     Some(items * (ITEM_CYCLES + work / WORK_PER_CYCLE)).filter(|&saving| saving >= SEARCH_CYCLES)
 }
 

@@ -16,7 +16,7 @@ mod tests;
 
 pub(crate) use blocks::even_block;
 #[cfg(jit)]
-pub(super) use generated::{FEWEST_SLABS, SLABS};
+pub(super) use generated::FEWEST_SLABS;
 pub(super) use orientation::is_better_transposed;
 pub(crate) use orientation::is_dotted;
 
