@@ -73,6 +73,12 @@ impl<'a> Room<'a> {
         Room { next: self.next, lines: self.lines, scratch: PhantomData }
     }
 
+    /// Whether a buffer of `len` elements is left.
+    #[cfg(jit)]
+    pub fn holds<T>(&self, len: usize) -> bool {
+        lines::<T>(len) <= self.lines
+    }
+
     /// Uninitialised buffers of the given numbers of elements, each aligned to a cache line.
     #[inline]
     pub fn carve<T, const N: usize>(&mut self, lens: [usize; N]) -> [*mut T; N] {

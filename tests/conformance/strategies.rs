@@ -13,7 +13,7 @@ const T: Form = Form::Transposed;
 const I: Form = Form::Interleaved;
 
 /// The size, and the forms of A, B and the output.
-pub const SHAPES: [(Size, [Form; 3]); 38] = [
+pub const SHAPES: [(Size, [Form; 3]); 43] = [
     ([35, 2, 2, 2], [N, N, N]),
     ([35, 7, 4, 4], [N, N, N]),
     ([35, 5, 7, 6], [N, N, N]),
@@ -53,6 +53,13 @@ pub const SHAPES: [(Size, [Form; 3]); 38] = [
     ([2, 2, 7, 2048], [N, N, N]),
     ([5, 2, 4, 4099], [T, N, N]),
     ([1, 11, 270, 1030], [N, T, N]),
+    // For narrow tiles: shallow passes, blocks that stay in L1, and a copy that only tall tasks make.
+    ([1, 7, 653, 101], [N, N, N]),
+    ([1, 5, 1024, 83], [T, N, N]),
+    ([1, 23, 29, 301], [T, N, N]),
+    ([1, 101, 67, 201], [N, N, N]),
+    // Thin slabs, on a copy of B.
+    ([2, 71, 601, 3], [N, T, N]),
 ];
 
 fn kernel(case: &Case, isa: Isa) -> String {

@@ -86,8 +86,8 @@ impl<B: Native> Direct<B> {
                 let args = KernelArgs::new(problem, strategy.prefetch);
                 return Some(Self { args, calls: Calls::Generated(kernel), together: usize::MAX });
             }
-            if in_slabs.is_some_and(|(slabs, _)| {
-                strategy.generated(&slabs, times * slabs.batch.items as f32).is_some()
+            if in_slabs.is_some_and(|slabs| {
+                strategy.generated(&slabs.all, times * slabs.all.batch.items as f32).is_some()
             }) {
                 return None;
             }

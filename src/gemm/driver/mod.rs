@@ -3,6 +3,8 @@
 
 mod blocked;
 mod direct;
+#[cfg(jit)]
+mod generated;
 #[cfg(feature = "mixed")]
 pub(super) mod narrow;
 pub(crate) mod plain;
@@ -15,12 +17,10 @@ pub(super) use {
     widened::Widened,
 };
 
-#[cfg(jit)]
-use super::select::FEWEST_SLABS;
 use super::{
     epilogue::{Pass, Sums},
     family::{Factor, Family, SourceOf, TilePlan},
-    strategy::{Driver, MicroKernel, Staging, Strategy},
+    strategy::{AccessToB, Driver, MicroKernel, Staging, Strategy},
 };
 use crate::{
     number::{Number, Stored},
@@ -32,7 +32,7 @@ impl Strategy {
     /// What any part of `problem` needs.
     #[inline]
     pub fn scratch_bytes<F: Family>(&self, problem: &Problem<F::Sum>) -> usize {
-        match self.driver {
+        let bytes = match self.driver {
             Driver::EpilogueOnly | Driver::Direct { .. } => 0,
             Driver::Blocked => {
                 bytes_for::<F::Sum, 2>(blocked::copy_lens::<F>(self, problem.shape()))
@@ -41,7 +41,10 @@ impl Strategy {
                 let staged = self.staged(staging, problem);
                 Widened::<F>::scratch_bytes(self, &staged) + staged.scratch_bytes::<F::Sum>()
             }
-        }
+        };
+        #[cfg(jit)]
+        let bytes = bytes.max(generated::scratch_bytes::<F>(problem));
+        bytes
     }
 
     pub(super) fn staged<W: Number>(&self, staging: Staging, problem: &Problem<W>) -> Staged {
@@ -62,28 +65,33 @@ impl Strategy {
         part: Part,
         mut room: Room<'_>,
     ) {
+        let is_low = self.b == AccessToB::Packed && part.rows.len() <= self.most_rows_in_place;
+        let strategy = if is_low { &Self { b: AccessToB::InPlace, ..*self } } else { self };
         // SAFETY: the runs are those of a valid source, from the corner of a part that is ours. The
         // selector names the direct driver only where A and the output hold lanes, and the blocked
         // one only where the output does.
         unsafe {
             #[cfg(jit)]
-            let Some(part) = self.run_generated::<F>(problem, source, part) else { return };
+            let Some(part) = strategy.run_generated::<F>(problem, source, part, room.reborrow())
+            else {
+                return;
+            };
             let (shape, runs) = (part.shape(), Runs::new(problem, source, part.clone()));
-            match self.driver {
+            match strategy.driver {
                 Driver::Direct { .. } if F::A::IS_LANE && F::Out::IS_LANE => {
-                    Direct::<F::B>::new(self, problem, shape).run_all(runs);
+                    Direct::<F::B>::new(strategy, problem, shape).run_all(runs);
                 }
                 Driver::EpilogueOnly => runs.for_each(|(at, items)| {
                     Pass::new(problem, problem.epilogue, items, shape).run(
-                        self.isa,
+                        strategy.isa,
                         Sums::None,
                         at,
                     );
                 }),
                 Driver::Staged(staging) => {
-                    let staged = self.staged(staging, problem);
+                    let staged = strategy.staged(staging, problem);
                     staged.run(
-                        &mut Widened::<F>::new(self, &staged, problem, source, &mut room),
+                        &mut Widened::<F>::new(strategy, &staged, problem, source, &mut room),
                         part,
                         room,
                     );
@@ -91,56 +99,11 @@ impl Strategy {
                 _ => {
                     debug_assert!(F::Out::IS_LANE);
                     let mut driver =
-                        blocked::Blocked::<F>::in_place(self, problem, shape, &mut room);
+                        blocked::Blocked::<F>::in_place(strategy, problem, shape, &mut room);
                     runs.for_each(|(at, items)| driver.run(at.cast(), items, shape, 0..usize::MAX));
                 }
             }
         }
-    }
-}
-
-#[cfg(jit)]
-impl Strategy {
-    /// Computes what a generated kernel can of `part`, and returns the rest.
-    ///
-    /// # Safety
-    /// As [`Self::run`].
-    #[cfg_attr(optimised, inline(always))]
-    unsafe fn run_generated<F: Family>(
-        &self,
-        problem: &Problem<F::Sum>,
-        source: &SourceOf<F>,
-        mut part: Part,
-    ) -> Option<Part> {
-        if !(F::A::IS_LANE && F::B::IS_LANE && F::Out::IS_LANE) {
-            return Some(part);
-        }
-        let is_whole = [0, 1].map(|side| part.shape()[side] == problem.shape()[side]);
-        // SAFETY: a kernel is made for this problem's items, or for its slabs, and those lie in the part.
-        unsafe {
-            let runs = Runs::new(problem, source, part.clone());
-            if let Some((in_slabs, side)) = problem.in_slabs() {
-                // The rest has the static kernels, and setting up both is not worth it for a short part. It
-                // takes a slab to keep the grain, unless those are thinner: tiles take any number of wide rows.
-                let range = if side == 0 { &mut part.rows } else { &mut part.cols };
-                let (len, grain) = (in_slabs.shape()[side], self.grain()[side]);
-                let is_short = len >= grain && (1..grain).contains(&(range.len() % len));
-                let slabs = (range.len() / len).saturating_sub(is_short.into());
-                if (is_whole[1 - side] && slabs >= FEWEST_SLABS - 1)
-                    && let Some(kernel) =
-                        self.generated(&in_slabs, (slabs * part.items.len()) as f32)
-                {
-                    runs.items().for_each(|at| kernel.run(&at, slabs));
-                    range.start += slabs * len;
-                }
-            } else if is_whole == [true; 2]
-                && let Some(kernel) = self.generated(problem, part.items.len() as f32)
-            {
-                runs.for_each(|(at, items)| kernel.run(&at, items));
-                return None;
-            }
-        }
-        Some(part).filter(|part| !part.shape().contains(&0))
     }
 }
 

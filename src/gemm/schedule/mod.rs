@@ -111,7 +111,7 @@ impl<W: Sum, A: Factor<Wide = W>, B: Factor<Wide = W>, Out: Stored<Wide = W>> Ge
             engine.native().filter(|_| is_uniform::<(A, B, Out)>() && direct.is_none())
         {
             let in_slabs = problem.in_slabs();
-            let problem = in_slabs.as_ref().map_or(&problem, |(slabs, _)| slabs);
+            let problem = in_slabs.as_ref().map_or(&problem, |slabs| &slabs.all);
             route.is_generated =
                 strategy.generated(problem, settings.runs() * problem.batch.items as f32).is_some();
         }

@@ -6,7 +6,7 @@ use crate::{
         family::Family,
         strategy::{AccessToB, MicroKernel, Staging, Strategy, Summation},
     },
-    number::Stored,
+    number::{Number, Stored},
     simd::CACHE_LINE,
 };
 
@@ -24,10 +24,16 @@ const PASS_COLS: usize = 256;
 pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 pub(super) const FEW_ROWS: usize = 128;
+/// Up to this many, narrow tiles do the same with a B that fits L2.
+const ROWS_IN_PLACE: usize = 32;
 /// A tile with no more sums waits for each FMA to end.
 const FEW_SUMS: usize = 4;
 /// The rows of B that the hardware can follow side by side.
 const STREAMS: usize = 16;
+/// Threads that share a shorter row of B each have too little of it for the hardware to follow.
+const LONG_ROW_BYTES: usize = 2560;
+/// The lines that a set of L1 holds.
+pub(super) const WAYS: usize = 8;
 
 impl<F: Family> Facts<'_, F> {
     /// Sets the order of summation and then the blocks, and packs what they show to be worth it.
@@ -59,7 +65,7 @@ impl<F: Family> Facts<'_, F> {
         if self.waits_on_its_sums(strategy) {
             strategy.summation = Summation::abreast(self.k);
         } else if self.k > 512 || self.problem.summed.len > 1 {
-            strategy.summation.split(self.problem, 16);
+            strategy.summation.split(self.problem, strategy.summation.kc.min(16));
         }
     }
 
@@ -102,7 +108,7 @@ impl<F: Family> Facts<'_, F> {
     #[cfg_attr(optimised, inline(always))]
     fn blocks_for_tiles(&self, strategy: &mut Strategy) {
         let (&Self { m, n, k, fitting, machine, .. }, step) = (self, self.problem.depth.strides);
-        let Strategy { blocks, summation, b, pack_a, .. } = strategy;
+        let Strategy { blocks, summation, b, most_rows_in_place, pack_a, .. } = strategy;
         let in_place = *b == AccessToB::InPlace;
         let has_rows = *b != AccessToB::Packed;
 
@@ -116,21 +122,29 @@ impl<F: Family> Facts<'_, F> {
         // With each row on a page of its own, narrow tiles miss the first TLB at every step.
         let b_is_spread = (in_place && !is_wide && m >= 48 && k > 64)
             && step.b.unsigned_abs() >= PAGE / size_of::<F::B>();
-        // A B seldom starts on a cache line, and then none of its wide vectors does.
-        let b_is_slow = (in_place && is_wide && machine.straddles_slowly && m > ROW_BLOCK / 2)
-            && k.saturating_mul(n) > machine.l1 / size_of::<F::B>();
-        let b_is_small = k.saturating_mul(n) <= most && !b_is_spread && !b_is_slow;
         // Read down its columns, A would use a sliver of each cache line, many times over.
         let a_is_scattered = step.a.unsigned_abs() >= 256 / Self::SIZE
             && n >= if is_wide { 3 } else { 4 } * fitting.width();
+        // A B seldom starts on a cache line. None of its wide vectors then does, and each narrow tile fetches
+        // two lines from L2 to use one.
+        let is_worth_a_copy = match is_wide {
+            true => machine.straddles_slowly && m > ROW_BLOCK / 2,
+            false => {
+                (self.has_narrow_tiles() && n > 2 * fitting.width())
+                    && (m > ROWS_IN_PLACE && (step.a == 1 || a_is_scattered))
+            }
+        };
+        let b_is_slow =
+            in_place && is_worth_a_copy && k.saturating_mul(n) > machine.l1 / size_of::<F::B>();
+        let b_fits = k.saturating_mul(n) <= most && !b_is_spread;
+        let b_is_small = b_fits && !b_is_slow;
 
-        // A narrow tile fetches each line of a B that is not packed twice, if it straddles two. Rows
-        // that lie whole pages apart also crowd into few sets of L2.
-        let b_aliases = in_place && step.b.unsigned_abs().is_multiple_of(PAGE / size_of::<F::B>());
+        // A narrow tile fetches each line of a B that is not packed twice, if it straddles two.
+        let b_aliases = in_place && self.b_aliases();
         let waits_on_l3 = self.waits_on_l3();
         let few_rows = match (is_wide, b_aliases) {
             _ if waits_on_l3 => 16,
-            _ if b_is_slow => ROW_BLOCK / 2,
+            (true, _) if b_is_slow => ROW_BLOCK / 2,
             (true, _) => FEW_ROWS,
             (false, false) => 24,
             (false, true) => 8,
@@ -144,6 +158,9 @@ impl<F: Family> Facts<'_, F> {
             // Memory sets the pace, so B is read along its rows, which the hardware follows.
             (*b, blocks.nc, summation.kc) =
                 (AccessToB::Streamed, PAGE / size_of::<F::B>(), STREAMS);
+        } else if in_place && !a_is_scattered && self.suits_shallow_passes() {
+            (*b, blocks.nc) = (AccessToB::Streamed, machine.l2 / 32 / Self::SIZE);
+            summation.kc = even_block(k, if b_aliases { WAYS } else { STREAMS }, 1);
         } else if (cfg!(target_family = "wasm") && in_place && m <= few_rows && !a_is_scattered)
             && !self.problem.is_batch_invariant
         {
@@ -229,8 +246,54 @@ impl<F: Family> Facts<'_, F> {
             *pack_a |= a_is_scattered;
             if in_place && !b_is_small && n > fitting.lanes && (m > few_rows || a_is_scattered) {
                 *b = AccessToB::Packed;
+                *most_rows_in_place = if b_fits && !is_wide { ROWS_IN_PLACE } else { 0 };
             }
         }
+        if *b == AccessToB::InPlace && !*pack_a {
+            summation.kc = self.depth_in_l1().unwrap_or(summation.kc);
+        }
+    }
+
+    /// Narrow tiles wait for the short rows of a B that several strips read, unless a block has so few that they
+    /// stay in L1. That is worth it beside a transposed A, and for a large B that too few rows use for a copy.
+    #[cfg_attr(optimised, inline(always))]
+    fn depth_in_l1(&self) -> Option<usize> {
+        let (&Self { m, n, k, machine, .. }, step) = (self, self.problem.depth.strides);
+        let row = n.saturating_mul(Self::SIZE);
+        let is_large = n > 2 * self.fitting.width() && k.saturating_mul(row) > 3 * machine.l1;
+        let waits = (m > 6 && (96..=640).contains(&row) && (step.a != 1 || is_large))
+            && (self.has_narrow_tiles() && !machine.follows_strides);
+        // A strip's part of a column straddles at most two cache lines.
+        let column = step.a.unsigned_abs().min(2 * CACHE_LINE / Self::SIZE) * Self::SIZE;
+        (waits && k > machine.l1 * 5 / 4 / (row + column))
+            .then(|| self.depth_block(machine.l1 * 3 / 4 / (row + column)))
+    }
+
+    /// They have vectors of 32 bytes, and one instruction for each term.
+    #[cfg_attr(optimised, inline(always))]
+    fn has_narrow_tiles(&self) -> bool {
+        self.widest.lanes * Self::SIZE == 32 && F::B::IS_LANE && !F::Sum::IS_COMPLEX
+    }
+
+    /// A few rows of A read long rows of B faster side by side, as streams that the hardware follows, than
+    /// down a panel. That repays a pass over the sums for each few steps.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn suits_shallow_passes(&self) -> bool {
+        let &Self { m, n, k, machine, .. } = self;
+        // From memory, only the first strip fetches, and a prefetched panel does better unless its rows alias.
+        let most_rows = match k.saturating_mul(n) > machine.l3 / Self::SIZE {
+            true if self.b_aliases() => 8,
+            true => 2,
+            false => 16,
+        };
+        ((2..=most_rows).contains(&m) && n >= LONG_ROW_BYTES / Self::SIZE && k > 4 * STREAMS)
+            && (self.has_narrow_tiles() && !self.problem.is_batch_invariant)
+    }
+
+    /// Its rows lie whole pages apart, and so crowd into few sets of L1 and L2.
+    #[cfg_attr(optimised, inline(always))]
+    fn b_aliases(&self) -> bool {
+        self.problem.depth.strides.b.unsigned_abs().is_multiple_of(PAGE / size_of::<F::B>())
     }
 
     /// A block of about `most` steps along k, unless the bits must not depend on the rows.

@@ -13,6 +13,7 @@ use crate::{
     machine::Machine,
     number::Number,
     options::Isa,
+    parallel::scratch::pitch,
     problem::{Axis, Batch, Epilogue, Problem, Strides},
     simd::target::is_xeon_phi,
 };
@@ -49,10 +50,9 @@ impl<W: Number> Problem<W> {
         self.cols.len <= 4 * lanes && self.item_work() <= 1 << 19
     }
 
-    /// If its items are best cut into slabs: the whole slabs of all of them as a batch, which serves only to
-    /// find their kernel, and which side they cut.
+    /// If its items are best cut into slabs.
     #[inline]
-    pub(in crate::gemm) fn in_slabs(&self) -> Option<(Self, usize)> {
+    pub(in crate::gemm) fn in_slabs(&self) -> Option<Slabs<W>> {
         let [is_tall, is_wide] = [0, 1]
             .map(|side| self.batch.items == 1 && self.shape()[side] >= FEWEST_SLABS * SLABS[side]);
         let (side, len) = match is_wide && self.rows.len <= MOST_STREAMS[0] {
@@ -61,22 +61,44 @@ impl<W: Number> Problem<W> {
             _ if is_tall => (0, SLABS[0]),
             _ => return None,
         };
-        let mut slabs = self.clone();
-        let axis = if side == 0 { &mut slabs.rows } else { &mut slabs.cols };
+        let mut all = self.clone();
+        let copies_b = len == THIN_SLAB && self.cols.strides.b != 1;
+        if copies_b {
+            (all.cols.strides.b, all.depth.strides.b) = (1, pitch::<W>(self.cols.len) as isize);
+        }
+        let axis = if side == 0 { &mut all.rows } else { &mut all.cols };
         let count = axis.len / len * self.batch.items;
         let batch = Batch::along(Axis { len: count, strides: axis.strides.wrapping_mul(len) });
         axis.len = len;
-        Some((Self { batch, ..slabs }, side))
+        Some(Slabs { all: Self { batch, ..all }, side, copies_b })
     }
 
-    /// C is large and has long rows, and k is too short to hide that.
+    /// C is large and has long rows, and k is too short to hide that. B stays in L2 beside a thin slab.
     #[inline]
     fn is_bound_by_its_output(&self) -> bool {
-        let ([m, n], Strides { b, c, .. }) = (self.shape(), self.cols.strides);
-        let row = n.saturating_mul(size_of::<W>());
-        (self.depth.len <= SHALLOW && row > NARROW_ROW_BYTES && [b, c] == [1, 1])
+        let ([m, n], k) = (self.shape(), self.depth.len);
+        let (row, l2) = (n.saturating_mul(size_of::<W>()), || Machine::host().l2);
+        ((1..=SHALLOW).contains(&k) && row > NARROW_ROW_BYTES && self.cols.strides.c == 1)
             && m >= FEWEST_SLABS * THIN_SLAB
-            && row.saturating_mul(m).saturating_mul(self.batch.items) > Machine::host().l2 / 4
+            && row.saturating_mul(m).saturating_mul(self.batch.items) > l2() / 4
+            && row < l2() / 2 / (k + THIN_SLAB)
+    }
+}
+
+/// Equal pieces of a problem's items, which one kernel takes as a batch.
+pub(in crate::gemm) struct Slabs<W> {
+    /// The whole slabs of all items. It serves only to find their kernel.
+    pub all: Problem<W>,
+    /// Whether they cut the rows or the columns.
+    pub side: usize,
+    /// They read a copy of B that has rows.
+    pub copies_b: bool,
+}
+
+impl<W: Number> Slabs<W> {
+    /// The elements in the copy of an item's B.
+    pub fn copy_len(&self) -> usize {
+        if self.copies_b { self.all.depth.len * self.all.depth.strides.b as usize } else { 0 }
     }
 }
 
@@ -209,7 +231,7 @@ impl Strategy {
             && vectors_run_down([m, n, k], [size_of::<W>(), vector], args.col.b != 1);
         let stores_columns = swaps || is_scattered;
         let copies_b = (!self.kernel.runs_along_k() && !stores_columns)
-            && (args.col.b != 1 || self.b == AccessToB::Packed);
+            && (args.col.b != 1 || (self.b == AccessToB::Packed && m > THIN_SLAB));
         let can_tile = || {
             let vectors = (n * size_of::<W>()).div_ceil(vector).min(2);
             (args.col.b == 1 || (args.step.b == 1 && k > 1))
@@ -229,7 +251,7 @@ impl Strategy {
                 Method::Tiles
             }
             MicroKernel::Square4 if args.linear.reads_input() => Method::Tiles,
-            MicroKernel::Dots if args.step.a == 1 => Method::Dots,
+            MicroKernel::Dots if args.has_contiguous_depth() => Method::Dots,
             _ => return None,
         };
 

@@ -16,7 +16,7 @@ mod tests;
 
 pub(crate) use blocks::even_block;
 #[cfg(jit)]
-pub(super) use generated::FEWEST_SLABS;
+pub(super) use generated::{FEWEST_SLABS, Slabs};
 pub(super) use orientation::is_better_transposed;
 pub(crate) use orientation::is_dotted;
 
@@ -69,6 +69,7 @@ pub(crate) fn select<F: Family>(
         lanes: facts.fitting.lanes,
         col_grain: (2 * facts.fitting.width()).max(4),
         b: AccessToB::InPlace,
+        most_rows_in_place: 0,
         pack_a: false,
         // No kernel applies a scale. And kernels differ in how they round alpha and the addends, so a
         // batch-invariant product leaves those to the one pass too.
@@ -168,10 +169,9 @@ impl<F: Family> Facts<'_, F> {
     /// again and again down such a stride is copied, if it would otherwise have stayed there.
     #[cfg_attr(optimised, inline(always))]
     fn pack_what_aliases(&self, strategy: &mut Strategy) {
-        const WAYS: usize = 8;
         let (&Self { m, n, k, machine, .. }, step) = (self, self.problem.depth.strides);
         let aliases = |stride: isize, size: usize| {
-            k > 2 * WAYS && stride != 0 && stride.unsigned_abs().is_multiple_of(PAGE / size)
+            k > 2 * blocks::WAYS && stride != 0 && stride.unsigned_abs().is_multiple_of(PAGE / size)
         };
         let b_fits = k.saturating_mul(n) <= machine.l1 / Self::SIZE;
         if aliases(step.b, size_of::<F::B>())
@@ -207,6 +207,8 @@ impl<F: Family> Facts<'_, F> {
         let (problem, Strategy { blocks, summation, .. }) = (self.problem, *strategy);
         let stores_directly = F::Out::IS_LANE
             && summation.blocks_per_sum == usize::MAX
+            // In each pass, threads would take turns on the cache lines of C between their columns.
+            && !(strategy.b == AccessToB::Streamed && self.suits_shallow_passes())
             // The input may be the output, which bare sums would overwrite.
             && !(strategy.defers_epilogue && problem.epilogue.reads_input())
             && (!strategy.kernel.stores_rows() || self.args().has_contiguous_output());

@@ -24,8 +24,10 @@ fn the_decision_table() {
         ([100, 32, 32, 32], false, ["tiles"; 2]),
         ([12, 128, 128, 64], true, ["tiles, packing B"; 2]),
         ([1, 1000, 1000, 1000], false, ["tiles, packing B"; 2]),
-        ([1, 12, 1000, 1000], false, ["tiles, streaming B"; 2]),
-        ([1, 12, 1024, 1024], false, ["tiles, packing B", "tiles, streaming B"]),
+        ([12, 128, 64, 300], false, ["tiles, packing B", "tiles"]),
+        ([1, 12, 500, 1000], false, ["tiles, streaming B"; 2]),
+        ([1, 12, 1000, 1000], false, ["staged: tiles, streaming B", "tiles, streaming B"]),
+        ([1, 20, 1024, 1024], false, ["tiles, packing B", "tiles, streaming B"]),
         ([1, 100, 1000, 1000], false, ["tiles, packing B", "tiles, streaming B"]),
         ([1, 1, 1024, 1024], false, ["gemv"; 2]),
         ([1, 1, 1, 1000], false, ["one dot product"; 2]),
@@ -42,6 +44,14 @@ fn the_decision_table() {
             assert_eq!(strategy(size, transposed, *isa, machine).name(), name, "{size:?}, {isa}");
         }
     }
+}
+
+#[cfg(x86_simd)]
+#[test]
+fn narrow_tiles_get_blocks_that_stay_in_l1() {
+    let depths = [[1, 8, 768, 768], [1, 8, 1024, 4096], [1, 16, 96, 1200]]
+        .map(|size| strategy(size, false, Isa::Avx2, &Machine::ZEN_3).summation.kc);
+    assert_eq!(depths, [16, 8, 64]);
 }
 
 #[cfg(x86_simd)]

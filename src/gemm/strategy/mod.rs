@@ -21,6 +21,8 @@ pub(crate) struct Strategy {
     /// Blocks of columns are multiples of this, or are the last and no narrower.
     pub(super) col_grain: usize,
     pub(super) b: AccessToB,
+    /// A part with no more rows reads B where it lies, since they would not repay its copy.
+    pub(super) most_rows_in_place: usize,
     /// A is copied, so that it is wide, contiguous along k and conjugated as the kernel needs.
     pub(super) pack_a: bool,
     /// The kernels leave bare sums, and a pass applies all of the epilogue.
@@ -157,9 +159,9 @@ impl Strategy {
         if self.kernel == MicroKernel::Interleaved { MOST_LANES } else { 1 }
     }
 
-    /// Whether a task makes its own copy of A, and of B.
+    /// Whether a task has to make its own copy of A, and of B.
     pub fn copies(&self) -> [bool; 2] {
-        [self.pack_a, self.b == AccessToB::Packed]
+        [self.pack_a, self.b == AccessToB::Packed && self.most_rows_in_place == 0]
     }
 
     /// Text for diagnosis.
