@@ -227,8 +227,11 @@ impl Strategy {
         if n * size_of::<W>() > 8 * vector && rows_collide(args, m) {
             return None;
         }
+        // The static kernels copy a B that all items share only once.
+        let is_copied_once = (args.item.b == 0 && args.item.c != 0) && m < SLABS[0];
+        let turns_b = args.col.b != 1 && !is_copied_once;
         let swaps = (adds_in_order && !is_scattered && args.row.a == 1)
-            && vectors_run_down([m, n, k], [size_of::<W>(), vector], args.col.b != 1);
+            && vectors_run_down([m, n, k], [size_of::<W>(), vector], turns_b);
         let stores_columns = swaps || is_scattered;
         let copies_b = (!self.kernel.runs_along_k() && !stores_columns)
             && (args.col.b != 1 || (self.b == AccessToB::Packed && m > THIN_SLAB));
@@ -237,8 +240,7 @@ impl Strategy {
             (args.col.b == 1 || (args.step.b == 1 && k > 1))
                 && (!copies_b || k * vectors * vector <= PANEL_BYTES)
         };
-        // The static kernels copy a B that all items share only once.
-        if copies_b && (args.item.b == 0 && args.item.c != 0) && m < SLABS[0] {
+        if copies_b && is_copied_once {
             return None;
         }
         let method = match self.kernel {
