@@ -76,8 +76,9 @@ pub(super) struct Model<'a> {
     /// In bytes: an element as it is stored, and as it is summed.
     sizes: [f32; 2],
     lanes: usize,
-    /// The cycles of one multiply-add of vectors.
+    /// The cycles of one multiply-add of vectors, and its passes through the datapath.
     slot: f32,
+    passes: f32,
     /// The most that short loops add to an element's gathering, and to its scattering.
     most_turning: [f32; 2],
 }
@@ -113,6 +114,7 @@ impl<'a> Model<'a> {
             sizes: sizes.map(|size| size as f32),
             lanes,
             slot: 0.5 * (passes * fmas) as f32,
+            passes: passes as f32,
             most_turning: match (sizes[0] == sizes[1], reads_input) {
                 (true, false) => RELAYOUT,
                 (true, true) => [RELAYOUT[0], f32::MAX],
@@ -149,7 +151,10 @@ impl<'a> Model<'a> {
             // A tile of one vector has a load for each FMA.
             cols => (cols.div_ceil(self.lanes) as f32).max(1.3),
         };
-        work / (m * n * k) * (self.slot * vectors * (m + 1.0) * (k + 4.0) + ITEM)
+        // Short rows take a narrower vector, which goes through in one pass.
+        let is_short = n > 1.0 && n * self.sizes[1] <= self.machine.datapath as f32;
+        let slot = if is_short { self.slot / self.passes } else { self.slot };
+        work / (m * n * k) * (slot * vectors * (m + 1.0) * (k + 4.0) + ITEM)
     }
 
     /// A lower bound on the cycles of gathered blocks, however they are cut.
