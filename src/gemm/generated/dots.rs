@@ -25,12 +25,12 @@ impl Kernel<'_> {
         }
     }
 
-    /// Leaves the results of `tile` in the first registers, four to each.
+    /// Leaves the results of `tile` in the first registers, one for each span.
     pub(super) fn dot_products(&self, writer: &mut Writer<'_>, tile: Tile) {
         let (spans, lanes) = (self.spans(tile.cols), self.vector / self.element);
-        let (rows, cols) = (tile.rows, spans.len() * DOT_COLS);
+        let (rows, cols) = (tile.rows, self.tiling.sums_in_row(tile.cols));
         let free = |number: usize| self.whole(rows * cols + number);
-        let columns = spans.flat_map(|span| (0..DOT_COLS).map(move |lane| span.element_in(lane)));
+        let columns = spans.clone().flat_map(|span| span.first..span.first + span.len);
         (0..rows * cols).for_each(|sum| writer.code.clear(self.whole(sum)));
 
         let len = Some(rows * cols + rows + cols);
@@ -56,16 +56,20 @@ impl Kernel<'_> {
                 }
             }
         });
-        for quad in 0..rows * cols / DOT_COLS {
-            let sums = [0, 1, 2, 3].map(|col| self.whole(quad * DOT_COLS + col));
-            self.reduce(writer, quad, sums, free(0));
+        let mut first = 0;
+        for (to, span) in (0..rows).flat_map(|_| spans.clone()).enumerate() {
+            let sum = |lane| self.whole(first + span.element_in(lane) - span.first);
+            // Lanes that hold no result repeat the first two.
+            let sums = if span.len > 2 { [0, 1, 2, 3] } else { [0, 1, 0, 1] }.map(sum);
+            self.reduce(writer, to, sums, free(0));
+            first += span.len;
         }
     }
 
     /// Sets register `to` to the sum of the lanes of each of four `sums`, in the order of
     /// [`Reduce::sums`](crate::simd::Reduce::sums): within each four lanes, and then by halves.
     fn reduce(&self, writer: &mut Writer<'_>, to: usize, [a, b, c, d]: [Vector; 4], spare: Vector) {
-        let code = &mut writer.code;
+        let (code, has_two_pairs) = (&mut writer.code, c.number != a.number);
         // Adds two picks from `left` and `right`, into `left`.
         let mut pair = |left: Vector, right: Vector, [first, second]: [u8; 2]| {
             code.shuffle(spare, left, right, first);
@@ -75,7 +79,9 @@ impl Kernel<'_> {
         let to = Vector { number: to, bytes: DOT_COLS * self.element };
         if self.element == 4 {
             pair(a, b, [0x44, 0xEE]);
-            pair(c, d, [0x44, 0xEE]);
+            if has_two_pairs {
+                pair(c, d, [0x44, 0xEE]);
+            }
             pair(a, c, [0x88, 0xDD]);
             if self.vector == 64 {
                 code.extract_upper_half(spare, a);
@@ -86,9 +92,11 @@ impl Kernel<'_> {
             return;
         }
         pair(a, b, [0x00, 0xFF]);
-        pair(c, d, [0x00, 0xFF]);
+        if has_two_pairs {
+            pair(c, d, [0x00, 0xFF]);
+        }
         // Four lanes are two blocks of 16 bytes.
-        for sum in [a, c] {
+        for sum in [a, c].into_iter().take(1 + usize::from(has_two_pairs)) {
             code.swap_blocks(spare, sum);
             code.add(sum, sum, spare);
             if self.vector == 64 {

@@ -34,7 +34,9 @@ pub(super) fn generate(descriptor: &Descriptor, room: &mut [u8]) -> Option<usize
     let is_used =
         [true, true, true, descriptor.has_input, descriptor.has_bias, descriptor.copies_b];
     let mut writer = Writer::new(room, plain.element, is_used);
-    if !is_far && plain.streams_b() {
+    // Beside as long an A, asking for a near B only takes loads from the dot products.
+    let [m, n, _] = descriptor.sizes();
+    if !is_far && plain.streams_b() && (descriptor.method == Method::Tiles || n >= 2 * m) {
         // A vector that straddles two lines is slow to come from L2, and any other is fast by itself.
         let is_even = [plain.col, plain.step, plain.item].iter().all(|stride| {
             stride[Stream::B] == plain.element as isize
@@ -234,7 +236,7 @@ impl<'a> Kernel<'a> {
     }
 
     fn tiles_in(&self, cols: usize) -> usize {
-        self.tiling.tiles(self.spans(cols).len()).iter().map(|tiles| tiles.count).sum()
+        self.tiling.tiles(cols).iter().map(|tiles| tiles.count).sum()
     }
 
     pub fn spans(&self, cols: usize) -> impl ExactSizeIterator<Item = Span> + Clone + use<> {
@@ -256,7 +258,7 @@ impl<'a> Kernel<'a> {
                     self.fetch_panel(writer, left, cols);
                 }
                 let mut at = left;
-                for tiles in self.tiling.tiles(vectors) {
+                for tiles in self.tiling.tiles(cols) {
                     let tile = Tile { at, items, rows: tiles.size, cols };
                     at = writer.repeat(
                         tiles.count,

@@ -44,8 +44,7 @@ impl Span {
 }
 
 /// Cuts `len` elements into spans of `widest` lanes, and one for the rest. That takes the narrowest
-/// register that holds it, and moves back until it fills it. But a rest of 4 or 8 bytes stays as it is,
-/// unless all spans must have the same width.
+/// register that holds it, and moves back until it fills it. But a rest of one or two elements stays as it is.
 pub(super) fn spans(
     len: usize,
     [narrowest, widest]: [usize; 2],
@@ -53,9 +52,7 @@ pub(super) fn spans(
     (0..len).step_by(widest).map(move |first| {
         let lanes = (len - first).next_power_of_two().clamp(narrowest, widest);
         match len - first {
-            rest if rest < lanes && rest.is_power_of_two() && narrowest < widest => {
-                Span { first, len: rest, lanes }
-            }
+            rest if rest < lanes && rest.is_power_of_two() => Span { first, len: rest, lanes },
             _ => Span { first: first.min(len.saturating_sub(lanes)), len: len.min(lanes), lanes },
         }
     })
@@ -143,38 +140,44 @@ impl<'a> Tiling<'a> {
             _ if self.descriptor.copies_b => PANEL_BYTES / self.slot() / k,
             _ => self.registers - self.ending(),
         };
-        let cost = |groups: &[Group; 2]| -> usize {
-            groups
-                .iter()
-                .filter(|group| group.count > 0)
-                .map(|group| group.count * self.cost(group.size))
-                .sum()
+        let cost = |panels: &[Group; 3]| -> usize {
+            let panels = panels.iter().filter(|group| group.count > 0);
+            panels.map(|group| group.count * self.cost(group.size)).sum()
         };
         // A ragged vector overlaps one of its own tile, so tiles leave none alone.
         let most =
             if self.descriptor.method == Method::Dots { vectors } else { vectors.div_ceil(2) };
-        let [mut narrow, mut wide] = (1..=widest.min(MOST_VECTORS[usize::from(k > SHORT_DEPTH)]))
-            .rev()
-            .map(|width| even_parts(vectors, vectors.div_ceil(width).min(most)))
-            .min_by_key(cost)
-            .expect("a panel has room for a vector");
-        // The last panel takes what is ragged.
-        let last = if wide.count > 0 { &mut wide } else { &mut narrow };
-        let is_ragged = !n.is_multiple_of(lanes);
-        last.count -= usize::from(is_ragged);
-        let ragged = Group { count: is_ragged.into(), size: (last.size - 1) * lanes + n % lanes };
-        let in_columns = |group: Group| Group { size: group.size * lanes, ..group };
-        [in_columns(narrow), in_columns(wide), ragged]
+        let of_width = |width: usize| {
+            let [mut narrow, mut wide] = even_parts(vectors, vectors.div_ceil(width).min(most));
+            // The last panel takes what is ragged.
+            let last = if wide.count > 0 { &mut wide } else { &mut narrow };
+            let is_ragged = !n.is_multiple_of(lanes);
+            last.count -= usize::from(is_ragged);
+            let ragged =
+                Group { count: is_ragged.into(), size: (last.size - 1) * lanes + n % lanes };
+            let in_columns = |group: Group| Group { size: group.size * lanes, ..group };
+            [in_columns(narrow), in_columns(wide), ragged]
+        };
+        let widths = 1..=widest.min(MOST_VECTORS[usize::from(k > SHORT_DEPTH)]);
+        widths.rev().map(of_width).min_by_key(cost).expect("a panel has room for a vector")
     }
 
-    /// The tiles of a panel of `vectors` from top to bottom, in rows.
-    pub fn tiles(&self, vectors: usize) -> [Group; 2] {
-        let [m, _, k] = self.descriptor.sizes();
+    /// The tiles of a panel of `cols` from top to bottom, in rows.
+    pub fn tiles(&self, cols: usize) -> [Group; 2] {
+        let ([m, _, k], vectors) = (self.descriptor.sizes(), self.sums_in_row(cols));
         let tallest = match self.home(vectors) {
             Home::Registers => (self.registers - k * vectors - 2) / vectors,
             _ => self.tallest(vectors),
         };
         even_parts(m, m.div_ceil(tallest))
+    }
+
+    /// The registers that sum a row of so many `cols`: one for each span, or for each dot product.
+    pub fn sums_in_row(&self, cols: usize) -> usize {
+        match self.descriptor.method {
+            Method::Tiles => cols.div_ceil(self.lanes[1]),
+            Method::Dots => spans(cols, self.lanes).map(|span| span.len).sum(),
+        }
     }
 
     pub fn home(&self, vectors: usize) -> Home {
@@ -232,7 +235,8 @@ impl<'a> Tiling<'a> {
                 rows * vectors + (rows.min(vectors) + 1).max(self.ending()) <= self.registers
             }
             Method::Dots => {
-                rows * (vectors * DOT_COLS + 1) + usize::from(self.needs_mask()) < self.registers
+                rows * (vectors + 1) + usize::from(self.needs_mask()) < self.registers
+                    && rows * vectors.div_ceil(DOT_COLS) + self.ending() <= self.registers
             }
         };
         (1..=if self.descriptor.sizes()[2] < LONG_DEPTH { MOST_ROWS } else { self.registers })
@@ -253,14 +257,13 @@ impl<'a> Tiling<'a> {
 
     /// Of a step of a panel, in eighths of an FMA. A vector often straddles two cache lines, and
     /// even a load that hides behind the FMAs is not free.
-    fn cost(&self, vectors: usize) -> usize {
+    fn cost(&self, cols: usize) -> usize {
+        let vectors = self.sums_in_row(cols);
         let tile = |rows: usize| {
-            let (sums, loads) = match self.descriptor.method {
-                Method::Tiles => (rows * vectors, rows + 2 * vectors),
-                Method::Dots => (rows * vectors * DOT_COLS, 2 * (rows + vectors * DOT_COLS)),
-            };
-            8 * sums.max(loads).max(ENOUGH_SUMS) + loads
+            let loads =
+                2 * vectors + if self.descriptor.method == Method::Dots { 2 * rows } else { rows };
+            8 * (rows * vectors).max(loads).max(ENOUGH_SUMS) + loads
         };
-        self.tiles(vectors).iter().map(|group| group.count * tile(group.size)).sum()
+        self.tiles(cols).iter().map(|group| group.count * tile(group.size)).sum()
     }
 }
