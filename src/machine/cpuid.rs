@@ -48,6 +48,7 @@ fn describe(
 
 fn of_family(vendor: Option<&str>, model: Option<(u8, u8)>) -> Machine {
     match (vendor, model) {
+        (Some("GenuineIntel"), Some((6, 0x8F | 0xCF | 0xAD | 0xAE))) => Machine::SAPPHIRE_RAPIDS,
         (Some("GenuineIntel"), _) => Machine::INTEL,
         (Some("AuthenticAMD"), Some((0x1A.., _))) => Machine::ZEN_5,
         (Some("AuthenticAMD"), Some((0x19, 0x10..=0x1F | 0x60..))) => Machine::ZEN_4,
@@ -66,7 +67,9 @@ mod tests {
         assert_eq!([amd(0x17, 0x31), amd(0x19, 0x01), amd(0x19, 0x21)], [Machine::ZEN_3; 3]);
         assert_eq!([amd(0x19, 0x11), amd(0x19, 0x61), amd(0x19, 0xA0)], [Machine::ZEN_4; 3]);
         assert_eq!([amd(0x1A, 0x02), amd(0x1B, 0x00)], [Machine::ZEN_5; 2]);
-        assert_eq!(of_family(Some("GenuineIntel"), Some((6, 0x8F))), Machine::INTEL);
+        let intel = |model| of_family(Some("GenuineIntel"), Some((6, model)));
+        assert_eq!([intel(0x55), intel(0x6A)], [Machine::INTEL; 2]);
+        assert_eq!([intel(0x8F), intel(0xCF)], [Machine::SAPPHIRE_RAPIDS; 2]);
         assert_eq!([amd(0x15, 0x02), of_family(None, None)], [Machine::UNKNOWN; 2]);
     }
 

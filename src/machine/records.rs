@@ -83,6 +83,10 @@ impl Machine {
         ..Self::UNKNOWN
     };
 
+    /// And the Xeons after it.
+    pub const SAPPHIRE_RAPIDS: Self =
+        Self { l1: 48 << 10, l2: 2 << 20, straddles_slowly: false, ..Self::INTEL };
+
     /// The Neoverse cores have the caches that AWS lists for Graviton 2, 3 and 4.
     pub const NEOVERSE_N1: Self = Self {
         family: Microarchitecture::NeoverseN1,
