@@ -1,18 +1,15 @@
-//! Packs B once: a constant one for many products, or that of one product for all of its threads.
-
-use core::ops::Range;
+//! Packs a constant B once, for many products.
 
 use super::{
-    Family, Native, Strategy,
-    family::{Factor, Kernels, PanelLayout},
-    strategy::{AccessToB, Driver},
+    Native,
+    family::{Kernels, PanelLayout},
 };
 use crate::{
     error::{Error, Operand},
     number::{Number, Stored},
     options::Isa,
     parallel::scratch::{Purpose, Scratch, bytes_for},
-    problem::{Panels, Problem, advance, blocks},
+    problem::{Panels, advance, blocks},
     simd::convert::narrow_run,
     view::{TensorRef, validate},
 };
@@ -94,76 +91,5 @@ pub(crate) unsafe fn copy_to_panels<T: Stored>(
                 }
             }
         }
-    }
-}
-
-/// The panels of a B that each task would otherwise copy for itself.
-#[derive(Clone, Copy)]
-pub(crate) struct SharedPanels {
-    layout: PanelLayout,
-    isa: Isa,
-    lanes: usize,
-}
-
-impl SharedPanels {
-    /// If `strategy` copies blocks of a B that is one matrix of the type that it is summed in.
-    pub fn new<F: Family>(strategy: &Strategy, problem: &Problem<F::Sum>) -> Option<Self> {
-        let Problem { cols, depth, summed, batch, .. } = problem;
-        let is_one_matrix = summed.len == 1
-            && (batch.items == 1 || (batch.inner.strides.b == 0 && batch.outer.is_empty()));
-        let copies_blocks =
-            strategy.b == AccessToB::Packed && !matches!(strategy.driver, Driver::Direct { .. });
-        (F::B::IS_LANE && is_one_matrix && copies_blocks).then(|| Self {
-            layout: PanelLayout::new(
-                F::B::kernels(strategy.isa).fitting(strategy.lanes),
-                depth.len,
-                cols.len,
-            ),
-            isa: strategy.isa,
-            lanes: strategy.lanes,
-        })
-    }
-
-    /// The elements that they take, saturating.
-    pub fn len(&self) -> usize {
-        self.layout.len()
-    }
-
-    /// The columns of one.
-    pub fn width(&self) -> usize {
-        self.layout.width
-    }
-
-    /// The same with the panels as B. The order of summation stays as it is.
-    pub fn stand_in<W: Number>(
-        &self,
-        strategy: &Strategy,
-        problem: &Problem<W>,
-    ) -> (Strategy, Problem<W>) {
-        let mut on_panels = Problem { packed_for: Some(self.isa), ..problem.clone() };
-        [on_panels.depth.strides.b, on_panels.cols.strides.b] = self.layout.strides();
-        (Strategy { b: AccessToB::Prepacked, ..*strategy }, on_panels)
-    }
-
-    /// Copies `cols` of the B at `from` into the panels at `to`.
-    ///
-    /// # Safety
-    /// These must have been made for `problem` and `F`, and both matrices be valid. `cols` must start
-    /// at a panel, be ours alone in the panels, and be at least one panel or all columns.
-    pub unsafe fn pack<F: Family>(
-        &self,
-        problem: &Problem<F::Sum>,
-        cols: Range<usize>,
-        from: *const F::B,
-        to: *mut F::Sum,
-    ) {
-        let (strides, depth) =
-            ([problem.depth.strides.b, problem.cols.strides.b, 0], self.layout.depth);
-        let copy = PanelLayout { cols: cols.len(), ..self.layout }.pack_args(strides, 1, true);
-        let kernels = F::B::kernels(self.isa).fitting(self.lanes);
-        // SAFETY: the kernels fit the columns, whose panels follow each other.
-        unsafe {
-            kernels.copy(&copy, advance(from, strides[1], cols.start), to.add(cols.start * depth))
-        };
     }
 }

@@ -19,11 +19,12 @@ use crate::machine::Machine;
 
 /// Where each slice of a share starts, in thousandths. Each has three fifths of what is left, which
 /// a core of half the speed ends before all the others have run out of work.
-const SLICE_STARTS: [usize; 4] = [0, 600, 840, 936];
+const SLICE_STARTS: [usize; MOST_SLICES] = [0, 600, 840, 936];
+pub(super) const MOST_SLICES: usize = 4;
 /// To claim a slice and to start a task, whose data may lie in another core's cache.
 const TASK_CYCLES: f32 = 1000.0;
 /// A layout that is this near to an even share ends the search, which would cost more than it found.
-const SEARCH_CYCLES: f32 = 4000.0;
+const SEARCH_CYCLES: f32 = 2000.0;
 /// To hand the threads another job and to wait for its end, while they are awake.
 const ROUND_CYCLES: f32 = 3000.0;
 /// For how much of a share's last slice a thread stands idle where only the system delays some: for each
@@ -65,7 +66,7 @@ pub(crate) fn cut(work: Work, machine: &Machine, threads: usize) -> Cut {
     let estimate = |counts, fine| Layout::new(&work, counts, fine, machine, threads);
     let mut best = estimate([grains[ITEMS], 1, 1, 1], ITEMS);
     if grains[ITEMS] / PLENTY < threads {
-        'search: for [fine, first, second] in [[2, 1, 3], [1, 2, 3], [3, 1, 2]] {
+        'search: for [fine, first, second] in [[1, 2, 3], [2, 1, 3], [3, 1, 2]] {
             for across in part_counts(grains[first], threads).filter(|_| grains[fine] > 1) {
                 for down in part_counts(grains[second], threads / across) {
                     if best.cycles < work.cycles / threads as f32 + SEARCH_CYCLES {
@@ -112,27 +113,40 @@ impl Layout {
         threads: usize,
     ) -> Self {
         let extents = work.extents();
-        // What one more cut across all of an extent adds, as a part of the whole.
-        let repeats = |extent: &Extent| extent.setup / (extent.len as f32 + extent.setup);
-        let (mut total, mut longest) = (work.cycles, 1.0);
+        // What one more cut across all of an extent adds, as a part of the whole: within a share, and between two.
+        let repeats = |extent: &Extent| {
+            [extent.setup, extent.setup + extent.border]
+                .map(|steps| steps / (extent.len as f32 + extent.setup))
+        };
+        // The longest line and the longest cell in it, over the mean.
+        let (mut total, mut longest) = (work.cycles, [1.0; 2]);
         for (axis, (extent, count)) in
             extents.iter().zip(counts).enumerate().filter(|(_, (_, count))| *count > 1)
         {
             if axis != fine {
-                total *= 1.0 + (count - 1) as f32 * repeats(extent);
+                total *= 1.0 + (count - 1) as f32 * repeats(extent)[1];
             }
             let last =
                 extent.grains().div_ceil(count) * extent.grain + extent.len % extent.grain / count;
-            longest *= (last as f32 * count as f32 / extent.len as f32).max(1.0);
+            longest[usize::from(axis == fine)] *=
+                (last as f32 * count as f32 / extent.len as f32).max(1.0);
         }
         let cells = counts.into_iter().fold(1, usize::saturating_mul);
         let (threads, lines) = (threads.min(cells), cells / counts[fine]);
         let (cell, share) = (total / cells as f32, total / threads as f32);
-        let cut_cycles = total / lines as f32 * repeats(&extents[fine]);
+        let [within, between] = repeats(&extents[fine]).map(|part| total / lines as f32 * part);
+        // Shares are equal, so they end where lines do only if those are equal to within a part of a cell.
+        let has_whole_lines =
+            lines.is_multiple_of(threads) && (longest[0] - 1.0) * (counts[fine] as f32) < 0.25;
+        let borders = match threads == cells {
+            true => threads - lines,
+            false if has_whole_lines => 0,
+            false => threads - 1,
+        };
         let rounds = round(work.preparing, threads)
             + if counts[SUMS] > 1 { round(work.merging, threads) } else { 0.0 };
         let unevenness = (cells.div_ceil(threads) as f32 * cell - share)
-            .max((longest - 1.0) * share.min(2.0 * cell));
+            .max((longest[0] * longest[1] - 1.0) * share.min(2.0 * cell));
 
         let idle = match machine.has_two_kinds_of_core {
             true => IDLE_BESIDE_SLOW_CORES,
@@ -140,14 +154,14 @@ impl Layout {
         };
 
         let with_slices = |slices: usize| {
-            let cuts =
-                if slices == 1 && lines.is_multiple_of(threads) { 0 } else { threads * slices - 1 };
             let last_slice = share * (1000 - SLICE_STARTS[slices - 1]) as f32 / 1000.0;
-            let overhead = cuts as f32 * cut_cycles / threads as f32 + slices as f32 * TASK_CYCLES;
+            let overhead = borders as f32 * between / threads as f32
+                + (slices - 1) as f32 * within
+                + slices as f32 * TASK_CYCLES;
             let waiting = if threads > 1 { idle * last_slice.max(cell) + unevenness } else { 0.0 };
             Self { counts, fine, threads, slices, cycles: rounds + share + overhead + waiting }
         };
-        let most = if threads > 1 { SLICE_STARTS.len().min(cells.div_ceil(threads)) } else { 1 };
+        let most = if threads > 1 { MOST_SLICES.min(cells.div_ceil(threads)) } else { 1 };
         (2..=most)
             .map(with_slices)
             .fold(with_slices(1), |best, next| if next.cycles < best.cycles { next } else { best })
@@ -239,8 +253,10 @@ impl Cut {
     /// of an extent takes what is left over.
     fn cell_at(&self, part: usize, whole: usize) -> usize {
         let (Layout { counts, fine, .. }, extents) = (self.layout, self.work.extents());
-        if part == whole {
-            return counts.iter().product();
+        let cells: usize = counts.iter().product();
+        // With one cell for each thread, none may get two.
+        if part == whole || (whole == cells && whole == self.layout.threads) {
+            return proportion(cells, part, whole);
         }
         let (mut cell, mut fraction) = (0, part as f64 / whole as f64);
         for axis in

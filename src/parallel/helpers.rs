@@ -6,80 +6,68 @@ use core::{
     cell::{Cell, RefCell},
     hint,
     mem::ManuallyDrop,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
     time::Duration,
 };
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Instant,
-};
+use std::{thread, time::Instant};
 
 use super::{
-    job::Job,
+    Needs,
+    board::{Board, Notice, Slice},
+    scratch::Scratch,
     thread_exit::{self, Keeper},
 };
 
-/// How long a helper waits for the next job: about what it would take to wake it again.
+/// How long a helper waits for the next job, at least: about what it would take to wake it again.
 const LINGER: Duration = Duration::from_micros(50);
 /// After this long it goes back to the pool even if there is one, so that other tasks never starve.
 const TERM: Duration = Duration::from_millis(5);
-/// How many helpers each thread passes a job on to, so that the caller need not wake them all.
+/// How many helpers each thread answers for, so that the caller need not wake them all.
 const FAN_OUT: usize = 8;
 /// WebAssembly may have no clock, and there nobody lingers.
 const HAS_CLOCK: bool = !cfg!(target_family = "wasm");
 
-/// Where one helper finds its next job. A pool that is busy elsewhere has at most one task queued for each.
-#[derive(Default)]
-#[repr(align(128))]
-struct Mailbox {
-    /// Whether `state` holds a job, for a helper to spin on.
-    has_job: AtomicBool,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    job: Option<Arc<Job>>,
-    /// A helper is queued, working or lingering, and will look at `job` again.
-    is_taken: bool,
-}
-
-/// Those of one caller. The caller is thread zero of a job, and thread `i` has mailbox `i - 1`.
+/// Those of one caller, who is thread zero of each job.
 struct Helpers {
-    mailboxes: Box<[Mailbox]>,
+    board: Board,
+    /// For each thread, whether a helper is queued, working or lingering, and will look at the board again. So
+    /// a pool that is busy elsewhere has at most one task queued for each.
+    is_taken: Box<[AtomicBool]>,
     /// The caller's place in the pool, if it has one.
     caller: Option<usize>,
 }
 
-/// Helpers and their last job, which the caller frees: it then allocates the next from its own cache.
-type Kept = (Arc<Helpers>, Arc<Job>);
-
 std::thread_local! {
     /// A thread never changes its pool, so these serve all of its calls. A job takes the last for as
     /// long as it runs, and so a team's job within it has other helpers.
-    static IDLE: ManuallyDrop<RefCell<Vec<Kept>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static IDLE: ManuallyDrop<RefCell<Vec<Arc<Helpers>>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
     /// Until when a call counts as following this thread's last one.
     static WARM_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-impl Mailbox {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Helpers {
-    /// Puts `job` before the helpers that `thread` answers for, and asks the pool for those that
-    /// have left.
-    fn pass_on(self: &Arc<Self>, job: &Arc<Job>, thread: usize) {
+    /// This thread's, for a job of so many `threads`, unless it cannot keep any.
+    fn take(threads: usize) -> Option<Arc<Self>> {
+        let kept = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok()?;
+        kept.filter(|helpers| helpers.board.has_room_for(threads)).or_else(|| {
+            let free = || _ = IDLE.try_with(|idle| idle.take());
+            thread_exit::register(Keeper::Helpers, free).then(|| {
+                let threads = threads.next_power_of_two();
+                Arc::new(Self {
+                    board: Board::new(threads),
+                    is_taken: (0..threads).map(|_| AtomicBool::new(false)).collect(),
+                    caller: rayon::current_thread_index(),
+                })
+            })
+        })
+    }
+
+    /// Asks the pool for those helpers of `job` that `thread` answers for, and that have left.
+    fn summon(self: &Arc<Self>, job: Notice, thread: usize) {
         for helper in (thread * FAN_OUT + 1..job.threads()).take(FAN_OUT) {
-            let mailbox = &self.mailboxes[helper - 1];
-            let mut state = mailbox.state();
-            state.job = Some(Arc::clone(job));
-            let was_taken = core::mem::replace(&mut state.is_taken, true);
-            mailbox.has_job.store(true, Ordering::Relaxed);
-            drop(state);
-            if !was_taken {
+            let is_taken = &self.is_taken[helper];
+            if !is_taken.load(SeqCst) && self.board.is_running(job) && !is_taken.swap(true, SeqCst)
+            {
                 let helpers = Arc::clone(self);
                 rayon::spawn(move || helpers.serve(helper));
             }
@@ -88,59 +76,83 @@ impl Helpers {
 
     /// The life of the helper that is `thread` of each job.
     fn serve(self: &Arc<Self>, thread: usize) {
-        let mailbox = &self.mailboxes[thread - 1];
         // A caller in the pool may get its own helper, and must not wait for itself.
         let may_linger = HAS_CLOCK && rayon::current_thread_index() != self.caller;
-        let start = may_linger.then(Instant::now);
         // Not every job needs a helper that has just come, but the next one will.
-        let mut last_needed = start;
+        let mut stay = may_linger.then(Stay::new);
         loop {
-            let job = {
-                let mut state = mailbox.state();
-                mailbox.has_job.store(false, Ordering::Relaxed);
-                let is_last = start.is_none_or(|start| start.elapsed() > TERM);
-                state.is_taken = state.job.is_some() && !is_last;
-                (state.job.take(), is_last)
+            let job = self.board.notice();
+            let is_needed = thread < job.threads() && {
+                self.summon(job, thread);
+                self.board.help(job, thread)
             };
-            let (Some(job), is_last) = job else { return };
-            if job.is_running() {
-                self.pass_on(&job, thread);
+            if stay.as_mut().is_some_and(|stay| stay.awaits_next(&self.board, job, is_needed)) {
+                continue;
             }
-            if job.help(thread) && may_linger {
-                last_needed = Some(Instant::now());
-            }
-            let Some(since) = last_needed.filter(|_| !is_last) else { return };
-            drop(job);
-            while !mailbox.has_job.load(Ordering::Relaxed) && since.elapsed() < LINGER {
-                hint::spin_loop();
+            // Whoever posted a job just now may have counted on this helper.
+            self.is_taken[thread].store(false, SeqCst);
+            if self.board.notice() == job || self.is_taken[thread].swap(true, SeqCst) {
+                return;
             }
         }
     }
 }
 
-/// Helpers that have been offered a job, if any. They serve no other of their caller's until this is dropped.
-pub(super) struct Engaged(Option<Kept>);
+/// How long a helper has yet to wait for jobs.
+struct Stay {
+    until: Instant,
+    /// The end of its term.
+    at_most: Instant,
+}
 
-impl Drop for Engaged {
-    fn drop(&mut self) {
-        let _ = IDLE.try_with(|idle| idle.borrow_mut().extend(self.0.take()));
+impl Stay {
+    fn new() -> Self {
+        let now = Instant::now();
+        Self { until: now + LINGER, at_most: now + TERM }
+    }
+
+    /// Whether a job follows `job` in time. One that `needed` the helper renews its stay, from when the
+    /// slowest thread ends.
+    fn awaits_next(&mut self, board: &Board, job: Notice, needed: bool) -> bool {
+        let (mut now, mut is_running) = (Instant::now(), needed);
+        if needed {
+            self.until = now + LINGER;
+        }
+        while now < self.at_most {
+            if board.notice() != job {
+                return true;
+            }
+            if now >= self.until {
+                if !is_running {
+                    break;
+                }
+                (self.until, is_running) = (now + LINGER, board.is_running(job));
+                // The slowest thread may be waiting for this core.
+                thread::yield_now();
+            }
+            hint::spin_loop();
+            now = Instant::now();
+        }
+        false
     }
 }
 
-/// Puts `job` before this thread's helpers. A thread that cannot keep any works alone.
-pub(super) fn offer(job: &Arc<Job>) -> Engaged {
-    let Ok(kept) = IDLE.try_with(|idle| idle.borrow_mut().pop()) else { return Engaged(None) };
-    let (helpers, _last_job) = kept.unzip();
-    let helpers = helpers.filter(|helpers| helpers.mailboxes.len() + 1 >= job.threads());
-    let helpers = helpers.or_else(|| {
-        let free = || _ = IDLE.try_with(|idle| idle.take());
-        thread_exit::register(Keeper::Helpers, free).then(|| {
-            let mailboxes =
-                (1..job.threads().next_power_of_two()).map(|_| Mailbox::default()).collect();
-            Arc::new(Helpers { mailboxes, caller: rayon::current_thread_index() })
-        })
-    });
-    Engaged(helpers.inspect(|helpers| helpers.pass_on(job, 0)).zip(Some(Arc::clone(job))))
+/// Does `threads` shares of `slices` each with this thread's helpers, and returns when all have ended. A thread
+/// that cannot keep any helpers works alone.
+pub(super) fn run(
+    size @ [threads, slices]: [usize; 2],
+    (needs, scratch): (Needs, &mut Scratch),
+    slice: &Slice<'_>,
+) {
+    let Some(helpers) = Helpers::take(threads) else {
+        return (0..threads * slices).for_each(|index| slice(index, scratch));
+    };
+    // SAFETY: only this thread posts on that board, and a call within this one finds it taken.
+    unsafe { helpers.board.run(size, (needs, scratch), slice, |job| helpers.summon(job, 0)) };
+    let _ = IDLE.try_with(|idle| idle.borrow_mut().push(helpers));
+    if HAS_CLOCK {
+        stay_warm(Instant::now(), Duration::ZERO);
+    }
 }
 
 /// Notes that this thread starts on about `cycles` of work, on as many `threads` as it chooses when
@@ -151,26 +163,26 @@ pub(super) fn start_call(cycles: f32, threads: impl FnOnce(bool) -> usize) -> us
     }
     let now = Instant::now();
     let threads = threads(WARM_UNTIL.get().is_some_and(|until| now < until));
-    // A nanosecond for each cycle allows for a slow clock, and for an estimate that is too low.
-    let duration = Duration::from_nanos(((cycles / threads as f32) as u64).min(1 << 20));
-    // A step of a longer call must not cut that short.
-    WARM_UNTIL.set(WARM_UNTIL.get().max(now.checked_add(LINGER + duration)));
+    // Two nanoseconds for each cycle allow for a slow clock, and for operands that come from memory.
+    stay_warm(now, Duration::from_nanos(((2.0 * cycles / threads as f32) as u64).min(1 << 20)));
     threads
+}
+
+/// Notes that a call ends after about this `duration`. A step of a longer call does not cut that short.
+fn stay_warm(now: Instant, duration: Duration) {
+    WARM_UNTIL.set(WARM_UNTIL.get().max(now.checked_add(LINGER + duration)));
 }
 
 #[cfg(test)]
 mod tests {
-    use core::sync::atomic::AtomicUsize;
+    use core::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
-    use crate::parallel::{
-        job,
-        scratch::{Purpose, Scratch},
-    };
+    use crate::parallel::scratch::Purpose;
 
     fn on_two_threads(slice: &(dyn Fn() + Sync)) {
         let mut scratch = Scratch::take(Purpose::Task, 0).unwrap();
-        job::run(2, 2, ((Purpose::Task, 0), &mut scratch), &|_, _| slice(), offer);
+        run([2, 1], ((Purpose::Task, 0), &mut scratch), &|_, _| slice());
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Threads. An operation describes itself as [`Work`], [`cut`] makes tasks of that, and the calling
 //! thread runs them together with helpers from the current rayon pool.
 
+#[cfg(feature = "rayon")]
+mod board;
 mod cut;
 #[cfg(feature = "rayon")]
 mod float_mode;
@@ -9,9 +11,9 @@ mod fork;
 #[cfg(feature = "rayon")]
 mod helpers;
 #[cfg(feature = "rayon")]
-mod job;
-#[cfg(feature = "rayon")]
 mod pool;
+#[cfg(feature = "rayon")]
+mod recent;
 pub(crate) mod scratch;
 #[cfg(test)]
 pub(crate) mod simulation;
@@ -21,17 +23,22 @@ mod work;
 
 use core::ops::Range;
 
-pub(crate) use cut::{Cut, cut, cut_among_teams};
+#[cfg(not(feature = "rayon"))]
+pub(crate) use cut::cut;
+pub(crate) use cut::{Cut, cut_among_teams};
+#[cfg(feature = "rayon")]
+pub(crate) use recent::cut;
 use scratch::{Purpose, Room, Scratch};
 pub(crate) use work::{Extent, Task, Work, from_both_ends, proportion};
 
 use crate::{heap::NoMemory, machine::Machine, problem::Part};
 
-/// The least work that is worth a thread of its own, in cycles: a few times what waking one costs.
+/// In cycles, the least work that is worth threads at all, and one more thread. Waking a helper takes the caller
+/// some microseconds, and tens pass before it comes.
 #[cfg(feature = "rayon")]
-const CYCLES_PER_THREAD: f32 = 30_000.0;
+const COLD_CYCLES: [f32; 2] = [120_000.0, 30_000.0];
 /// The same where calls follow each other, and the helpers are still awake.
-const CYCLES_PER_WARM_THREAD: f32 = 12_000.0;
+const WARM_CYCLES: [f32; 2] = [24_000.0, 4_000.0];
 
 /// What each task is given, and how many bytes of it.
 pub(crate) type Needs = (Purpose, usize);
@@ -39,7 +46,7 @@ pub(crate) type Needs = (Purpose, usize);
 /// Work of about this many cycles might be cut, in a pool with threads to spare.
 #[inline]
 pub(crate) fn may_pay(cycles: f32, cap: usize) -> bool {
-    cfg!(feature = "rayon") && cap > 1 && cycles >= 2.0 * CYCLES_PER_WARM_THREAD
+    cfg!(feature = "rayon") && cap > 1 && cycles >= WARM_CYCLES[0]
 }
 
 /// How many threads, at most `cap`, work of about this many cycles should use if it starts now.
@@ -48,14 +55,13 @@ pub(crate) fn worth(cycles: f32, cap: usize) -> usize {
     match may_pay(cycles, cap) {
         #[cfg(feature = "rayon")]
         true => helpers::start_call(cycles, |is_warm| {
-            match (cycles / if is_warm { CYCLES_PER_WARM_THREAD } else { CYCLES_PER_THREAD })
-                as usize
-            {
-                // Little work must not even start the pool.
-                ..2 => 1,
-                // Handing work over takes small allocations.
-                _ if !crate::heap::has_room() => 1,
-                threads => threads.min(cap).min(pool::size()),
+            let [least, each] = if is_warm { WARM_CYCLES } else { COLD_CYCLES };
+            // Little work must not even start the pool, and handing work over takes small allocations.
+            match cycles >= least && crate::heap::has_room() {
+                true => {
+                    ((cycles / each) as usize).min(cap).min(pool::size()).min(board::MOST_THREADS)
+                }
+                false => 1,
             }
         }),
         _ => 1,
@@ -81,7 +87,7 @@ impl Cut {
         match self.threads() {
             #[cfg(feature = "rayon")]
             threads @ 2.. => {
-                job::run(threads, self.slices(), (needs, &mut scratch), &slice, helpers::offer)
+                helpers::run([threads, self.slices() / threads], (needs, &mut scratch), &slice)
             }
             _ => (0..self.slices()).for_each(|index| slice(index, &mut scratch)),
         }

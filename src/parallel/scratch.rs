@@ -32,6 +32,12 @@ pub(crate) enum Purpose {
     Operands,
 }
 
+impl Purpose {
+    /// In the order of their numbers.
+    #[cfg(feature = "rayon")]
+    pub(super) const ALL: [Self; 3] = [Self::Task, Self::Shared, Self::Operands];
+}
+
 /// A call whose tasks would share more than this is cut in a way that shares nothing.
 pub(crate) const MOST_SHARED_BYTES: usize = 8 << 20;
 /// A buffer that is kept starts at this size, so that small products do not each enlarge it.

@@ -13,6 +13,9 @@ pub(crate) struct Extent {
     /// What each cut makes a task do over again, such as packing the other factor: as long as this
     /// many steps along the extent take.
     pub setup: f32,
+    /// What a cut costs besides if different threads work on its two sides, in the same unit: they take turns
+    /// on the cache lines that it runs through.
+    pub border: f32,
 }
 
 impl Extent {
@@ -21,7 +24,7 @@ impl Extent {
 
     /// It can be cut anywhere, at no cost.
     pub const fn new(len: usize) -> Self {
-        Self { len, grain: 1, setup: 0.0 }
+        Self { len, grain: 1, setup: 0.0, border: 0.0 }
     }
 
     pub fn grains(&self) -> usize {

@@ -18,7 +18,7 @@ use crate::{
     },
 };
 
-/// Each case is worth eight threads or nearly so, and is cut in another direction.
+/// Each case is worth four threads even if they sleep, and is cut in another direction.
 #[test]
 fn any_number_of_threads_gives_the_same_bits() {
     let [dense, transposed] = [Form::Dense, Form::Transposed];
@@ -27,8 +27,8 @@ fn any_number_of_threads_gives_the_same_bits() {
     let few_summands = Case::shaped([&[151, 9, 203], &[151, 203, 13], &[9, 13]], DENSE);
     let cyclic = Case::shaped([&[3, 30, 41], &[67, 41, 35], &[67, 30, 35]], DENSE);
     let cases = [
-        (Case::batch([9001, 4, 4, 4], DENSE), Entry::WriteTo),
-        (Case::batch([14_003, 3, 3, 3], [dense, transposed, dense]).scaled(0.5, 3.0), Entry::Plan),
+        (Case::batch([12_001, 4, 4, 4], DENSE), Entry::WriteTo),
+        (Case::batch([24_003, 3, 3, 3], [dense, transposed, dense]).scaled(0.5, 3.0), Entry::Plan),
         (Case::batch([301, 17, 23, 19], DENSE).scaled(3.0, 1.0), Entry::BlasGrouped),
         (Case::batch([3, 107, 121, 99], [transposed, dense, transposed]), Entry::RawGrouped),
         (Case::batch([1, 131, 77, 403], DENSE).scaled(3.0, 0.5), Entry::Blas),
@@ -39,7 +39,7 @@ fn any_number_of_threads_gives_the_same_bits() {
         (Case::batch([1, 1301, 1, 517], DENSE), Entry::Plan),
         (Case::batch([1, 1, 4301, 257], DENSE).scaled(0.5, 3.0), Entry::WriteTo),
         (Case::batch([1, 32, 811, 131], [dense, transposed, dense]), Entry::WriteTo),
-        (Case::batch([40_001, 2, 2, 2], DENSE), Entry::WriteTo),
+        (Case::batch([60_001, 2, 2, 2], DENSE), Entry::WriteTo),
         (Case::layer([7, 9, 301, 211], DENSE).with_bias(&[301], dense).with_relu(), Entry::Packed),
         (
             Case::batch([1, 16, 13, 20_011], [transposed, dense, dense]).scaled(0.5, 3.0),
@@ -52,9 +52,9 @@ fn any_number_of_threads_gives_the_same_bits() {
         ),
         (Case::batch([1, 1, 1, 400_003], DENSE), Entry::Plan),
         (Case::batch([1, 1501, 3, 401], DENSE), Entry::WriteTo),
-        (Case::batch([1, 40_001, 2, 5], DENSE).scaled(3.0, 1.0), Entry::WriteTo),
-        (Case::batch([1, 7, 30_011, 3], [dense, transposed, dense]), Entry::WriteTo),
-        (Case::batch([9001, 3, 5, 4], [Form::Interleaved; 3]).scaled(0.5, 3.0), Entry::WriteTo),
+        (Case::batch([1, 80_001, 2, 5], DENSE).scaled(3.0, 1.0), Entry::WriteTo),
+        (Case::batch([1, 7, 45_011, 3], [dense, transposed, dense]), Entry::WriteTo),
+        (Case::batch([12_001, 3, 5, 4], [Form::Interleaved; 3]).scaled(0.5, 3.0), Entry::WriteTo),
         (long_sum.with_rule(BatchRule::Summed), Entry::WriteTo),
         (few_summands.with_rule(BatchRule::Summed).scaled(0.5, 3.0), Entry::WriteTo),
         (summed.with_rule(BatchRule::Summed), Entry::WriteTo),

@@ -135,7 +135,7 @@ impl<W: Sum> Items<W> {
         // Each output is as long as its products, and one more.
         let (outputs, end) = (window.ends.len(), |output: usize| window.ends[output] + output + 1);
         let len = products + outputs;
-        let side = |len| Extent { len, grain: GRAIN, setup: 10.0 };
+        let side = |len| Extent { grain: GRAIN, setup: 10.0, ..Extent::new(len) };
         let items = Extent { grain: len / outputs, ..Extent::new(len) };
         let cycles = len as f32 * (tasks::cycles(problem) + PRODUCT_CYCLES);
         let work = Work {

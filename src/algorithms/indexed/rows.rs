@@ -210,7 +210,7 @@ impl<W: Sum> Rows<W> {
             len as f32 * n as f32 * (problem.depth.len as f32 + GATHERING) * size_of::<W>() as f32
                 / 64.0;
         let work = Work {
-            cols: Extent { len: n, grain: GRAIN, setup: GATHERING },
+            cols: Extent { grain: GRAIN, setup: GATHERING, ..Extent::new(n) },
             ..Work::of_items(items, cycles)
         };
 

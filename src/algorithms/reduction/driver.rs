@@ -23,8 +23,11 @@ use crate::{
 
 /// The most partial sums that threads make of one line, which bounds the scratch memory.
 const PARTIAL_SUMS: usize = 256;
-/// Enough for threads to end together.
-const PARTIAL_SUMS_PER_THREAD: usize = 16;
+/// Enough for threads to end together: if they are short, and if each has at least so many terms.
+const PARTIAL_SUMS_PER_THREAD: [usize; 2] = [4, 16];
+const LONG_PARTIAL_SUM: usize = 256;
+/// To fetch a partial sum from another core, and to merge it.
+const MERGING_CYCLES: f32 = 2.5;
 const CYCLES_PER_ELEMENT: f32 = 0.5;
 
 /// Reduces `x` along `axis`, or over everything, into `out`, which has the
@@ -152,7 +155,7 @@ impl<T: Real> Folder<'_, T> {
         let cycles = self.lines.len as f32 * sums.len() as f32 * CYCLES_PER_ELEMENT;
         // Threads need more memory, and one gives the same result without it.
         if !parallel::may_pay(cycles, threads)
-            || self.fold_in_partial_sums(terms, sums, buffers, (cycles, threads)).is_err()
+            || self.fold_in_partial_sums(terms, sums, (cycles, threads)).is_err()
         {
             self.fold_leaves(terms, 0..self.lines.leaves.count(), sums, buffers);
         }
@@ -163,14 +166,13 @@ impl<T: Real> Folder<'_, T> {
         &self,
         terms: (Fold, &[f64]),
         sums: &mut [f64],
-        buffers: &mut Buffers<'_, T>,
         (cycles, threads): (f32, usize),
     ) -> Result<(), NoMemory> {
         let (leaves, width) = (self.lines.leaves.count(), sums.len());
         // A partial sum takes a power of two of leaves, and so is a branch of the line's one tree.
-        let each = leaves
-            .div_ceil(PARTIAL_SUMS.min(PARTIAL_SUMS_PER_THREAD * threads))
-            .next_power_of_two();
+        let [fewest, most] = PARTIAL_SUMS_PER_THREAD.map(|each| each * threads);
+        let wanted = (self.lines.len / LONG_PARTIAL_SUM).clamp(fewest, most);
+        let each = leaves.div_ceil(wanted.min(PARTIAL_SUMS)).next_power_of_two();
         let count = leaves.div_ceil(each);
         let (_scratch, partial) = Shared::<f64>::new(count * width)?;
         let task = |task: Task, mut room: Room<'_>| {
@@ -189,11 +191,24 @@ impl<T: Real> Folder<'_, T> {
         let needs = (Purpose::Task, bytes_for::<f64, 1>([width]) + Buffers::bytes(self.lines));
         parallel::run(Work::of_items(Extent::new(count), cycles), threads, needs, &task)?;
 
-        // SAFETY: the tasks have written every partial sum.
-        let partial = unsafe { slice::from_raw_parts(partial.at(0), count * width) };
-        self.pairwise(terms.0, count, [sums, buffers.branches], |index, sums| {
-            sums.copy_from_slice(&partial[index * width..][..width])
-        });
+        // The first partial sum of each line takes its total.
+        let merge = |task: Task, mut room: Room<'_>| {
+            let Range { start, end } = task.part.items;
+            let (sums, buffers) = (room.filled(end - start, 0.0), self.buffers(room));
+            // SAFETY: the first round has written every partial sum, and no other task has these lines.
+            unsafe {
+                self.pairwise(terms.0, count, [sums, buffers.branches], |index, sums| {
+                    let from = slice::from_raw_parts(partial.at(index * width + start), sums.len());
+                    sums.copy_from_slice(from)
+                });
+                partial.at(start).copy_from(sums.as_ptr(), sums.len());
+            }
+        };
+        let (lines, cycles) =
+            (Extent { grain: 64, ..Extent::new(width) }, (count * width) as f32 * MERGING_CYCLES);
+        parallel::run(Work::of_items(lines, cycles), threads, needs, &merge)?;
+        // SAFETY: the second round has ended.
+        sums.copy_from_slice(unsafe { slice::from_raw_parts(partial.at(0), width) });
         Ok(())
     }
 

@@ -155,7 +155,11 @@ impl<T: CompiledSparse> Strategy<T> {
         let row_cycles = (cols as f32 + entry) * size_of::<T::Wide>() as f32 / BYTES_PER_CYCLE;
         let copies = if self.packs { sparse.shape()[1] as f32 } else { 0.0 };
         let row_extent = match Self::counts_entries(problem) {
-            true => Extent { len: sparse.entries(), grain: sparse.entries() / rows, setup: copies },
+            true => Extent {
+                grain: sparse.entries() / rows,
+                setup: copies,
+                ..Extent::new(sparse.entries())
+            },
             // Each task of a scatter passes over all entries, and its test for those that fall in its
             // own rows is a branch that cannot be predicted.
             false if scatters && cols < 2 * Self::GRAIN => {
@@ -170,7 +174,7 @@ impl<T: CompiledSparse> Strategy<T> {
         let within_blocks = (1.0 - Self::GRAIN as f32 / self.block[1] as f32).max(0.0);
         Work {
             rows: row_extent,
-            cols: Extent { len: cols, grain: Self::GRAIN, setup: entry * within_blocks },
+            cols: Extent { grain: Self::GRAIN, setup: entry * within_blocks, ..Extent::new(cols) },
             ..Work::of_items(Extent::WHOLE, (sparse.entries() as f32 + rows as f32) * row_cycles)
         }
     }

@@ -63,13 +63,8 @@ impl Cores {
 
     /// The duration of a dense product.
     pub fn product(&self, problem: &Problem<f32>) -> f32 {
-        let (_, cut) = tasks::choose::<Floats>(
-            &self.engine(problem),
-            problem,
-            [false, true],
-            &self.machine,
-            self.threads(),
-        );
+        let work = tasks::work::<Floats>(&self.engine(problem), problem);
+        let cut = cut(work, &self.machine, self.threads());
         simulation::duration(&cut, &self.speeds)
     }
 

@@ -39,7 +39,7 @@ fn dense(cores: &Cores, problem: &Problem<f32>) -> Option<f32> {
 #[test]
 #[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn dense_products() {
-    check([100, 96, 97, 89, 84, 71], |random, cores| {
+    check([99, 97, 97, 88, 83, 76], |random, cores| {
         let items = if random.bool() { 1 } else { side(random, 1, 3000) };
         let size = [items, side(random, 1, 4000), side(random, 1, 4000), side(random, 1, 100_000)];
         (format!("{size:?}"), dense(cores, &Problem::row_major(size, random.bool())))
@@ -69,7 +69,7 @@ fn equal_items() {
 #[test]
 #[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn grouped_products() {
-    check([99, 100, 94, 94, 85, 75], |random, cores| {
+    check([99, 99, 95, 91, 84, 74], |random, cores| {
         let (count, longest) = (side(random, 2, 1000), side(random, 8, 1000));
         let problems = Vec::from_iter((0..count).map(|_| {
             let size = [20, longest, longest, longest].map(|most| side(random, 1, most));
@@ -129,7 +129,7 @@ fn sparse_products() {
         )
         .unwrap()
     }));
-    check([67, 61, 71, 55, 60, 39], |random, cores| {
+    check([71, 62, 70, 55, 60, 39], |random, cores| {
         let (sparse, transposed, cols) =
             (matrices[random.usize(..matrices.len())], random.bool(), side(random, 1, 2000));
         let [rows, depth] = [transposed, !transposed].map(|side| sparse.shape()[usize::from(side)]);
@@ -150,7 +150,7 @@ fn sparse_products() {
 #[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn chains() {
     let zeros = vec![0.0; MOST_ELEMENTS];
-    check([98, 86, 82, 57, 72, 43], |random, cores| {
+    check([99, 80, 80, 54, 70, 42], |random, cores| {
         let items = if random.bool() { 1 } else { side(random, 1, 100_000) };
         let size @ [m, j, k, n] = [(); 4].map(|()| side(random, 2, 2000));
         let slowness = || {
@@ -182,7 +182,7 @@ fn contractions() {
     let zeros = vec![0.0; MOST_ELEMENTS];
     let equations =
         ["aebf,dfce->abcd", "bda,dc->abc", "ecbfa,fd->abcde", "cad,dcb->ab", "dbea,ec->abcd"];
-    check([100, 98, 96, 79, 84, 57], |random, cores| {
+    check([99, 97, 96, 80, 82, 51], |random, cores| {
         let (equation, lens) =
             (equations[random.usize(..equations.len())], [(); 6].map(|()| side(random, 4, 300)));
         let shapes = equation.split([',', '-', '>']).filter(|letters| !letters.is_empty());
@@ -213,7 +213,7 @@ fn contractions() {
 fn attention() {
     use crate::{algorithms::attention::Blocking, problem::attention::AttentionViews};
 
-    check([98, 94, 93, 84, 78, 54], |random, cores| {
+    check([98, 94, 93, 84, 79, 54], |random, cores| {
         let [key_heads, group_size, keys] =
             [side(random, 1, 32), side(random, 1, 8), side(random, 16, 100_000)];
         let (tokens, dim) = (
@@ -244,7 +244,7 @@ fn quantised_weights() {
         problem::{Coefficient, Encoding},
     };
 
-    check([100, 95, 85, 70, 65, 43], |random, cores| {
+    check([98, 95, 85, 71, 67, 45], |random, cores| {
         let size = [1, side(random, 1, 1000), side(random, 256, 30_000), 32 * side(random, 8, 400)];
         let (problem, bits) = (Problem::row_major(size, false), 4 << random.usize(..2));
         let encoding = Encoding::new(bits, 0, 32, Coefficient::F16);

@@ -176,11 +176,11 @@ fn work(strategy: &Strategy, sizes @ [items, m, n, _]: [usize; 4]) -> Work {
     let cycles = count
         * (depth * (rows * cols / speed + cols * fetching + rows * packing) + rows * cols / 6.0);
     Work {
-        rows: Extent { len: m, grain: 12, setup: fetching * speed },
+        rows: Extent { grain: 12, setup: fetching * speed, ..Extent::new(m) },
         cols: Extent {
-            len: n,
             grain: strategy.staging.padding,
             setup: packing * rows / (rows / speed + fetching),
+            ..Extent::new(n)
         },
         ..Work::of_items(Extent::new(items), cycles)
     }

@@ -6,7 +6,6 @@ use crate::{
         Family, SourceOf, Strategy,
         driver::{Staged, Stages, Widened},
         plain,
-        prepack::SharedPanels,
         strategy::Driver,
     },
     heap::NoMemory,
@@ -15,7 +14,7 @@ use crate::{
         self, Cut, Extent, Work,
         scratch::{MOST_SHARED_BYTES, Purpose, Room, Scratch, Shared},
     },
-    problem::{Part, Pointers, Problem, Source},
+    problem::{Part, Problem},
     simd::CACHE_LINE,
 };
 
@@ -23,10 +22,10 @@ use crate::{
 /// beyond its own caches, and to copy it.
 const READING: f32 = 4.0;
 const COPYING: f32 = 10.0;
-/// With fewer threads, a B that they share is never copied often enough to be worth a round.
-const FEWEST_SHARING: usize = 3;
 /// To store a byte of a partial sum, and to add it on another core.
-const MERGING_CYCLES: f32 = 0.25;
+const MERGING_CYCLES: f32 = 1.0;
+/// To take a cache line of the output from another core, in multiply-adds of a whole line.
+const TAKING_TURNS: f32 = 64.0;
 
 /// Roughly the cycles that a problem takes on one core: its arithmetic and its memory traffic.
 #[cfg_attr(optimised, inline(always))]
@@ -115,55 +114,6 @@ impl<W: Sum> Engine<W> {
     }
 }
 
-/// How the threads go about it. All ways give the same bits.
-#[derive(Clone, Copy)]
-pub(crate) enum Way {
-    /// Each task is a product of its own.
-    Apart,
-    /// The tasks read a B that is packed before them.
-    OnPanels(SharedPanels),
-    /// Half of the output is mirrored from the other.
-    Mirrored,
-}
-
-/// The way and the cut that are estimated to end soonest. `is_gram` tells whether B is A's
-/// transpose, and `is_strided` that the items are not listed one by one.
-pub(crate) fn choose<F: Family<Sum: Sum>>(
-    engine: &Engine<F::Sum>,
-    problem: &Problem<F::Sum>,
-    [is_gram, is_strided]: [bool; 2],
-    machine: &Machine,
-    threads: usize,
-) -> (Way, Cut) {
-    let apart = work::<F>(engine, problem);
-    let mut best = (Way::Apart, parallel::cut(apart, machine, threads));
-    let mut consider = |way, work| {
-        let cut = parallel::cut(work, machine, threads);
-        if cut.cycles() < best.1.cycles() {
-            best = (way, cut);
-        }
-    };
-    let Some(strategy) = engine.native() else { return best };
-    if is_gram {
-        consider(Way::Mirrored, gram::work::<F>(strategy, problem, &apart));
-    } else if threads >= FEWEST_SHARING
-        && is_strided
-        && let Some(panels) = SharedPanels::new::<F>(strategy, problem)
-        && panels.len() <= MOST_SHARED_BYTES / size_of::<F::Sum>()
-    {
-        let rows = (apart.items.len * apart.rows.len) as f32;
-        let preparing = apart.cycles * COPYING / (rows + COPYING);
-        let cycles = apart.cycles * (rows + READING) / (rows + COPYING);
-        let items = Extent { setup: READING / apart.rows.len as f32, ..apart.items };
-        let rows = Extent { setup: READING, ..apart.rows };
-        consider(
-            Way::OnPanels(panels),
-            Work { items, rows, sums: Extent::WHOLE, cycles, preparing, ..apart },
-        );
-    }
-    best
-}
-
 pub(crate) fn work<F: Family<Sum: Sum>>(
     engine: &Engine<F::Sum>,
     problem: &Problem<F::Sum>,
@@ -174,15 +124,16 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
     let copies = engine.native().map_or([true; 2], Strategy::copies);
     let setup = |factor: usize| if copies[factor] { COPYING } else { READING };
     let (a, b) = (setup(0), setup(1));
+    let border = border(engine, problem, b);
     let shares_b = problem.batch.inner.strides.b == 0 && problem.batch.inner.strides.c != 0;
     let mut work = Work {
-        rows: Extent { len: m, grain: row_grain, setup: b },
-        cols: Extent { len: n, grain: col_grain, setup: a },
+        rows: Extent { grain: row_grain, setup: b, ..Extent::new(m) },
+        cols: Extent { len: n, grain: col_grain, setup: a, border },
         ..Work::of_items(
             Extent {
-                len: items,
                 grain: item_grain,
                 setup: if shares_b { b / m as f32 } else { 0.0 },
+                ..Extent::new(items)
             },
             cycles(problem),
         )
@@ -191,6 +142,16 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
         offer_partial_sums::<F::Sum>(&mut work, &strategy.staged(staging, problem));
     }
     work
+}
+
+/// What a cut between the columns of two threads costs, in columns. It runs through a cache line in each row
+/// of the output, which both write in each pass, and of a B in rows, which takes as long as `b` rows to fetch.
+fn border<W: Sum>(engine: &Engine<W>, problem: &Problem<W>, b: f32) -> f32 {
+    let pass = engine.native().map_or(usize::MAX, Strategy::depth_of_pass).min(problem.depth.len);
+    let has_rows = problem.cols.strides.b == 1 && problem.packed_for.is_none();
+    let of_b = if has_rows { b / (problem.rows.len as f32 + b) } else { 0.0 };
+    // With fewer steps, the stores set the pace.
+    (CACHE_LINE / size_of::<W>()) as f32 * (TAKING_TURNS / pass.max(4) as f32 + of_b)
 }
 
 /// Lets the cut share out the partial sums, if there are any and they take little memory.
@@ -216,24 +177,24 @@ unsafe fn run_in_tasks<F: Family<Sum: Sum>>(
     source: &SourceOf<F>,
     threads: usize,
 ) -> Result<(), NoMemory> {
-    let native = engine.native();
-    let is_gram = native.is_some_and(|strategy| gram::is_gram::<F>(strategy, problem, source));
-    let kind = [is_gram, matches!(source, Source::Strided(_))];
-    let (way, cut) = choose::<F>(engine, problem, kind, Machine::host(), threads);
-    // SAFETY: each way was chosen for this problem. The tasks of a cut cover its work once, are not
-    // empty and respect its grains.
+    let apart = work::<F>(engine, problem);
+    let cut = parallel::cut(apart, Machine::host(), threads);
+    if let Some(strategy) = engine.native()
+        && gram::is_gram::<F>(strategy, problem, source)
+    {
+        let mirrored = gram::work::<F>(strategy, problem, &apart);
+        let mirrored = parallel::cut(mirrored, Machine::host(), threads);
+        if mirrored.cycles() < cut.cycles() {
+            // SAFETY: it is one, and this is a cut of its work.
+            return unsafe { gram::run::<F>(strategy, problem, source, &mirrored) };
+        }
+    }
+    // SAFETY: the tasks of a cut cover its work once, are not empty and respect its grains.
     unsafe {
-        match (engine, way, source) {
-            (Engine::Native(strategy, _), Way::Mirrored, _) => {
-                gram::run::<F>(strategy, problem, source, &cut)
-            }
-            (Engine::Native(strategy, _), Way::OnPanels(panels), &Source::Strided(at)) => {
-                on_panels::<F>(&panels, strategy, problem, at, &cut)
-            }
-            (
-                Engine::Native(strategy @ Strategy { driver: Driver::Staged(staging), .. }, _),
-                ..,
-            ) if cut.shares_out_sums() => {
+        match engine {
+            Engine::Native(strategy @ Strategy { driver: Driver::Staged(staging), .. }, _)
+                if cut.shares_out_sums() =>
+            {
                 let staged = &strategy.staged(*staging, problem);
                 let stages = |room: &mut Room<'_>| {
                     Widened::<F>::new(strategy, staged, problem, source, room)
@@ -244,39 +205,16 @@ unsafe fn run_in_tasks<F: Family<Sum: Sum>>(
                     &cut,
                 )
             }
-            (Engine::Native(strategy, _), ..) => {
+            Engine::Native(strategy, _) => {
                 let needs = (Purpose::Task, strategy.scratch_bytes::<F>(problem));
                 cut.run(needs, &|task, room| strategy.run::<F>(problem, source, task.part, room))
             }
             #[cfg(vendor)]
-            (Engine::Vendor(call), ..) => cut.run((Purpose::Task, 0), &|task, _| {
+            Engine::Vendor(call) => cut.run((Purpose::Task, 0), &|task, _| {
                 call.run(problem, source.as_uniform(), task.part)
             }),
         }
     }
-}
-
-/// # Safety
-/// As [`run_in_tasks`], with the panels and the cut that were chosen.
-unsafe fn on_panels<F: Family>(
-    panels: &SharedPanels,
-    strategy: &Strategy,
-    problem: &Problem<F::Sum>,
-    at: Pointers<F::A, F::B, F::Out>,
-    cut: &Cut,
-) -> Result<(), NoMemory> {
-    let ((_scratch, b), at) = (Shared::<F::Sum>::new(panels.len())?, &at);
-    let cols = Extent { grain: panels.width(), ..Extent::new(problem.cols.len) };
-    // SAFETY: each task has whole panels of its own.
-    parallel::for_each(cols, cut.work.preparing, cut.threads(), &|cols| unsafe {
-        panels.pack::<F>(problem, cols, at.b, b.at(0))
-    });
-
-    let (strategy, problem) = panels.stand_in(strategy, problem);
-    let source = Source::Strided(at.with_factors(at.a, b.at(0).cast_const().cast()));
-    let needs = (Purpose::Task, strategy.scratch_bytes::<F>(&problem));
-    // SAFETY: the panels are written, and are of B's own type.
-    cut.run(needs, &|task, room| unsafe { strategy.run::<F>(&problem, &source, task.part, room) })
 }
 
 /// Runs a cut that shares out the sums. `stages` makes a task's from that many `bytes`.
@@ -298,7 +236,7 @@ pub(super) unsafe fn in_partial_sums<S: Stages>(
 
     let merge = Work {
         rows: Extent::new(rows.len),
-        cols: Extent { setup: 0.0, ..cols },
+        cols: Extent { setup: 0.0, border: 0.0, ..cols },
         ..Work::of_items(items, merging)
     };
     // SAFETY: the first round has ended, and no two tasks merge the same result.

@@ -4,6 +4,7 @@ use super::{Facts, PAGE, summation::DEPTHS_ABREAST};
 use crate::{
     gemm::{
         family::Family,
+        kernel::DOT_COLS,
         strategy::{AccessToB, MicroKernel, Staging, Strategy, Summation},
     },
     number::{Number, Stored},
@@ -24,7 +25,9 @@ const PASS_COLS: usize = 256;
 pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 pub(super) const FEW_ROWS: usize = 128;
-/// Up to this many, narrow tiles do the same with a B that fits L2.
+/// Fewer items than this are too few for the threads of most machines.
+const FEW_ITEMS: usize = 8;
+/// Up to this many rows, narrow tiles do the same with a B that fits L2.
 const ROWS_IN_PLACE: usize = 32;
 /// A tile with no more sums waits for each FMA to end.
 const FEW_SUMS: usize = 4;
@@ -85,8 +88,8 @@ impl<F: Family> Facts<'_, F> {
     fn blocks_for_dots(&self, strategy: &mut Strategy) {
         let &Self { m, n, k, machine, .. } = self;
         let bytes = match m {
-            // One tile of rows reads B only once, so that only A has to stay.
-            ..=3 => machine.l1 / 2 / m,
+            // One tile of rows reads B only once, so that only A has to stay, if several panels read it.
+            ..=3 if n > 3 * DOT_COLS => machine.l1 / 2 / m,
             // The columns of a wide tile stay in L1, from where a vector may straddle lines cheaply.
             7.. if machine.straddles_slowly && n >= 8 && m.max(n) <= 48 => machine.l1 / 16,
             // Each row and column is then a stream from memory, and is slow to start.
@@ -143,7 +146,8 @@ impl<F: Family> Facts<'_, F> {
         let b_aliases = in_place && self.b_aliases();
         let waits_on_l3 = self.waits_on_l3();
         let few_rows = match (is_wide, b_aliases) {
-            _ if waits_on_l3 => 16,
+            _ if waits_on_l3 && machine.straddles_slowly => 16,
+            _ if waits_on_l3 => ROW_BLOCK,
             (true, _) if b_is_slow => ROW_BLOCK / 2,
             (true, _) => FEW_ROWS,
             (false, false) => 24,
@@ -278,7 +282,7 @@ impl<F: Family> Facts<'_, F> {
     /// A few rows of A read long rows of B faster side by side, as streams that the hardware follows, than
     /// down a panel. That repays a pass over the sums for each few steps.
     #[cfg_attr(optimised, inline(always))]
-    pub(super) fn suits_shallow_passes(&self) -> bool {
+    fn suits_shallow_passes(&self) -> bool {
         let &Self { m, n, k, machine, .. } = self;
         // From memory, only the first strip fetches, and a prefetched panel does better unless its rows alias.
         let most_rows = match k.saturating_mul(n) > machine.l3 / Self::SIZE {
@@ -288,6 +292,16 @@ impl<F: Family> Facts<'_, F> {
         };
         ((2..=most_rows).contains(&m) && n >= LONG_ROW_BYTES / Self::SIZE && k > 4 * STREAMS)
             && (self.has_narrow_tiles() && !self.problem.is_batch_invariant)
+    }
+
+    /// Tiles pass over the output several times, and threads would cut its columns. In each pass they would
+    /// then take turns on the cache lines between them, unless the sums lie in scratch memory.
+    #[cfg_attr(optimised, inline(always))]
+    pub(super) fn would_take_turns(&self, strategy: &Strategy) -> bool {
+        let has_few_items = self.problem.batch.items < FEW_ITEMS
+            || (strategy.b == AccessToB::Streamed && self.suits_shallow_passes());
+        (strategy.summation.kc < self.k && strategy.kernel == MicroKernel::Tile)
+            && (self.m <= FEW_ROWS && self.n >= 4 * self.fitting.lanes && has_few_items)
     }
 
     /// Its rows lie whole pages apart, and so crowd into few sets of L1 and L2.

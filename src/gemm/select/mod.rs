@@ -207,8 +207,7 @@ impl<F: Family> Facts<'_, F> {
         let (problem, Strategy { blocks, summation, .. }) = (self.problem, *strategy);
         let stores_directly = F::Out::IS_LANE
             && summation.blocks_per_sum == usize::MAX
-            // In each pass, threads would take turns on the cache lines of C between their columns.
-            && !(strategy.b == AccessToB::Streamed && self.suits_shallow_passes())
+            && !self.would_take_turns(strategy)
             // The input may be the output, which bare sums would overwrite.
             && !(strategy.defers_epilogue && problem.epilogue.reads_input())
             && (!strategy.kernel.stores_rows() || self.args().has_contiguous_output());

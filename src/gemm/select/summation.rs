@@ -1,5 +1,5 @@
 //! Partial sums. They let threads share a small output, and keep a very long sum accurate. Their
-//! number depends on the item's shape alone.
+//! number depends on the item's shape and strides alone.
 
 use core::ops::Range;
 
@@ -22,6 +22,19 @@ const ABREAST: usize = 4;
 /// The depths that have them. A longer one would have too many to be added accurately one after another.
 pub(super) const DEPTHS_ABREAST: Range<usize> = ABREAST * FEWEST_TERMS[0]..1 << 22;
 
+/// Of a partial sum that is there for threads.
+fn fewest_terms<W>(problem: &Problem<W>) -> usize {
+    let ([m, n], [few, many]) = ([problem.rows.len, problem.cols.len], FEWEST_TERMS);
+    let has_rows = problem.cols.strides.b == 1 && problem.packed_for.is_none();
+    match problem.depth.len >= many {
+        // Few rows wait for B, which each thread reads fastest in whole rows or in whole columns.
+        true if m <= 32 && n >= 64 && has_rows => few / 2,
+        true if m <= 32 && n > 256 => many,
+        true if m.saturating_mul(n) <= SMALL_OUTPUT / 2 => few,
+        _ => m.max(n).saturating_mul(8).clamp(few, many),
+    }
+}
+
 impl Summation {
     /// Equal partial sums that go abreast, and one more for the rest of `k`.
     pub(super) fn abreast(k: usize) -> Self {
@@ -39,7 +52,7 @@ impl Summation {
         };
 
         let terms = k.saturating_mul(problem.summed.len);
-        let sums = (terms / m.max(n).saturating_mul(8).clamp(FEWEST_TERMS[0], FEWEST_TERMS[1]))
+        let sums = (terms / fewest_terms(problem))
             .min(terms.saturating_mul(m + n).saturating_mul(size_of::<W>()) / READ_BYTES)
             .min(room.min(MOST_SUMS));
         // A power of two shares out evenly.

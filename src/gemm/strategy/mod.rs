@@ -150,8 +150,18 @@ impl Strategy {
     /// An item may be cut into parts of at least these rows and columns, at multiples of the
     /// columns.
     pub fn grain(&self) -> [usize; 2] {
-        // One panel. Blocks take two, so that the widest tiles fit.
-        [12, (self.col_grain / 2).max(4)]
+        // Blocks take two panels, so that the widest tiles fit. Only a B that is packed already needs whole ones.
+        let narrowest = match self.b {
+            AccessToB::Prepacked => usize::MAX,
+            _ if self.kernel.runs_along_k() => MOST_LANES,
+            _ => 2 * self.lanes,
+        };
+        [12, (self.col_grain / 2).min(narrowest).max(4)]
+    }
+
+    /// The most steps along k that the output gets each time that it is written.
+    pub fn depth_of_pass(&self) -> usize {
+        if matches!(self.driver, Driver::Staged(_)) { usize::MAX } else { self.summation.kc }
     }
 
     /// Runs of fewer items than this would leave lanes empty.
