@@ -121,7 +121,7 @@ impl Statistic {
                 #[inline(always)]
                 || match self {
                     Self::Mean => rows::map(values, to, |sum| T::narrow(sum / len as f64)),
-                    Self::Norm(2.0) if T::either(true, false) => rows::map(values, to, narrow_root),
+                    Self::Norm(2.0) if T::either(true, false) => narrow_roots(values, to),
                     _ => rows::map(values, to, T::narrow),
                 },
             );
@@ -129,14 +129,15 @@ impl Statistic {
     }
 }
 
-/// The root of a sum of squares of `f32`, taken in that type, where it is three times as fast.
+/// The roots of sums of squares of `f32`. They are taken in that type, where that is three times as fast,
+/// unless a sum lies outside its range.
 #[inline(always)]
-fn narrow_root<T: Real>(squares: f64) -> T {
-    const FAR: f64 = (1_u128 << 100) as f64;
-    let (scale, back) = match squares {
-        _ if squares > FAR => (1.0 / (FAR * FAR), FAR),
-        _ if squares < 1.0 / FAR => (FAR * FAR, 1.0 / FAR),
-        _ => (1.0, 1.0),
-    };
-    T::narrow(squares * scale).sqrt() * T::narrow(back)
+fn narrow_roots<T: Real>(sums: &[f64], to: &mut [MaybeUninit<T>]) {
+    let fits = |sum: f64| (sum == 0.0) | ((sum >= f32::MIN_POSITIVE.into()) & (sum <= f32::MAX.into()));
+    rows::map(sums, to, |sum| T::narrow(sum).sqrt());
+    if !sums.iter().fold(true, |all, &sum| all & fits(sum)) {
+        for (to, &sum) in to.iter_mut().zip(sums).filter(|&(_, &sum)| !fits(sum)) {
+            to.write(T::narrow(sum.sqrt()));
+        }
+    }
 }
