@@ -155,9 +155,11 @@ impl Layout {
 
         let with_slices = |slices: usize| {
             let last_slice = share * (1000 - SLICE_STARTS[slices - 1]) as f32 / 1000.0;
+            // Each piece of a line is a task.
+            let tasks = (lines + borders) as f32 / threads as f32 + (slices - 1) as f32;
             let overhead = borders as f32 * between / threads as f32
                 + (slices - 1) as f32 * within
-                + slices as f32 * TASK_CYCLES;
+                + tasks * TASK_CYCLES;
             let waiting = if threads > 1 { idle * last_slice.max(cell) + unevenness } else { 0.0 };
             Self { counts, fine, threads, slices, cycles: rounds + share + overhead + waiting }
         };

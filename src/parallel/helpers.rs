@@ -80,20 +80,24 @@ impl Helpers {
         let may_linger = HAS_CLOCK && rayon::current_thread_index() != self.caller;
         // Not every job needs a helper that has just come, but the next one will.
         let mut stay = may_linger.then(Stay::new);
-        loop {
-            let job = self.board.notice();
-            let is_needed = thread < job.threads() && {
+        let help = |job: Notice| {
+            thread < job.threads() && {
                 self.summon(job, thread);
                 self.board.help(job, thread)
-            };
-            if stay.as_mut().is_some_and(|stay| stay.awaits_next(&self.board, job, is_needed)) {
-                continue;
             }
-            // Whoever posted a job just now may have counted on this helper.
-            self.is_taken[thread].store(false, SeqCst);
-            if self.board.notice() == job || self.is_taken[thread].swap(true, SeqCst) {
-                return;
+        };
+        let seen = loop {
+            let job = self.board.notice();
+            let was_needed = help(job);
+            if !stay.as_mut().is_some_and(|stay| stay.awaits_next(&self.board, job, was_needed)) {
+                break job;
             }
+        };
+        self.is_taken[thread].store(false, SeqCst);
+        // Whoever posted a job just now may have counted on this helper.
+        let last = self.board.notice();
+        if last != seen {
+            help(last);
         }
     }
 }

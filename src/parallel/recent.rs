@@ -3,14 +3,14 @@
 
 use core::cell::Cell;
 
-use super::{Cut, Work};
+use super::{Cut, Work, float_mode::FloatMode};
 use crate::machine::Machine;
 
 /// A power of two.
 const SLOTS: usize = 8;
 
-/// A cut, and the machine and the threads that it is for.
-type Slot = Cell<Option<(Cut, Machine, usize)>>;
+/// A cut, and all else that it depends on: threads that cut the same work must agree.
+type Slot = Cell<Option<(Cut, (Machine, usize, FloatMode))>>;
 
 std::thread_local! {
     static RECENT: [Slot; SLOTS] = const { [const { Cell::new(None) }; SLOTS] };
@@ -19,11 +19,12 @@ std::thread_local! {
 /// The cut that is estimated to end soonest, on at most `threads`.
 pub(crate) fn cut(work: Work, machine: &Machine, threads: usize) -> Cut {
     let hash = work.cycles.to_bits().wrapping_mul(0x9E37_79B9) >> (u32::BITS - SLOTS.ilog2());
+    let asked = (*machine, threads, FloatMode::current());
     RECENT.with(|slots| match slots[hash as usize].get() {
-        Some(kept) if (kept.0.work, kept.1, kept.2) == (work, *machine, threads) => kept.0,
+        Some((cut, given)) if cut.work == work && given == asked => cut,
         _ => {
             let cut = super::cut::cut(work, machine, threads);
-            slots[hash as usize].set(Some((cut, *machine, threads)));
+            slots[hash as usize].set(Some((cut, asked)));
             cut
         }
     })

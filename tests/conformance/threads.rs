@@ -41,6 +41,7 @@ fn any_number_of_threads_gives_the_same_bits() {
         (Case::batch([1, 32, 811, 131], [dense, transposed, dense]), Entry::WriteTo),
         (Case::batch([60_001, 2, 2, 2], DENSE), Entry::WriteTo),
         (Case::layer([7, 9, 301, 211], DENSE).with_bias(&[301], dense).with_relu(), Entry::Packed),
+        (Case::layer([1, 131, 701, 67], DENSE), Entry::Packed),
         (
             Case::batch([1, 16, 13, 20_011], [transposed, dense, dense]).scaled(0.5, 3.0),
             Entry::Blas,

@@ -133,7 +133,8 @@ impl Statistic {
 /// unless a sum lies outside its range.
 #[inline(always)]
 fn narrow_roots<T: Real>(sums: &[f64], to: &mut [MaybeUninit<T>]) {
-    let fits = |sum: f64| (sum == 0.0) | ((sum >= f32::MIN_POSITIVE.into()) & (sum <= f32::MAX.into()));
+    let fits =
+        |sum: f64| (sum == 0.0) | ((sum >= f32::MIN_POSITIVE.into()) & (sum <= f32::MAX.into()));
     rows::map(sums, to, |sum| T::narrow(sum).sqrt());
     if !sums.iter().fold(true, |all, &sum| all & fits(sum)) {
         for (to, &sum) in to.iter_mut().zip(sums).filter(|&(_, &sum)| !fits(sum)) {

@@ -39,7 +39,7 @@ fn dense(cores: &Cores, problem: &Problem<f32>) -> Option<f32> {
 #[test]
 #[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn dense_products() {
-    check([99, 97, 97, 88, 83, 76], |random, cores| {
+    check([99, 96, 97, 88, 83, 75], |random, cores| {
         let items = if random.bool() { 1 } else { side(random, 1, 3000) };
         let size = [items, side(random, 1, 4000), side(random, 1, 4000), side(random, 1, 100_000)];
         (format!("{size:?}"), dense(cores, &Problem::row_major(size, random.bool())))
@@ -69,7 +69,7 @@ fn equal_items() {
 #[test]
 #[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn grouped_products() {
-    check([99, 99, 95, 91, 84, 74], |random, cores| {
+    check([99, 100, 96, 94, 87, 75], |random, cores| {
         let (count, longest) = (side(random, 2, 1000), side(random, 8, 1000));
         let problems = Vec::from_iter((0..count).map(|_| {
             let size = [20, longest, longest, longest].map(|most| side(random, 1, most));
@@ -150,7 +150,7 @@ fn sparse_products() {
 #[cfg_attr(not(x86_simd), ignore = "it models the AVX2 kernels")]
 fn chains() {
     let zeros = vec![0.0; MOST_ELEMENTS];
-    check([99, 80, 80, 54, 70, 42], |random, cores| {
+    check([99, 79, 79, 54, 69, 41], |random, cores| {
         let items = if random.bool() { 1 } else { side(random, 1, 100_000) };
         let size @ [m, j, k, n] = [(); 4].map(|()| side(random, 2, 2000));
         let slowness = || {
@@ -182,7 +182,7 @@ fn contractions() {
     let zeros = vec![0.0; MOST_ELEMENTS];
     let equations =
         ["aebf,dfce->abcd", "bda,dc->abc", "ecbfa,fd->abcde", "cad,dcb->ab", "dbea,ec->abcd"];
-    check([99, 97, 96, 80, 82, 51], |random, cores| {
+    check([99, 96, 96, 80, 81, 52], |random, cores| {
         let (equation, lens) =
             (equations[random.usize(..equations.len())], [(); 6].map(|()| side(random, 4, 300)));
         let shapes = equation.split([',', '-', '>']).filter(|letters| !letters.is_empty());

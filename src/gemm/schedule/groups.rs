@@ -147,8 +147,12 @@ impl<'a> Line<'a> {
         machine: &Machine,
         threads: usize,
     ) -> impl Iterator<Item = Task> + use<T> {
-        let work = (!problem.is_empty())
-            .then(|| Work { sums: Extent::WHOLE, ..tasks::work::<(T, T, T)>(engine, problem) });
+        let work = (!problem.is_empty()).then(|| {
+            let work = tasks::work::<(T, T, T)>(engine, problem);
+            // A fraction may end anywhere, so fine cells count for more than cheap borders.
+            let [rows, cols] = [work.rows, work.cols].map(|side| Extent { border: 0.0, ..side });
+            Work { rows, cols, sums: Extent::WHOLE, ..work }
+        });
         let cut = work
             .map(|work| parallel::cut(work, machine, 2 + proportion(threads, length, self.len)));
         cut.into_iter().flat_map(move |cut| cut.fraction(steps.clone(), length))

@@ -22,6 +22,10 @@ use crate::{
 /// beyond its own caches, and to copy it.
 const READING: f32 = 4.0;
 const COPYING: f32 = 10.0;
+/// Small items are fastest whole, in a kernel that loops over them. One that threads share takes this
+/// much longer.
+const SMALL_ITEM_WORK: usize = 1 << 20;
+const BREAKING: f32 = 0.4;
 /// To store a byte of a partial sum, and to add it on another core.
 const MERGING_CYCLES: f32 = 1.0;
 /// To take a cache line of the output from another core, in multiply-adds of a whole line.
@@ -124,11 +128,17 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
     let copies = engine.native().map_or([true; 2], Strategy::copies);
     let setup = |factor: usize| if copies[factor] { COPYING } else { READING };
     let (a, b) = (setup(0), setup(1));
-    let border = border(engine, problem, b);
+    let is_small = items > 1 && problem.item_work() < SMALL_ITEM_WORK;
+    let broken = |len: usize| if is_small { BREAKING * len as f32 } else { 0.0 };
     let shares_b = problem.batch.inner.strides.b == 0 && problem.batch.inner.strides.c != 0;
     let mut work = Work {
-        rows: Extent { grain: row_grain, setup: b, ..Extent::new(m) },
-        cols: Extent { len: n, grain: col_grain, setup: a, border },
+        rows: Extent { len: m, grain: row_grain, setup: b, border: broken(m) },
+        cols: Extent {
+            len: n,
+            grain: col_grain,
+            setup: a,
+            border: broken(n) + shared_lines(engine, problem, b),
+        },
         ..Work::of_items(
             Extent {
                 grain: item_grain,
@@ -146,7 +156,7 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
 
 /// What a cut between the columns of two threads costs, in columns. It runs through a cache line in each row
 /// of the output, which both write in each pass, and of a B in rows, which takes as long as `b` rows to fetch.
-fn border<W: Sum>(engine: &Engine<W>, problem: &Problem<W>, b: f32) -> f32 {
+fn shared_lines<W: Sum>(engine: &Engine<W>, problem: &Problem<W>, b: f32) -> f32 {
     let pass = engine.native().map_or(usize::MAX, Strategy::depth_of_pass).min(problem.depth.len);
     let has_rows = problem.cols.strides.b == 1 && problem.packed_for.is_none();
     let of_b = if has_rows { b / (problem.rows.len as f32 + b) } else { 0.0 };

@@ -30,6 +30,7 @@ use crate::{
     number::{Number, Stored},
     options::Isa,
     problem::{Epilogue, Problem},
+    simd::MOST_LANES,
 };
 
 /// In bytes.
@@ -68,6 +69,7 @@ pub(crate) fn select<F: Family>(
         kernel: MicroKernel::Tile,
         lanes: facts.fitting.lanes,
         col_grain: (2 * facts.fitting.width()).max(4),
+        part_cols: facts.fitting.width().max(4),
         b: AccessToB::InPlace,
         most_rows_in_place: 0,
         pack_a: false,
@@ -94,6 +96,12 @@ pub(crate) fn select<F: Family>(
         if !facts.is_small() {
             facts.cut_into_blocks(&mut strategy);
         }
+    }
+    // A B that is packed already can be entered only at the start of a panel.
+    if problem.packed_for.is_none() {
+        let narrowest =
+            if strategy.kernel.runs_along_k() { MOST_LANES } else { 2 * strategy.lanes };
+        strategy.part_cols = strategy.part_cols.min(narrowest).max(4);
     }
     if is_batch {
         strategy.blocks.items = facts.items_in_l1(&strategy);

@@ -191,3 +191,17 @@ fn a_family_may_have_a_type_for_each_operand() {
     check::<f32, bf16, f32>();
     check::<f16, f32, bf16>();
 }
+
+/// Many rows widen such a B a panel at a time, and so have the strategy of one that is not packed yet.
+#[cfg(feature = "half")]
+#[test]
+fn threads_enter_a_packed_b_at_its_panels() {
+    use half::f16;
+
+    for (isa, rows) in Isa::ALL.into_iter().flat_map(|isa| [(isa, 1), (isa, 1000)]) {
+        let problem =
+            Problem { packed_for: Some(isa), ..Problem::row_major([1, rows, 999, 99], false) };
+        let [_, cols] = select::<(f32, f16, f32)>(&problem, isa, &Machine::ZEN_5).grain();
+        assert!(cols.is_multiple_of(f16::kernels(isa).fitting(999).width()), "{rows} rows, {isa}");
+    }
+}

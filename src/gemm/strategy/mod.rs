@@ -20,6 +20,8 @@ pub(crate) struct Strategy {
     pub(super) lanes: usize,
     /// Blocks of columns are multiples of this, or are the last and no narrower.
     pub(super) col_grain: usize,
+    /// The same for the parts of threads.
+    pub(super) part_cols: usize,
     pub(super) b: AccessToB,
     /// A part with no more rows reads B where it lies, since they would not repay its copy.
     pub(super) most_rows_in_place: usize,
@@ -150,13 +152,7 @@ impl Strategy {
     /// An item may be cut into parts of at least these rows and columns, at multiples of the
     /// columns.
     pub fn grain(&self) -> [usize; 2] {
-        // Blocks take two panels, so that the widest tiles fit. Only a B that is packed already needs whole ones.
-        let narrowest = match self.b {
-            AccessToB::Prepacked => usize::MAX,
-            _ if self.kernel.runs_along_k() => MOST_LANES,
-            _ => 2 * self.lanes,
-        };
-        [12, (self.col_grain / 2).min(narrowest).max(4)]
+        [12, self.part_cols]
     }
 
     /// The most steps along k that the output gets each time that it is written.
