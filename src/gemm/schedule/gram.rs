@@ -11,6 +11,10 @@ use crate::{
     number::{Number, Stored},
     parallel::{Cut, Extent, Work, from_both_ends, proportion, scratch::Purpose},
     problem::{Part, Problem, Runs, Source, advance, blocks},
+    view::{
+        relayout,
+        walk::{Axis, Nest},
+    },
 };
 
 /// Narrower strips waste less beyond the diagonal, but each reads all rows of A above it.
@@ -18,8 +22,8 @@ const STRIP_BYTES: usize = 256;
 /// With a shorter k, computing an element costs no more than copying it.
 const LEAST_DEPTH_BYTES: usize = 256;
 
-/// The rows that are read side by side, so that each write of their image continues a cache line.
-const MIRRORED_ROWS: usize = 16;
+/// So many rows of a strip stay in L1 together with their image.
+const MIRRORED_ROWS: usize = 32;
 
 /// Whether the output is symmetric, and large enough for that to pay.
 #[cfg_attr(optimised, inline(always))]
@@ -120,7 +124,8 @@ unsafe fn mirror<A: Copy, B: Copy, T: Stored>(
     source: &Source<A, B, T>,
     part: Part,
 ) {
-    let [row_stride, col_stride] = [problem.rows.strides.c, problem.cols.strides.c];
+    let ([row_stride, col_stride], left) =
+        ([problem.rows.strides.c, problem.cols.strides.c], part.cols.start);
     // SAFETY: the item is one of the problem's, and both elements of each pair lie in its output.
     unsafe {
         for (at, _) in
@@ -128,10 +133,12 @@ unsafe fn mirror<A: Copy, B: Copy, T: Stored>(
         {
             let element = |row, col| advance(advance(at.c, row_stride, row), col_stride, col);
             for rows in blocks(part.rows.clone(), MIRRORED_ROWS, 0) {
-                for col in part.cols.clone() {
-                    rows.clone()
-                        .for_each(|row| element(col, row).cast_mut().write(*element(row, col)));
-                }
+                let loops = [
+                    Axis { len: rows.len(), strides: [row_stride, col_stride] },
+                    Axis { len: part.cols.len(), strides: [col_stride, row_stride] },
+                ];
+                let [from, to] = [element(rows.start, left), element(left, rows.start)];
+                relayout::copy(from, to.cast_mut(), &mut Nest::new(loops.into_iter()));
             }
         }
     }

@@ -34,9 +34,13 @@ impl<F: Family> Facts<'_, F> {
             // The next block of B. From a near cache, one strip of rows is better off without.
             let helps = (m > 8 && k >= 128)
                 || (self.b_is_far() && (m > 6 || strategy.b == AccessToB::Streamed));
-            // The hardware follows a wide panel by itself, and two would not stay in L2.
+            // The hardware follows a wide panel by itself, if not in time from a slow L3. Two would stay
+            // only in a large L2.
+            let is_late = self.waits_on_l3() && machine.l2 >= 2 << 20;
             let helps = (helps && !self.is_followed())
-                && (strategy.b == AccessToB::Streamed || self.fitting.width() * Self::SIZE < 256);
+                && (strategy.b == AccessToB::Streamed
+                    || self.fitting.width() * Self::SIZE < 256
+                    || is_late);
             let b = problem.cols.strides.b.wrapping_mul(nc as isize);
             return Prefetch {
                 b,
