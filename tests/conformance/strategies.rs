@@ -166,9 +166,7 @@ fn long_batches_of_tiny_items() {
                 let case = case.scaled(alpha, beta).exact().fenced();
                 check_calls(&case, &[&F32, &F64], &calls(&[Entry::WriteTo]));
                 let biased = case.clone().with_bias(&[[n, 1][k % 4 / 3]], N).exact().fenced();
-                if n <= 5 {
-                    check_calls(&biased, &[&F32, &F64], &calls(&[Entry::WriteTo]));
-                }
+                check_calls(&biased, &[&F32, &F64], &calls(&[Entry::WriteTo]));
                 for (count, case) in permuted.iter_mut().flatten().zip([&case, &biased]) {
                     *count += usize::from(n <= 5 && kernel(case, Isa::Avx512) == "permutes");
                 }

@@ -87,7 +87,13 @@ impl<L: Number> KernelArgs<L> {
         !self.linear.has_bias() && self.is_simple_but_for_bias()
     }
 
-    /// The same, but there may be a bias that all rows and items share.
+    /// The same, but there may be a bias that is one contiguous row.
+    #[cfg_attr(optimised, inline(always))]
+    pub fn is_simple_but_for_a_row(&self) -> bool {
+        self.is_simple_but_for_bias() && (!self.linear.has_bias() || self.col.bias == 1)
+    }
+
+    /// The same, but there may be any bias that all rows and items share.
     #[cfg_attr(optimised, inline(always))]
     pub fn is_simple_but_for_bias(&self) -> bool {
         let like_c = |strides: &Strides| strides.input == strides.c;

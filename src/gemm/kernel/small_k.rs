@@ -137,7 +137,7 @@ unsafe fn transposed<S: Simd, const DEPTH: usize, const PARTIAL: bool>(
 /// in registers. The bits are those of [`Tiles`](super::Tiles).
 ///
 /// Conditions: A is contiguous along k, C along its rows, and B along either; the epilogue is
-/// [simple](KernelArgs::has_simple_epilogue); and the area starts at the first column. With one
+/// [simple but for a row](KernelArgs::is_simple_but_for_a_row); and the area starts at the first column. With one
 /// vector it is one strip, which `PARTIAL` lets be as narrow as half of that. With two it has any
 /// width from one vector, unless B is packed in panels of `PANEL` vectors, which whole strips must
 /// then divide.
@@ -154,7 +154,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
 {
     fn accepts(args: &KernelArgs<S::Lane>, area: &Area) -> bool {
         let takes_any_width = VECTORS == 2 && !args.packed && area.cols() >= S::LANES;
-        (args.has_contiguous_output() && args.has_simple_epilogue())
+        (args.has_contiguous_output() && args.is_simple_but_for_a_row())
             && (args.packed || args.col.b == 1 || args.step.b == 1)
             && (args.depth == steps::<DEPTH, _>(args) && args.step.a == 1)
             && (takes_any_width || Contiguous::<VECTORS, PARTIAL>::tiles::<S>(area.cols()))
@@ -196,7 +196,8 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
                 };
                 let within = if args.packed { col % (PANEL * S::LANES) } else { 0 };
                 let b = advance(b, args.col.b, col - within).wrapping_add(within);
-                let (span, strip) = (Contiguous { width }, [a, c.wrapping_add(col)]);
+                let span = Contiguous { width };
+                let strip = [a, c.wrapping_add(col), at.bias.wrapping_add(col)];
                 // SAFETY: the strip lies in the area, by the condition on its width.
                 unsafe {
                     let factors = match args.packed || args.col.b == 1 {
@@ -248,7 +249,7 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
                     true => Self::columns_of_b(args, b, span),
                     false => Self::rows_of_b(args, b, span),
                 };
-                Self::strip::<true>(args, at, &factors, [a, c], rows, span);
+                Self::strip::<true>(args, at, &factors, [a, c, at.bias], rows, span);
             }
             a = opaque(a.wrapping_offset(args.item.a));
             b = opaque(b.wrapping_offset(args.item.b));
@@ -312,18 +313,19 @@ impl<S: Simd, const DEPTH: usize, const VECTORS: usize, const PARTIAL: bool, con
     }
 
     /// # Safety
-    /// As [`Body::compute`], for `rows` by the span at `a` and `c`. With `IDENTITY` the epilogue
+    /// As [`Body::compute`], for `rows` by the span at `a`, `c` and `bias`. With `IDENTITY` the epilogue
     /// must be one.
     #[cfg_attr(optimised, inline(always))]
     unsafe fn strip<const IDENTITY: bool>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
         factors: &[[S; VECTORS]; DEPTH],
-        [mut a, mut c]: [*const S::Lane; 2],
+        [mut a, mut c, bias]: [*const S::Lane; 3],
         mut rows: usize,
         span: Contiguous<VECTORS, PARTIAL>,
     ) {
-        let epilogue = Simple::<_, IDENTITY>::new(args, at);
+        let bias = (!IDENTITY && args.linear.has_bias()).then_some(bias);
+        let epilogue = (Simple::<_, IDENTITY>::new(args, at), bias);
         let factors = &factors[..steps::<DEPTH, _>(args)];
         // SAFETY: an area is not empty, and `rows` rows are taken.
         unsafe {
@@ -374,7 +376,7 @@ unsafe fn next_rows<
     args: &KernelArgs<S::Lane>,
     factors: &[[S; VECTORS]],
     [a, c]: [&mut *const S::Lane; 2],
-    epilogue: Simple<S::Lane, IDENTITY>,
+    (epilogue, bias): (Simple<S::Lane, IDENTITY>, Option<*const S::Lane>),
     span: Contiguous<VECTORS, PARTIAL>,
 ) {
     // SAFETY: an element of each row of A is read for each factor, and their span of C written.
@@ -390,7 +392,16 @@ unsafe fn next_rows<
             }
         }
         for row in upto(ROWS) {
-            epilogue.store(sums[row], advance(*c, args.row.c, row), span);
+            let c = advance(*c, args.row.c, row);
+            let mut results = epilogue.apply(sums[row], c, span);
+            if let Some(bias) = bias {
+                for vector in upto(VECTORS) {
+                    results[vector] = results[vector].add(span.load(bias, 1, vector));
+                }
+            }
+            for vector in upto(VECTORS) {
+                span.store(c.cast_mut(), 1, vector, results[vector]);
+            }
         }
     }
     *a = opaque(advance(*a, args.row.a, ROWS));

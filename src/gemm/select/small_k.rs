@@ -87,7 +87,7 @@ impl<F: Family> Facts<'_, F> {
             {
                 MicroKernel::Permuted
             }
-            _ if problem.epilogue.bias => return false,
+            _ if !args.is_simple_but_for_a_row() => return false,
             _ => MicroKernel::SmallK,
         };
         // Without blocks of rows, each further strip would be a pass over all of A and C.
@@ -119,7 +119,9 @@ impl<F: Family> Facts<'_, F> {
         let (args, m, n, k) = (self.args(), self.m as isize, self.n as isize, self.k as isize);
         let is_transposed = [args.step.b, args.col.b] == [1, k];
         (self.problem.batch.items > 1 && strategy.kernel == MicroKernel::SmallK)
-            && (strategy.b == AccessToB::InPlace && !args.linear.reads_input())
+            && (strategy.b == AccessToB::InPlace
+                && !args.linear.reads_input()
+                && !args.linear.has_bias())
             && self.n < strategy.lanes
             && (is_transposed
                 || ([args.step.b, args.col.b] == [n, 1] && strategy.lanes * Self::SIZE <= 32))
@@ -133,7 +135,7 @@ impl<F: Family> Facts<'_, F> {
         let (kernels, args) = (F::Sum::kernels(strategy.isa).fitting(strategy.lanes), self.args());
         let has_simple_epilogue = match strategy.driver {
             Driver::Staged(_) => !(F::Sum::IS_COMPLEX && self.problem.conjugate_b),
-            _ => args.has_simple_epilogue(),
+            _ => args.is_simple_but_for_a_row(),
         };
         if kernels.small_k([self.n, self.k], strategy.b.is_in_panels()).is_some()
             && (self.suits_strips(kernels) && has_simple_epilogue)
