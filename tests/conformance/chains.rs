@@ -83,11 +83,11 @@ fn rounded_chains_keep_the_error_bound() {
 /// and in blocks of rows, and such blocks in both orders.
 fn blocked() -> [Case; 8] {
     [
-        in_place(chain([1, 2003, 1], [6; 4], Form::Dense))
+        in_place(chain([1, 2503, 1], [6; 4], Form::Dense))
             .with_input(&[6, 6], Form::Dense)
             .scaled(1.0, 1.0),
         in_place(chain([701; 3], [9; 4], Form::Transposed)).scaled(2.0, -1.0),
-        in_place(chain([1, 4001, 4001], [3, 3, 4, 4], Form::Interleaved)),
+        in_place(chain([1, 8001, 8001], [3, 3, 4, 4], Form::Interleaved)),
         chain([1, 1, 1201], [5, 20, 7, 30], Form::Padded),
         chain([1, 1, 5], [1103, 9, 301, 11], Form::Dense),
         chain([1; 3], [1103, 2, 301, 1], Form::Dense).with_bias(&[1103, 1], Form::Dense),

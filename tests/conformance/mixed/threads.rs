@@ -9,7 +9,7 @@ use crate::harness::{
 
 /// Each is worth several threads, and is cut in another direction.
 const SIZES: [Size; 8] = [
-    [1, 123, 671, 64],
+    [1, 123, 871, 64],
     [1, 1, 5201, 512],
     [1, 3, 2801, 601],
     [1, 141, 117, 403],
