@@ -1,7 +1,5 @@
 //! batchgemm's batched products on NVIDIA's GPUs, through cuBLAS.
 //!
-//! **It has not yet run on a GPU.**
-//!
 //! ```no_run
 //! use batchgemm_cuda::{Cublas, DeviceMut, DeviceRef};
 //!
