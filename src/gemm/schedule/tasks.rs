@@ -22,9 +22,9 @@ use crate::{
 /// beyond its own caches, and to copy it.
 const READING: f32 = 4.0;
 const COPYING: f32 = 10.0;
-/// Small items are fastest whole, in a kernel that loops over them. One that threads share takes this
-/// much longer.
-const SMALL_ITEM_WORK: usize = 1 << 20;
+/// Items of fewer multiply-adds are fastest whole, in a kernel that loops over them.
+const WHOLE_ITEM_WORK: usize = 1 << 20;
+/// One of those that threads share takes this much longer.
 const BREAKING: f32 = 0.4;
 /// To store a byte of a partial sum, and to add it on another core.
 const MERGING_CYCLES: f32 = 1.0;
@@ -128,7 +128,7 @@ pub(crate) fn work<F: Family<Sum: Sum>>(
     let copies = engine.native().map_or([true; 2], Strategy::copies);
     let setup = |factor: usize| if copies[factor] { COPYING } else { READING };
     let (a, b) = (setup(0), setup(1));
-    let is_small = items > 1 && problem.item_work() < SMALL_ITEM_WORK;
+    let is_small = items > 1 && problem.item_work() < WHOLE_ITEM_WORK;
     let broken = |len: usize| if is_small { BREAKING * len as f32 } else { 0.0 };
     let shares_b = problem.batch.inner.strides.b == 0 && problem.batch.inner.strides.c != 0;
     let mut work = Work {

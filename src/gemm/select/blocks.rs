@@ -25,10 +25,10 @@ const PASS_COLS: usize = 256;
 pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 pub(super) const FEW_ROWS: usize = 128;
-/// Fewer items than this are too few for the threads of most machines.
-const FEW_ITEMS: usize = 8;
 /// Up to this many rows, narrow tiles do the same with a B that fits L2.
 const ROWS_IN_PLACE: usize = 32;
+/// Fewer items than this are too few for the threads of most machines.
+const FEW_ITEMS: usize = 8;
 /// A tile with no more sums waits for each FMA to end.
 const FEW_SUMS: usize = 4;
 /// The rows of B that the hardware can follow side by side.
