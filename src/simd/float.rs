@@ -5,7 +5,7 @@
 
 use core::{
     num::Wrapping,
-    ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Shl, Shr, Sub},
+    ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Shl, Shr, Sub},
 };
 
 /// A type that the series are compiled for. Its methods are those of the type itself.
@@ -28,6 +28,7 @@ pub(crate) trait Real:
         + Sub<Output = Self::Word>
         + BitAnd<Output = Self::Word>
         + BitOr<Output = Self::Word>
+        + Not<Output = Self::Word>
         + Shl<usize, Output = Self::Word>
         + Shr<usize, Output = Self::Word>;
     const FRACTION_MASK: Self::Word;

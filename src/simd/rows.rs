@@ -12,6 +12,16 @@ use super::{
 /// the compiler would vectorise it across the steps.
 pub(crate) type Lanes<T> = [T; MOST_LANES];
 
+#[inline(always)]
+pub(crate) fn each<S: Copy>(value: impl Fn(usize) -> S) -> Lanes<S> {
+    // `array::from_fn` may stay a call, which would not have the caller's instructions.
+    let mut lanes = [value(0); MOST_LANES];
+    for lane in 0..MOST_LANES {
+        lanes[lane] = value(lane);
+    }
+    lanes
+}
+
 /// Merges a term for each value, in as many lanes as hide the latency of `merge`. Merging `start`
 /// twice must be the same as once.
 #[inline(always)]
@@ -59,32 +69,6 @@ pub(crate) fn merge_lanes<T: Copy>(lanes: Lanes<T>, merge: impl Fn(T, T) -> T) -
         merge(merge(lanes[lane], lanes[lane + 8]), merge(lanes[lane + 4], lanes[lane + 12]))
     };
     merge(merge(quad(0), quad(2)), merge(quad(1), quad(3)))
-}
-
-/// As [`fold`] for at least a vector of values, but into one vector, whose lanes are left to be merged.
-/// `start` must change no term, since a lane may lack it.
-#[inline(always)]
-pub(crate) fn fold_lanes<T: Copy, S: Copy>(
-    values: &[T],
-    start: S,
-    term: impl Fn(T) -> S,
-    merge: impl Fn(S, S) -> S,
-) -> Lanes<S> {
-    let last: Lanes<T> = *values.last_chunk().expect("there is a vector");
-    let (vectors, rest) = values[..values.len() - 1].as_chunks::<MOST_LANES>();
-    // If the compiler knows its range, it treats the lanes unalike.
-    let (mut lanes, seen) = ([start; MOST_LANES], black_box((MOST_LANES - 1 - rest.len()) as u32));
-    for lane in 0..MOST_LANES {
-        let term = term(last[lane]);
-        lanes[lane] = if lane as u32 >= seen { term } else { start };
-    }
-    for vector in vectors {
-        end_of_step();
-        for lane in 0..MOST_LANES {
-            lanes[lane] = merge(lanes[lane], term(vector[lane]));
-        }
-    }
-    lanes
 }
 
 /// The greatest of `floor` and of the `values` that are not NaN.
@@ -192,15 +176,15 @@ pub(crate) fn exponentiate<T: Real>(fma: Fma, vectors: &mut [Lanes<T>], peak: T)
     sums
 }
 
-/// Merges the lanes of each of the first `count` vectors, of an even `N`. Two vectors become one at
-/// each step, so that no lane is idle.
+/// Merges each `span` of lanes, a power of two, in the first `count` vectors of an even `N`. Two vectors
+/// become one at each step, so that no lane is idle.
 #[inline(always)]
 pub(crate) fn merge_each<T: Copy, const N: usize>(
     vectors: &mut [Lanes<T>; N],
-    count: usize,
+    [count, span]: [usize; 2],
     merge: impl Fn(T, T) -> T,
 ) -> &[T] {
-    for step in 1..=MOST_LANES.ilog2() {
+    for step in 1..=span.ilog2() {
         for index in 0..count.div_ceil(1 << step).min(N / 2) {
             let pair = [vectors[2 * index], vectors[2 * index + 1]];
             let pair = pair.as_flattened();
@@ -210,5 +194,5 @@ pub(crate) fn merge_each<T: Copy, const N: usize>(
             end_of_step();
         }
     }
-    &vectors.as_flattened()[..count]
+    &vectors.as_flattened()[..count * (MOST_LANES / span)]
 }

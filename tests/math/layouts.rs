@@ -16,7 +16,7 @@ for_both_types!(
 );
 
 /// Runs that are short, that end inside a vector, and that pass a block or a task.
-pub const SHAPES: [[usize; 3]; 8] = [
+pub const SHAPES: [[usize; 3]; 10] = [
     [1, 1, 1],
     [2, 0, 3],
     [40, 7, 3],
@@ -25,6 +25,8 @@ pub const SHAPES: [[usize; 3]; 8] = [
     [70, 2, 9],
     [1100, 1, 2],
     [3, 70, 90],
+    [4, 9, 23],
+    [2, 307, 5],
 ];
 
 /// Where a tensor lies in a buffer.

@@ -144,22 +144,26 @@ fn norms_keep_their_range<T: Real>() -> Result<(), Error> {
 
 /// Short lines and strided ones are computed many abreast, and a single one never is.
 fn a_line_among_many_has_its_own_bits<T: Real>() -> Result<(), Error> {
-    const LINES: usize = 83;
     let sizes = [T::min_positive_value(), T::max_value() / T::of(4.0), T::zero(), T::nan()];
     let bits = |x: TensorRef<T>| {
         Vec::from_iter(x.iter().map(|x| (!x.is_nan()).then(|| x.integer_decode())))
     };
-    for (options, len) in engines()
+    // Extreme lines send their neighbours one by one, so that most cases have none.
+    let shapes = [1, 2, 15, 16, 33, 47, 50, 96, 177, 530, 576]
         .into_iter()
-        .flat_map(|each| [1, 2, 15, 16, 33, 47, 50, 96, 177, 530, 576].map(|len| (each, len)))
+        .flat_map(|len| [(83, len, 0), (83, len, 12)])
+        .chain([(48, 1, 0), (48, 8, 0), (1043, 3, 0), (1043, 2, 4)]);
+    for (options, (lines, len, extremes)) in
+        engines().into_iter().flat_map(|each| shapes.clone().map(move |shape| (each, shape)))
     {
-        let mut data = uniform::<T>(LINES * len, 3.0);
-        for (line, size) in data.chunks_mut(len).step_by(7).zip(sizes.into_iter().cycle()) {
+        let mut data = uniform::<T>(lines * len, 3.0);
+        let extreme = data.chunks_mut(len).step_by(7).take(extremes);
+        for (line, size) in extreme.zip(sizes.into_iter().cycle()) {
             line.iter_mut().for_each(|x| *x = *x * size);
         }
-        let rows = TensorRef::new(&data, &[LINES, len])?;
-        let columns = Vec::from_iter(rows.transposed().iter().copied());
-        let columns = TensorRef::new(&columns, &[len, LINES])?.transposed();
+        let rows = TensorRef::new(&data, &[lines, len])?;
+        let turned = Vec::from_iter(rows.transposed().iter().copied());
+        let columns = TensorRef::new(&turned, &[len, lines])?.transposed();
         let calls: [fn(Argument<T>) -> Normalization<T>; 3] = [
             |x| math::softmax(x),
             |x| math::layer_norm(x, T::zero()),
@@ -173,6 +177,15 @@ fn a_line_among_many_has_its_own_bits<T: Real>() -> Result<(), Error> {
             for x in [rows, columns] {
                 let together = call(x.into()).options(options).eval()?;
                 assert!(bits(together.view()) == alone, "{len}, {:?}, {options:?}", x.strides());
+            }
+            // Side by side in the output too.
+            let (mut apart, mut in_place) = (vec![T::zero(); turned.len()], turned.clone());
+            for (x, out) in [(columns.into(), &mut apart), (InPlace.into(), &mut in_place)] {
+                call(x)
+                    .options(options)
+                    .write_to(TensorMut::new(out, &[len, lines])?.transposed())?;
+                let found = TensorRef::new(out, &[len, lines])?.transposed();
+                assert!(bits(found) == alone, "{lines} of {len}, {options:?}");
             }
         }
     }

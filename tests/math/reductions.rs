@@ -37,7 +37,7 @@ fn sums_of_f64_are_pairwise_in_either_direction() -> Result<(), Error> {
 
 fn nan_propagates_from_any_place<T: Real>() -> Result<(), Error> {
     // Line `i` has its NaN in place `i`, and the last line has none.
-    for len in [1, 2, 5, 14, 20, 40, 531] {
+    for len in [1, 2, 5, 14, 20, 23, 40, 70, 531] {
         let mut rows = uniform::<T>((len + 1) * len, 1.0);
         rows.iter_mut().step_by(len + 1).take(len).for_each(|x| *x = T::nan());
         let rows = TensorRef::new(&rows, &[len + 1, len])?;
@@ -52,11 +52,11 @@ fn nan_propagates_from_any_place<T: Real>() -> Result<(), Error> {
     }
     // The same for a few long lines that lie side by side.
     for (width, place) in
-        [2, 3, 7].into_iter().flat_map(|width| (0..300).map(move |place| (width, place)))
+        [2, 3, 7].into_iter().flat_map(|width| (0..530).map(move |place| (width, place)))
     {
-        let mut x = uniform::<T>(300 * width, 1.0);
+        let mut x = uniform::<T>(530 * width, 1.0);
         x[place * width + place % width] = T::nan();
-        let found = math::max(TensorRef::new(&x, &[300, width])?).along(0).eval()?;
+        let found = math::max(TensorRef::new(&x, &[530, width])?).along(0).eval()?;
         assert!(
             found
                 .as_slice()
@@ -95,6 +95,16 @@ fn norms_span_the_whole_range<T: Real>() -> Result<(), Error> {
             let x: Vec<T> = x.iter().map(|&x| T::of(x) * unit).collect();
             let found = math::norm(vector(&x), T::of(p)).item()?;
             assert_within(4, &[found], &[T::of(norm) * unit], (unit, p));
+            // The same among ordinary lines, in either direction.
+            let ordinary = vec![T::one(); 40 * x.len()];
+            let rows = [&ordinary[..], &x].concat();
+            let rows = TensorRef::new(&rows, &[41, x.len()])?;
+            let columns: Vec<T> = rows.transposed().iter().copied().collect();
+            for lines in [rows, TensorRef::new(&columns, &[x.len(), 41])?.transposed()] {
+                let found = math::norm(lines, T::of(p)).along(1).eval()?.into_vec();
+                let expected = [T::of((x.len() as f64).powf(p.recip())), T::of(norm) * unit];
+                assert_within(4, &found[39..], &expected, (unit, p));
+            }
         }
     }
     Ok(())

@@ -19,19 +19,24 @@ use crate::{
 };
 
 /// The most that a group may have.
-const MOST_KEYS: usize = 16;
+const MOST_KEYS: usize = 32;
 /// A query's softmax in a strip costs as much as this many keys do here.
-const FREE_KEYS: usize = 2;
+const FREE_KEYS: usize = 4;
+/// With more dimensions in a key and a value together, both are half as many.
+const NARROW: usize = 32;
 /// The most elements that a group may multiply one by one, where they are strided or narrow.
 const MOST_SINGLE: usize = 512;
 
 /// Whether this is the faster way. The bits follow from it, so it does not look at the output.
 pub(super) fn suits<T: Copy, K: Stored>(attention: &Attention<'_, T, K>) -> bool {
     let (&Attention { q, k, v, dim, value_dim, .. }, keys) = (attention, attention.seen.len());
+    let [most, free] =
+        [MOST_KEYS, FREE_KEYS].map(|keys| keys >> usize::from(dim + value_dim > NARROW));
+    // A product with a single key has no vectors either, unless both lie in rows.
     let has_vectors = K::IS_LANE
-        && ([q.element, k.element] == [1; 2] || dim < 4)
+        && ([q.element, k.element] == [1; 2] || dim < 4 || keys == 1)
         && (v.element == 1 || value_dim < 4);
-    attention.rows().saturating_mul(keys.saturating_sub(FREE_KEYS)) <= MOST_KEYS - FREE_KEYS
+    attention.rows().saturating_mul(keys.saturating_sub(free)) <= most - free
         && (has_vectors || attention.rows().saturating_mul(keys * (dim + value_dim)) <= MOST_SINGLE)
 }
 
@@ -66,7 +71,12 @@ pub(super) unsafe fn attend<T: Real + Number, K: Stored<Wide = T>>(
             }
             let mut total = T::ZERO;
             for (weight, _) in &mut terms[..count] {
-                *weight = decay(fma, *weight - peak);
+                // The only key needs no exponential, for which its value would have to wait.
+                *weight = if count == 1 && weight.is_finite() {
+                    T::ONE
+                } else {
+                    decay(fma, *weight - peak)
+                };
                 total = total + *weight;
                 end_of_step();
             }
@@ -74,7 +84,7 @@ pub(super) unsafe fn attend<T: Real + Number, K: Stored<Wide = T>>(
             let sum = WeightedSum {
                 fma,
                 terms: &terms[..count],
-                total: if total == T::ZERO { T::ONE } else { total },
+                share: if total == T::ZERO { T::ONE } else { T::ONE / total },
                 to: out.row(head, token).cast_mut(),
             };
             match (v.element, value_dim) {
@@ -114,14 +124,22 @@ unsafe fn dot<T: Real + Number, K: Stored<Wide = T>>(
         }
         sum = rows::merge_lanes(lanes, |x, y| x + y);
     }
-    (whole..len).fold(sum, |sum, index| add(sum, index, [query_stride, key_stride]))
+    // The rest goes in four sums, so that none waits for itself.
+    let (mut sums, quads) = ([sum, T::ZERO, T::ZERO, T::ZERO], len - len % 4);
+    for start in (whole..quads).step_by(4) {
+        for lane in 0..4 {
+            sums[lane] = add(sums[lane], start + lane, [query_stride, key_stride]);
+        }
+    }
+    let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    (quads..len).fold(sum, |sum, index| add(sum, index, [query_stride, key_stride]))
 }
 
-/// Some values, each times its weight, over the `total` of those.
+/// Some values, each times its weight, and the `share` that makes those add up to one.
 struct WeightedSum<'a, T, K> {
     fma: Fma,
     terms: &'a [(T, *const K)],
-    total: T,
+    share: T,
     to: *mut T,
 }
 
@@ -133,7 +151,7 @@ impl<T: Real + Number, K: Stored<Wide = T>> WeightedSum<'_, T, K> {
     /// of the values must be one, unless `LANES` is.
     #[inline(always)]
     unsafe fn write<const LANES: usize>(&self, len: usize, [from, to]: [isize; 2]) {
-        let Self { fma, terms, total, to: origin } = *self;
+        let Self { fma, terms, share, to: origin } = *self;
         for start in (0..len).step_by(LANES).map(|start| start.min(len - LANES)) {
             let mut sums = [T::ZERO; LANES];
             // SAFETY: the vector lies in each.
@@ -149,7 +167,7 @@ impl<T: Real + Number, K: Stored<Wide = T>> WeightedSum<'_, T, K> {
                 let (first, mut staged) = (advance(origin, to, start).cast_mut(), [T::ZERO; LANES]);
                 let vector = if to == 1 { first } else { staged.as_mut_ptr() };
                 for lane in 0..LANES {
-                    sums[lane] = sums[lane] / total;
+                    sums[lane] = sums[lane] * share;
                 }
                 vector.cast::<[T; LANES]>().write(sums);
                 end_of_step();

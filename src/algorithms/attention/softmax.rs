@@ -270,14 +270,15 @@ where
                         lanes[row] = rows::peaks(scores_of(row), peaks[row]);
                     }
                     let mut shrinks = [T::ZERO; STRIP];
-                    for (row, &peak) in rows::merge_each(lanes, count, at_least).iter().enumerate()
+                    for (row, &peak) in
+                        rows::merge_each(lanes, [count, MOST_LANES], at_least).iter().enumerate()
                     {
                         (shrinks[row], peaks[row]) = (peaks[row] - peak, peak);
                     }
                     for row in 0..count {
                         lanes[row] = rows::exponentiate(fma, scores_of(row), peaks[row]);
                     }
-                    let added = rows::merge_each(lanes, count, |x, y| x + y);
+                    let added = rows::merge_each(lanes, [count, MOST_LANES], |x, y| x + y);
                     if !have_terms {
                         return totals.copy_from_slice(added);
                     }

@@ -59,16 +59,21 @@ pub(super) unsafe fn in_rows<X: Copy + Send + Sync, Out: Copy + Send + Sync>(
     }
     let (origins, origin) = ([x.0, y.0].map(Origin), Origin(out.as_mut_ptr().cast_const()));
     let follow = |lead| following(lead, out.shape(), [x.1, y.1, out.strides()]);
-    let panels =
-        |(_, loops): &(_, Nest<_>)| need_panels(loops).into_iter().filter(|&needs| needs).count();
-    // Where the inputs agree on another order, it is the one output that is transposed.
+    // The last vector of a row is partly wasted, which costs a slow function more than a copy does.
+    let row = LANES * (cycles / out.geometry().count()).clamp(1, 8);
+    let cost = |(_, loops): &(_, Nest<_>)| {
+        let panels = need_panels(loops, row).into_iter().filter(|&needs| needs).count();
+        (panels, panels > 0 && loops[0].len < 4 * LANES)
+    };
+    // Where the inputs agree on another order, or have longer rows in it, the one output is transposed.
     let (first, loops) = match follow(out.strides()) {
-        own if panels(&own) < 2 => own,
-        own => cmp::min_by_key(own, follow(&x.1[..out.shape().len()]), panels),
+        own if cost(&own) <= (1, false) => own,
+        own => cmp::min_by_key(own, follow(&x.1[..out.shape().len()]), cost),
     };
     // Not by the threads, since a library may take only long rows.
     let most = loops.count() / cycles.div_ceil(BLOCK_CYCLES).max(1);
-    let (tiling, is_staged) = tile(loops, size_of::<X>().max(size_of::<Out>()), most);
+    let is_staged = need_panels(&loops, row);
+    let tiling = tile(loops, is_staged, size_of::<X>().max(size_of::<Out>()), most);
     let [x_len, y_len, out_len] =
         is_staged.map(|is_staged| usize::from(is_staged) * tiling.volume());
 
@@ -112,32 +117,34 @@ pub(super) unsafe fn in_rows<X: Copy + Send + Sync, Out: Copy + Send + Sync>(
     parallel::run(work, settings.max_threads(), (Purpose::Task, bytes), &task)
 }
 
-/// Which operands have no rows along the inner `loops`.
-fn need_panels(loops: &Nest<[isize; 3]>) -> [bool; 3] {
-    // A row is the fewest inner loops that fill a vector.
-    let in_row = 1
-        + (1..loops.len())
-            .take_while(|&count| {
-                loops[..count].iter().map(|axis| axis.len).product::<usize>() < LANES
-            })
-            .count();
+/// Which operands have no rows along the inner `loops`. A row is the fewest of those that fill whole
+/// vectors, or have the `shortest` length.
+fn need_panels(loops: &Nest<[isize; 3]>, shortest: usize) -> [bool; 3] {
+    let is_short = |&count: &usize| {
+        let len: usize = loops[..count].iter().map(|axis| axis.len).product();
+        len < shortest && !len.is_multiple_of(LANES)
+    };
+    let in_row = 1 + (1..loops.len()).take_while(is_short).count();
     array::from_fn(|operand| {
         let own = |axis: &Axis<[isize; 3]>| Axis { len: axis.len, strides: axis.strides[operand] };
         !matches!(*Nest::<_>::new(loops[..in_row].iter().map(own)), [Axis { strides: 0 | 1, .. }])
     })
 }
 
-/// The blocks for elements of this `size`, and which operands need panels. If none does, a block has up to
-/// `most` elements.
-fn tile(loops: Nest<[isize; 3]>, size: usize, most: usize) -> (Tiling<[isize; 3]>, [bool; 3]) {
-    let is_staged = need_panels(&loops);
+/// The blocks for elements of this `size`. If no operand needs a panel, one has up to `most` elements.
+fn tile(
+    loops: Nest<[isize; 3]>,
+    is_staged: [bool; 3],
+    size: usize,
+    most: usize,
+) -> Tiling<[isize; 3]> {
     let [x_run, y_run, out_run] = [0, 1, OUT].map(|operand| {
         let along = loops.iter().position(|axis| axis.strides[operand].unsigned_abs() == 1);
         along.filter(|_| is_staged[operand]).map_or((0, 1), |axis| (axis, RUN_BYTES / size))
     });
     let panel = (loops.count() / BLOCKS).clamp(PANEL_BYTES.start / size, PANEL_BYTES.end / size);
     let capacity = if is_staged.contains(&true) { panel } else { most.max(LANES) };
-    (Tiling::new(loops, capacity, &[(0, LANES), x_run, y_run, out_run]), is_staged)
+    Tiling::new(loops, capacity, &[(0, LANES), x_run, y_run, out_run])
 }
 
 /// Gives `kernel` the matrices that `loops` make.

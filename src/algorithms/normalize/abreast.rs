@@ -1,4 +1,4 @@
-//! Normalises the columns of a panel, with one in each lane of a vector. They take the steps of a
+//! Normalises the columns of a matrix, with one in each lane of a vector. They take the steps of a
 //! [`Line`] in the same order.
 
 use core::{mem::MaybeUninit, ops::Range, slice};
@@ -14,51 +14,51 @@ use crate::{
     simd::{
         Aligned, MOST_LANES, end_of_step,
         float::{Fma, Real, at_least},
-        rows::Lanes,
+        rows::{Lanes, each},
         series::decay,
         target::{enter, enter_with_fma},
     },
     view::grid::Grid,
 };
 
-/// Lines of `len` elements as the columns of a panel. It is valid if the processor has `isa`, and the
-/// panel is ours alone and written up to the end of the vector that has the last column.
+/// Each step on short lines is taken for so many vectors of them, since the next one has to wait for it.
+const VECTORS: usize = 8;
+const SHORT_LINE: usize = 32;
+
+/// Lines of `len` elements as the columns of two matrices with contiguous rows. It is valid if the processor
+/// has `isa`, and both reach to the end of the vector that has the last column. `x` must be written so far, and
+/// the output be ours alone. They are the same, or lie apart.
 #[derive(Clone, Copy)]
 pub(super) struct Abreast<T> {
     pub isa: Isa,
     pub len: usize,
     pub width: usize,
-    pub panel: *mut T,
-    /// From row to row.
-    pub pitch: usize,
+    pub x: Grid<T>,
+    pub out: Grid<T>,
 }
 
-#[inline(always)]
-fn each<S: Copy>(value: impl Fn(usize) -> S) -> Lanes<S> {
-    // `array::from_fn` may stay a call, which would not have the caller's instructions.
-    let mut lanes = [value(0); MOST_LANES];
-    for (lane, slot) in lanes.iter_mut().enumerate() {
-        *slot = value(lane);
-    }
-    lanes
-}
-
-/// Each method needs this to be valid. All but the first two work on the first vector of each row.
+/// Each method needs this to be valid.
 impl<T: Real + Number> Abreast<T> {
     pub unsafe fn normalize(self, norm: Norm) {
+        // Long lines go a vector at a time, which stays in a cache from step to step.
+        let vectors = if self.len <= SHORT_LINE { VECTORS } else { 1 };
         // SAFETY: each vector of columns is valid.
         unsafe {
             enter_with_fma(
                 self.isa,
                 #[inline(always)]
                 move |fma| {
-                    for cols in blocks(0..self.width, MOST_LANES, 0) {
-                        let lanes =
-                            Self { panel: self.panel.add(cols.start), width: cols.len(), ..self };
+                    let Aligned(moments) = &mut Aligned([[[T::ZERO; MOST_LANES]; VECTORS]; 3]);
+                    for cols in blocks(0..self.width, vectors * MOST_LANES, 0) {
+                        let some = self.columns(cols);
                         match norm {
-                            Norm::Softmax => lanes.softmax(fma),
+                            Norm::Softmax => {
+                                for (_, lanes) in some.vectors() {
+                                    lanes.softmax(fma);
+                                }
+                            }
                             Norm::Deviation { centres, epsilon } => {
-                                lanes.standardize(centres, epsilon)
+                                some.standardize(centres, epsilon, moments)
                             }
                         }
                     }
@@ -67,18 +67,30 @@ impl<T: Real + Number> Abreast<T> {
         }
     }
 
-    /// Sets each element to `function` of it and of that in `other`, a panel of the same form.
-    pub unsafe fn combine(self, other: *const T, function: impl Fn(T, T) -> T) {
+    /// The same, a line at a time. Nothing beyond the last column is touched.
+    pub unsafe fn in_turn(self, norm: Norm) {
+        for col in 0..self.width {
+            let [x, out] = [self.x, self.out].map(|grid| grid.starting_at(0, col).transposed());
+            // SAFETY: a column is a line.
+            unsafe {
+                Line { isa: self.isa, len: self.len, x, out, weight: None, bias: None }
+                    .normalize(norm)
+            }
+        }
+    }
+
+    /// Sets each element of the output to `function` of it and of that in `x`.
+    pub unsafe fn combine(self, function: impl Fn(T, T) -> T) {
         // SAFETY: both have these rows and columns.
         unsafe {
             enter(
                 self.isa,
                 #[inline(always)]
                 move || {
-                    for row in (0..self.len).map(|row| row * self.pitch) {
-                        for index in row..row + self.width {
-                            *self.panel.add(index) =
-                                function(*self.panel.add(index), *other.add(index));
+                    for row in 0..self.len {
+                        let (from, to) = (self.x.at(row, 0), self.out.at(row, 0));
+                        for col in 0..self.width {
+                            *to.add(col) = function(*to.add(col), *from.add(col));
                         }
                     }
                 },
@@ -86,6 +98,13 @@ impl<T: Real + Number> Abreast<T> {
         }
     }
 
+    #[inline(always)]
+    pub fn columns(self, cols: Range<usize>) -> Self {
+        let from = |grid: Grid<T>| Grid { origin: grid.origin.wrapping_add(cols.start), ..grid };
+        Self { x: from(self.x), out: from(self.out), width: cols.len(), ..self }
+    }
+
+    /// Of the first vector of columns.
     #[inline(always)]
     unsafe fn softmax(self, fma: Fma) {
         // SAFETY: the conditions are the same.
@@ -100,50 +119,66 @@ impl<T: Real + Number> Abreast<T> {
                 #[inline(always)]
                 |x, lane| decay(fma, x - peaks[lane]),
             );
-            let totals = self.sum(|weight, _| weight);
-            let totals = each(|lane| <T as Real>::narrow(totals[lane]));
-            self.map(|weight, lane| weight / totals[lane]);
+            let weights = Self { x: self.out, ..self };
+            let totals = weights.sum(|weight, _| weight, |total| total);
+            weights.map(|weight, lane| weight / totals[lane]);
         }
     }
 
+    /// Of at most [`VECTORS`] of columns. The parts of their means must be zero, unless it `centres`.
     #[inline(always)]
-    unsafe fn standardize(self, centres: bool, epsilon: f64) {
-        let mean_of = |sums: Lanes<f64>| each(|lane| sums[lane] / self.len as f64);
+    unsafe fn standardize(
+        self,
+        centres: bool,
+        epsilon: f64,
+        [high, low, squares]: &mut [[Lanes<T>; VECTORS]; 3],
+    ) {
+        // Both are exact in `T`, so that the compiler can stay in that type.
+        let [len, share] = [self.len as f64, (self.len as f64).recip()].map(<T as Real>::narrow);
         // SAFETY: the conditions are the same, and a lane of the panel is a line.
         unsafe {
-            let mean = match centres {
-                true => mean_of(self.sum(|x, _| -> f64 { x.into() })),
-                false => [0.0; MOST_LANES],
-            };
-            let mut high = each(|lane| <T as Real>::narrow(mean[lane]));
-            let low = match centres && T::either(false, true) {
-                true => mean_of(self.sum(|x, lane| x - high[lane])),
-                false => each(|lane| mean[lane] - high[lane].into()),
-            };
-            let mut low = each(|lane| <T as Real>::narrow(low[lane]));
-            let squares = mean_of(self.sum(|x, lane| {
-                let deviation = x - high[lane] - low[lane];
-                deviation * deviation
-            }));
-            let mut inverse =
-                each(|lane| <T as Real>::narrow((squares[lane] + epsilon).sqrt().recip()));
-            let is_sound = |lane: usize| sound_squares::<T>().contains(&(squares[lane] + epsilon));
-            if !(0..MOST_LANES).fold(true, |all, lane| all & is_sound(lane)) {
-                for lane in (0..self.width).filter(|&lane| !is_sound(lane)) {
-                    let x = Grid { origin: self.panel.add(lane), row: 0, col: self.pitch as isize };
-                    let line =
-                        Line { isa: self.isa, len: self.len, x, out: x, weight: None, bias: None };
-                    line.normalize(Norm::Deviation { centres, epsilon });
-                    (high[lane], low[lane], inverse[lane]) = (T::ZERO, T::ZERO, T::ONE);
+            if centres {
+                for (index, lanes) in self.vectors() {
+                    high[index] = lanes.sum(|x, _| x, |total| total * share.into());
+                }
+                for (index, lanes) in self.vectors() {
+                    let high = high[index];
+                    low[index] = lanes.sum(|x, lane| x - high[lane], |total| total / len.into());
                 }
             }
-            self.map(|x, lane| (x - high[lane] - low[lane]) * inverse[lane]);
+            for (index, lanes) in self.vectors() {
+                let (high, low) = (high[index], low[index]);
+                let square = |x: T, lane: usize| {
+                    let deviation = x - high[lane] - low[lane];
+                    deviation * deviation
+                };
+                let means = lanes.sum(square, |total| total * share.into());
+                squares[index] = each(|lane| means[lane] + <T as Real>::narrow(epsilon));
+            }
+            let Range { start, end } = sound_squares();
+            let all = squares.as_flattened()[..self.width].iter();
+            if !all.fold(true, |all, &square| all & (square >= start) & (square < end)) {
+                return self.in_turn(Norm::Deviation { centres, epsilon });
+            }
+            for (index, lanes) in self.vectors() {
+                let (high, low) = (high[index], low[index]);
+                let inverse = each(|lane| T::ONE / squares[index][lane].sqrt());
+                lanes.map(|x, lane| (x - high[lane] - low[lane]) * inverse[lane]);
+            }
         }
     }
 
+    /// Each vector of columns, and its place.
+    #[inline(always)]
+    fn vectors(self) -> impl Iterator<Item = (usize, Self)> {
+        (0..self.width.div_ceil(MOST_LANES))
+            .map(move |index| (index, self.columns(index * MOST_LANES..self.width)))
+    }
+
+    /// The first of a row of `x`. The methods below work on those.
     #[inline(always)]
     fn vector(self, row: usize) -> *mut Lanes<T> {
-        self.panel.wrapping_add(row * self.pitch).cast()
+        self.x.at(row, 0).cast()
     }
 
     #[inline(always)]
@@ -152,7 +187,7 @@ impl<T: Real + Number> Abreast<T> {
             // SAFETY: the row has a vector.
             unsafe {
                 let vector = *self.vector(row);
-                self.vector(row).write(each(
+                self.out.at(row, 0).cast::<Lanes<T>>().write(each(
                     #[inline(always)]
                     |lane| function(vector[lane], lane),
                 ));
@@ -162,12 +197,19 @@ impl<T: Real + Number> Abreast<T> {
     }
 
     /// Of a term for each element of each lane, in the order of [`rows::fold`](crate::simd::rows::fold)
-    /// for each block.
+    /// for each block. `finish` comes before it is rounded.
     #[inline(always)]
-    unsafe fn sum<S: Real>(self, term: impl Fn(T, usize) -> S) -> Lanes<f64> {
-        let (mut totals, zeros) = ([0.0; MOST_LANES], [S::narrow(0.0); MOST_LANES]);
+    unsafe fn sum(self, term: impl Fn(T, usize) -> T, finish: impl Fn(f64) -> f64) -> Lanes<T> {
+        let (mut totals, zeros) = ([0.0; MOST_LANES], [T::ZERO; MOST_LANES]);
         // SAFETY: only rows of the panel are asked for.
         let vector = |row: usize| unsafe { *self.vector(row) };
+        if self.len < MOST_LANES {
+            let mut sums = zeros;
+            for row in 0..self.len {
+                sums = add_terms(sums, vector(row), &term);
+            }
+            return each(|lane| <T as Real>::narrow(finish(sums[lane].into())));
+        }
         for Range { start, end } in blocks(0..self.len, BLOCK, 0) {
             let (whole, mut sums) = (end - (end - start) % MOST_LANES, zeros);
             for row in whole..end {
@@ -180,7 +222,7 @@ impl<T: Real + Number> Abreast<T> {
                     branch.write(add_terms(zeros, vector(row), &term));
                 }
                 // SAFETY: so many have just been written.
-                let branches: &mut [Lanes<S>] =
+                let branches: &mut [Lanes<T>] =
                     unsafe { slice::from_raw_parts_mut(branches.as_mut_ptr().cast(), count) };
                 for rows in blocks(start + count..whole, count, 0) {
                     for (row, branch) in rows.zip(&mut *branches) {
@@ -190,27 +232,25 @@ impl<T: Real + Number> Abreast<T> {
                 while count > 1 {
                     count /= 2;
                     let (low, high) = branches.split_at_mut(count);
-                    low.iter_mut().zip(high).for_each(|(low, high)| *low = add(*low, *high));
+                    for (low, high) in low.iter_mut().zip(high) {
+                        *low = add(*low, *high);
+                    }
                 }
                 sums = add(branches[0], sums);
             }
             totals = each(|lane| totals[lane] + sums[lane].into());
         }
-        totals
+        each(|lane| <T as Real>::narrow(finish(totals[lane])))
     }
 }
 
 #[inline(always)]
-fn add<S: Real>(left: Lanes<S>, right: Lanes<S>) -> Lanes<S> {
+fn add<T: Real>(left: Lanes<T>, right: Lanes<T>) -> Lanes<T> {
     end_of_step();
     each(|lane| left[lane] + right[lane])
 }
 
 #[inline(always)]
-fn add_terms<T: Copy, S: Real>(
-    sums: Lanes<S>,
-    vector: Lanes<T>,
-    term: &impl Fn(T, usize) -> S,
-) -> Lanes<S> {
+fn add_terms<T: Real>(sums: Lanes<T>, vector: Lanes<T>, term: &impl Fn(T, usize) -> T) -> Lanes<T> {
     add(sums, each(|lane| term(vector[lane], lane)))
 }

@@ -28,6 +28,11 @@ const RUN_BYTES: usize = 128;
 /// No panel is larger.
 const MOST_BYTES: usize = 2 << 20;
 
+/// Lines that lie side by side need no panel if L1 has a way for each of their elements, and if they are so many
+/// that those which fill no vector count for little.
+const WAYS: usize = 8;
+const LONG_RUN: usize = 1024;
+
 /// The places of the operands.
 const X: usize = 0;
 const OUT: usize = 1;
@@ -38,6 +43,8 @@ const BIAS: usize = 3;
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Operands,
+    /// Likewise, but side by side in x and in the output.
+    ColumnsOfOperands,
     /// Those of x, and those of the output, if they are strided.
     RowsOfPanel,
     ColumnsOfPanel,
@@ -60,11 +67,10 @@ type Group<'a> = ([isize; 4], Block<'a, [isize; 4]>);
 impl<T: Real + Number> Lines<T> {
     pub unsafe fn normalize(&self, norm: Norm, settings: Settings) -> Result<(), NoMemory> {
         let ((place, groups), len, isa) = (self.arrange(), self.along.len, settings.isa());
-        let has_addends = self.origins[WEIGHT..].iter().any(Option::is_some);
         let lens = match place {
-            Place::Operands => [0; 2],
+            Place::Operands | Place::ColumnsOfOperands => [0; 2],
             Place::RowsOfPanel => [groups.volume() * pitch::<T>(len), 0],
-            Place::ColumnsOfPanel => [1, usize::from(has_addends)]
+            Place::ColumnsOfPanel => [1, usize::from(self.has_addends())]
                 .map(|count| count * len * Self::pitch(groups.volume())),
         };
         let task = |task: Task, mut room: Room<'_>| {
@@ -74,6 +80,7 @@ impl<T: Real + Number> Lines<T> {
                 unsafe {
                     match place {
                         Place::Operands => self.in_turn(norm, isa, &group, None),
+                        Place::ColumnsOfOperands => self.abreast_in_place(norm, isa, &group),
                         Place::RowsOfPanel => self.in_turn(norm, isa, &group, Some(panels[0])),
                         Place::ColumnsOfPanel => {
                             self.abreast(norm, isa, &group, (panels, Self::pitch(groups.volume())))
@@ -87,8 +94,18 @@ impl<T: Real + Number> Lines<T> {
         parallel::run(work, settings.max_threads(), (Purpose::Task, bytes_for::<T, 2>(lens)), &task)
     }
 
+    fn has_addends(&self) -> bool {
+        self.origins[WEIGHT..].iter().any(Option::is_some)
+    }
+
     fn arrange(&self) -> (Place, Tiling<[isize; 4]>) {
         let (len, size) = (self.along.len, size_of::<T>());
+        if let Axis { len: run, strides: [1, 1, ..] } = self.starts[0]
+            && (len <= WAYS && !self.has_addends())
+            && (run >= LONG_RUN || run.is_multiple_of(MOST_LANES))
+        {
+            return (Place::ColumnsOfOperands, Tiling::new(self.starts, CACHED_BYTES / size, &[]));
+        }
         // For x and the output: the loop along which strided lines lie side by side.
         let beside = [X, OUT].map(|operand| {
             let axis =
@@ -98,14 +115,15 @@ impl<T: Real + Number> Lines<T> {
         let runs = beside.map(|axis| axis.map_or(1, |axis| self.starts[axis].len));
         let (cached, most) = (CACHED_BYTES / size / len, MOST_BYTES / size / len);
         let run = runs[X].max(runs[OUT]).min(RUN_BYTES / size);
-        let (place, width) =
-            match len <= SHORT_BYTES / size || runs.iter().all(|&run| run >= MOST_LANES) {
-                true if self.starts.count() >= MOST_LANES / 2 && most >= MOST_LANES => {
-                    (Place::ColumnsOfPanel, cached.max(4 * run).min(most))
-                }
-                _ if run.min(most) > 1 => (Place::RowsOfPanel, cached.max(run).min(most)),
-                _ => (Place::Operands, cached.max(1)),
-            };
+        let (place, width) = match len <= SHORT_BYTES / size
+            || runs.iter().all(|&run| run >= MOST_LANES / 4) && runs[X].max(runs[OUT]) >= MOST_LANES
+        {
+            true if self.starts.count() >= MOST_LANES / 2 && most >= MOST_LANES => {
+                (Place::ColumnsOfPanel, cached.max(4 * run).min(most))
+            }
+            _ if run.min(most) > 1 => (Place::RowsOfPanel, cached.max(run).min(most)),
+            _ => (Place::Operands, cached.max(1)),
+        };
         let wishes = beside.map(|axis| axis.map_or((0, 1), |axis| (axis, RUN_BYTES / size)));
         (place, Tiling::new(self.starts, width, &wishes))
     }
@@ -167,6 +185,27 @@ impl<T: Real + Number> Lines<T> {
         }
     }
 
+    /// All lines at once, which lie side by side along the group's first loop.
+    unsafe fn abreast_in_place(&self, norm: Norm, isa: Isa, (first, lines): &Group<'_>) {
+        let (width, len) = (lines.sides[0], self.along.len);
+        let starts: Nest<_> = Nest::new(lines.axes(|strides, _| strides).skip(1));
+        for at in starts.positions(*first) {
+            let [Some(x), Some(out)] = [X, OUT].map(|operand| {
+                let origin = self.origins[operand]?.at(at[operand]);
+                Some(Grid { origin, row: self.along.strides[operand], col: 1 })
+            }) else {
+                continue;
+            };
+            let (columns, whole) =
+                (Abreast { isa, len, width, x, out }, width - width % MOST_LANES);
+            // SAFETY: only whole vectors go abreast.
+            unsafe {
+                columns.columns(0..whole).normalize(norm);
+                columns.columns(whole..width).in_turn(norm);
+            }
+        }
+    }
+
     /// All lines at once, as the columns of a panel. The weight and the bias pass through the `other`.
     unsafe fn abreast(
         &self,
@@ -176,7 +215,8 @@ impl<T: Real + Number> Lines<T> {
         ([panel, other], pitch): ([*mut T; 2], usize),
     ) {
         let (len, width) = (self.along.len, group.1.volume());
-        let columns = Abreast { isa, len, width, panel, pitch };
+        let [x, out] = [other, panel].map(|origin| Grid::dense(origin, pitch));
+        let with_other = Abreast { isa, len, width, x, out };
         // SAFETY: the rows have room for whole vectors, which are written before they are read.
         unsafe {
             for row in 0..if width.is_multiple_of(MOST_LANES) { 0 } else { len } {
@@ -184,14 +224,14 @@ impl<T: Real + Number> Lines<T> {
                 last.cast::<Lanes<T>>().write([T::ONE; MOST_LANES]);
             }
             self.transfer(X, group, panel, [1, pitch]);
-            columns.normalize(norm);
+            Abreast { x: out, ..with_other }.normalize(norm);
             if self.origins[WEIGHT].is_some() {
                 self.transfer(WEIGHT, group, other, [1, pitch]);
-                columns.combine(other, |value, weight| value * weight);
+                with_other.combine(|value, weight| value * weight);
             }
             if self.origins[BIAS].is_some() {
                 self.transfer(BIAS, group, other, [1, pitch]);
-                columns.combine(other, |value, bias| value + bias);
+                with_other.combine(|value, bias| value + bias);
             }
             self.transfer(OUT, group, panel, [1, pitch]);
         }

@@ -26,8 +26,8 @@ type Stage<T> = crate::simd::Stage<T, BLOCK>;
 /// A mean square outside this range has overflowed, or is so small that squares which underflowed
 /// might matter.
 #[inline(always)]
-pub(super) fn sound_squares<T: Real>() -> Range<f64> {
-    T::either(1e-30, 1e-270)..f64::INFINITY
+pub(super) fn sound_squares<T: Real>() -> Range<T> {
+    <T as Real>::narrow(T::either(1e-30, 1e-270))..-T::NEG_INFINITY
 }
 
 /// One line of each operand, as a matrix of one row. It is valid if the processor has `isa`, each row
@@ -88,42 +88,41 @@ impl<T: Real + Number> Line<T> {
         // A line whose squares are not sound is taken again, scaled up or down by `rescue`.
         let sound = sound_squares::<T>();
         let (rescue, mut scale) = (f64::from_bits((1023 + T::either(100, 600)) << 52), 1.0);
+        let (len, share) = (self.len as f64, T::narrow((self.len as f64).recip()).into());
         loop {
+            let factor = T::narrow(scale);
             // SAFETY: the line is valid.
             unsafe {
-                let mean = if centres { self.mean(|x| x.into() * scale) } else { 0.0 };
                 // The mean is subtracted as a high and a low part, so that rounding a large one does
-                // not shift every deviation.
-                let (factor, high) = (T::narrow(scale), T::narrow(mean));
+                // not shift every deviation. Those of equal elements are exactly zero.
+                let high = T::narrow(if centres { self.sum(|x| x * factor) * share } else { 0.0 });
                 let from_high = |x: T| fma.mul_add(x, factor, -high);
-                // For `f32` the low part is what `high` lacks of `mean`. For `f64` it takes a pass.
-                let has_rest = centres && T::either(false, true);
-                let low =
-                    T::narrow(if has_rest { self.mean(from_high) } else { mean - high.into() });
+                let low = T::narrow(if centres { self.sum(from_high) / len } else { 0.0 });
                 let deviation = |x: T| from_high(x) - low;
-                let square = self.mean(|x| deviation(x) * deviation(x)) + epsilon * scale * scale;
+                let square = T::narrow(self.sum(|x| deviation(x) * deviation(x)) * share)
+                    + T::narrow(epsilon * scale * scale);
                 // About a large mean, a deviation that is not zero is too large to underflow.
-                let is_constant = square < sound.start && mean.abs() >= 1.0;
+                let is_constant = square < sound.start && high.abs() >= T::ONE;
                 if sound.contains(&square) || is_constant || scale != 1.0 {
                     // Scaled down, epsilon may vanish. It must still keep zero from being divided.
-                    let square = if is_constant && epsilon > 0.0 { 1.0 } else { square };
-                    let inverse = T::narrow(square.sqrt().recip());
+                    let square = if is_constant && epsilon > 0.0 { T::ONE } else { square };
+                    let inverse = T::ONE / square.sqrt();
                     return self.write(self.x, |x| deviation(x) * inverse);
                 }
-                scale = if square < 1.0 { rescue } else { rescue.recip() };
+                scale = if square < T::ONE { rescue } else { rescue.recip() };
             }
         }
     }
 
-    /// The mean of a term for each element of `x`.
+    /// Of a term for each element of `x`.
     #[inline(always)]
-    unsafe fn mean<S: Real>(&self, term: impl Fn(T) -> S + Copy) -> f64 {
+    unsafe fn sum(&self, term: impl Fn(T) -> T + Copy) -> f64 {
         let (mut stage, mut total) = (Stage::new(), 0.0);
         for block in blocks(0..self.len, BLOCK, 0) {
             // SAFETY: the block lies in the line.
             total += rows::sum(unsafe { self.read(self.x, &block, &mut stage) }, term).into();
         }
-        total / self.len as f64
+        total
     }
 
     /// Sets the output to `function` of each element of `from`, with the weight and the bias.

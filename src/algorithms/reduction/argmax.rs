@@ -1,6 +1,10 @@
 //! Finds the place of the greatest element in each line of a tensor.
 
-use super::{Statistic, fold::Fold, lines::Lines};
+use super::{
+    Statistic,
+    fold::{Fold, Sink},
+    lines::Lines,
+};
 use crate::{
     error::Error,
     gemm::Settings,
@@ -39,7 +43,7 @@ pub(crate) fn argmax<T: Real>(
                     let mut len = 0;
                     // Vectors find each run's maximum, and it is searched only if that is a new peak.
                     lines.read(&group, leaf, panel, |first, runs| {
-                        Fold::Max.apply(isa, &runs, peaks, greatest);
+                        Fold::Max.apply(isa, &runs, peaks, Sink::Sums(greatest.as_mut_ptr()));
                         for (line, &value) in greatest[..runs.count()].iter().enumerate() {
                             let peak = &mut peaks[first + line];
                             if leaf == 0 || value > *peak || (value.is_nan() && !peak.is_nan()) {

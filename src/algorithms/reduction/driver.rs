@@ -4,8 +4,8 @@ use core::{ops::Range, slice};
 
 use super::{
     Statistic,
-    fold::Fold,
-    lines::{Group, Lines},
+    fold::{Fold, Sink},
+    lines::{Group, Lines, UNSCALED},
     product::RunningProduct,
 };
 use crate::{
@@ -44,29 +44,25 @@ pub(crate) fn reduce<T: Real>(
         return Ok(());
     };
     let (isa, width, leaves) = (settings.isa(), lines.groups.volume(), lines.leaves.count());
+    let statistic = match statistic {
+        // Every norm of one element is its magnitude, which takes no root.
+        Statistic::Norm(p) if p > 0.0 && lines.len == 1 => Statistic::Norm(1.0),
+        _ => statistic,
+    };
+    let (groups, cycles) = (
+        Extent::new(lines.groups.count()),
+        lines.count as f32 * (lines.len as f32 + 2.0) * CYCLES_PER_ELEMENT,
+    );
     let products = if statistic == Statistic::Product { width } else { 0 };
     let task = |groups: Range<usize>, threads, mut room: Room<'_>| {
-        let [values, scales] = [0.0, 1.0].map(|value| room.filled(width, value));
-        let (products, [results]) =
-            (room.filled(products, RunningProduct::ONE), room.carve([width]));
+        let [results] = room.carve([width]);
         for group in groups.map(|index| lines.group(index)) {
-            let (folder, width) = (Folder { lines, group: &group, isa }, group.1.volume());
-            let (values, mut buffers) = (&mut values[..width], folder.buffers(room.reborrow()));
-            // SAFETY: settings name an instruction set of this processor. No other task has the group,
-            // and there is a value for each of its results.
+            let folder = Folder { lines, group: &group, isa };
+            // SAFETY: settings name an instruction set of this processor, and no other task has the group.
             unsafe {
-                if statistic == Statistic::Product {
-                    folder.multiply(&mut products[..width], values, &buffers);
-                } else {
-                    statistic.fold::<T>(
-                        isa,
-                        [values, &mut scales[..width]],
-                        |fold, scales, sums| {
-                            folder.fold((fold, scales), sums, &mut buffers, threads)
-                        },
-                    );
-                }
-                lines.write(&group, results, |to| statistic.finish(isa, lines.len, values, to));
+                lines.write(&group, results, |to| {
+                    folder.reduce(statistic, to, room.reborrow(), threads)
+                })
             }
         }
     };
@@ -74,8 +70,7 @@ pub(crate) fn reduce<T: Real>(
         + bytes_for::<RunningProduct, 1>([products])
         + bytes_for::<T, 1>([width])
         + Buffers::bytes(lines);
-    let (groups, needs) = (Extent::new(lines.groups.count()), (Purpose::Operands, bytes));
-    let cycles = lines.count as f32 * (lines.len as f32 + 2.0) * CYCLES_PER_ELEMENT;
+    let needs = (Purpose::Operands, bytes);
     if statistic == Statistic::Product || leaves == 1 {
         let task = |each: Task, room: Room<'_>| task(each.part.items, 1, room);
         Ok(parallel::run(Work::of_items(groups, cycles), settings.max_threads(), needs, &task)?)
@@ -110,11 +105,42 @@ struct Folder<'a, T> {
 }
 
 impl<T: Real> Folder<'_, T> {
-    fn buffers<'a>(&self, mut room: Room<'a>) -> Buffers<'a, T> {
+    fn buffers<'a>(&self, room: &mut Room<'a>) -> Buffers<'a, T> {
         let [panel] = room.carve([self.lines.panel_len()]);
         Buffers {
             panel,
             branches: room.filled(Buffers::levels(self.lines) * self.group.1.volume(), 0.0),
+        }
+    }
+
+    /// Writes the results, on at most so many `threads`.
+    ///
+    /// # Safety
+    /// `to` must have room for them, and be ours alone.
+    unsafe fn reduce(&self, statistic: Statistic, to: *mut T, mut room: Room<'_>, threads: usize) {
+        let (&Self { lines, group, isa }, width) = (self, self.group.1.volume());
+        let mut buffers = self.buffers(&mut room);
+        // SAFETY: the one leaf has a run for each result, and there is a value for each.
+        unsafe {
+            let fold_whole = |fold: Fold, sink: Sink<T>| {
+                lines.read(group, 0, buffers.panel, |first, runs| {
+                    fold.apply(isa, &runs, &UNSCALED, sink.starting_at(first))
+                })
+            };
+            if (lines.len > 0 && lines.leaves.count() == 1)
+                && statistic.fold_directly(isa, (to, width), fold_whole)
+            {
+                return;
+            }
+            let values = room.filled(width, 0.0);
+            if statistic == Statistic::Product {
+                self.multiply(room.filled(width, RunningProduct::ONE), values, &buffers);
+            } else {
+                statistic.fold::<T>(isa, values, room, |fold, scales, sums| {
+                    self.fold((fold, scales), sums, &mut buffers, threads)
+                });
+            }
+            statistic.finish(isa, lines.len, values, to);
         }
     }
 
@@ -125,7 +151,6 @@ impl<T: Real> Folder<'_, T> {
         values: &mut [f64],
         buffers: &Buffers<'_, T>,
     ) {
-        products.fill(RunningProduct::ONE);
         for leaf in 0..if self.lines.len == 0 { 0 } else { self.lines.leaves.count() } {
             // SAFETY: the leaf exists, and so does each line of its runs.
             unsafe {
@@ -176,7 +201,7 @@ impl<T: Real> Folder<'_, T> {
         let count = leaves.div_ceil(each);
         let (_scratch, partial) = Shared::<f64>::new(count * width)?;
         let task = |task: Task, mut room: Room<'_>| {
-            let (sums, mut buffers) = (room.filled(width, 0.0), self.buffers(room));
+            let (sums, mut buffers) = (room.filled(width, 0.0), self.buffers(&mut room));
             for index in task.part.items {
                 self.fold_leaves(
                     terms,
@@ -194,7 +219,7 @@ impl<T: Real> Folder<'_, T> {
         // The first partial sum of each line takes its total.
         let merge = |task: Task, mut room: Room<'_>| {
             let Range { start, end } = task.part.items;
-            let (sums, buffers) = (room.filled(end - start, 0.0), self.buffers(room));
+            let (sums, buffers) = (room.filled(end - start, 0.0), self.buffers(&mut room));
             // SAFETY: the first round has written every partial sum, and no other task has these lines.
             unsafe {
                 self.pairwise(terms.0, count, [sums, buffers.branches], |index, sums| {
@@ -224,7 +249,8 @@ impl<T: Real> Folder<'_, T> {
         // SAFETY: the processor has `isa`. The leaf exists, so its runs are valid.
         self.pairwise(fold, leaves.len(), [sums, buffers.branches], |leaf, sums| unsafe {
             self.lines.read(self.group, leaves.start + leaf, panel, |first, runs| {
-                fold.apply(self.isa, &runs, &scales[first..], &mut sums[first..])
+                let sink = Sink::Sums(sums[first..][..runs.count()].as_mut_ptr());
+                fold.apply(self.isa, &runs, &scales[first..], sink)
             })
         });
     }

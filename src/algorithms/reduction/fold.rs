@@ -3,7 +3,7 @@
 // Indexed loops over constant ranges unroll into registers, where closures might stay calls.
 #![allow(clippy::needless_range_loop)]
 
-use core::{ops::RangeInclusive, slice};
+use core::{array, hint::black_box, slice};
 
 use crate::{
     options::Isa,
@@ -11,7 +11,8 @@ use crate::{
     simd::{
         Aligned, MOST_LANES, end_of_step,
         float::{Real, at_least, at_most},
-        rows,
+        opaque,
+        rows::{self, each},
         target::enter,
     },
     view::walk::{Axis, advance},
@@ -19,8 +20,11 @@ use crate::{
 
 /// The most elements that one accumulator takes.
 const CHAIN: usize = 32;
-/// With vectors along them, such runs take one vector of accumulators each, and those of several are merged together.
-const SHORT_RUNS: RangeInclusive<usize> = MOST_LANES..=256;
+/// With vectors along them, runs of up to so many elements take four accumulators each, and then a vector of
+/// them. Those of several runs are merged together.
+const SHORT_RUNS: [usize; 2] = [48, 256];
+/// Woven runs have at least so many elements together.
+const WOVEN: usize = 1024;
 
 /// A term for each element, and a way to merge two terms. All but three are sums.
 #[derive(Clone, Copy)]
@@ -62,19 +66,67 @@ impl Fold {
         }
     }
 
-    /// Sets the first of `sums` to the folds of `runs`. Each has a scale.
+    /// Gives `sink` the folds of `runs`. Each has a scale.
     ///
     /// # Safety
-    /// The processor must have `isa`, and the runs must be valid.
+    /// The processor must have `isa`, the runs must be valid, and the sink have room for them.
     #[inline]
-    pub unsafe fn apply<T: Real>(self, isa: Isa, runs: &Runs<T>, scales: &[f64], sums: &mut [f64]) {
+    pub unsafe fn apply<T: Real>(self, isa: Isa, runs: &Runs<T>, scales: &[f64], sink: Sink<T>) {
         // SAFETY: the conditions are the same.
         unsafe {
+            if runs.are_woven() {
+                return self.apply_to_woven(isa, runs, scales, sink);
+            }
             enter(
                 isa,
                 #[inline(always)]
-                move || Pass { runs, scales, sums }.run(self),
+                move || Pass { runs, scales, sink }.run(self),
             )
+        }
+    }
+
+    /// Takes several steps of all runs as one step of more runs, which fill vectors.
+    ///
+    /// # Safety
+    /// As [`Self::apply`], for runs that [are woven](Runs::are_woven).
+    #[inline(never)]
+    unsafe fn apply_to_woven<T: Real>(
+        self,
+        isa: Isa,
+        runs: &Runs<T>,
+        scales: &[f64],
+        sink: Sink<T>,
+    ) {
+        let Runs { along, lines: [Axis { len: count, .. }, outer], .. } = *runs;
+        let (copies, mut sums) = (2 * MOST_LANES / count, [[0.0; 2 * MOST_LANES]; 2]);
+        let [sums, rest] = &mut sums;
+        for (index, scales) in scales.chunks_exact(count).take(outer.len).enumerate() {
+            let scales: [f64; 2 * MOST_LANES] = array::from_fn(|lane| scales[lane % count]);
+            let (first, whole) = (advance(runs.first, outer.strides, index), along.len / copies);
+            let fold = |first, [len, width]: [usize; 2], sums: &mut [f64]| {
+                let along = Axis { len, strides: width as isize };
+                let lines = [Axis { len: width, strides: 1 }, Axis::UNIT];
+                let runs = Runs { first, along, lines, vectors: Vectors::Across };
+                // SAFETY: these are elements of the runs, in no more lanes than there are sums.
+                unsafe { self.apply(isa, &runs, &scales, Sink::Sums(sums.as_mut_ptr())) }
+            };
+            let left = along.len % copies * count;
+            fold(first, [whole, copies * count], sums);
+            // SAFETY: the processor has `isa`, the steps that are left follow, and the sink has room.
+            unsafe {
+                if left > 0 {
+                    fold(first.add(whole * copies * count), [1, left], rest);
+                    self.merge(isa, &rest[..left], sums);
+                }
+                let mut copies = copies;
+                while copies > 1 {
+                    let (low, high) =
+                        sums[..copies * count].split_at_mut(copies.div_ceil(2) * count);
+                    self.merge(isa, high, low);
+                    copies = copies.div_ceil(2);
+                }
+                sink.starting_at(index * count).put(&sums[..count]);
+            }
         }
     }
 }
@@ -93,7 +145,9 @@ fn lesser<T: Real>(best: T, x: T) -> T {
 /// before it, which would then no longer be a single instruction.
 #[inline(always)]
 fn or_nan<T: Real>(best: T, x: T) -> T {
-    T::from_word(best.word() | T::narrow(if x.is_nan() { f64::NAN } else { 0.0 }).word())
+    T::from_word(
+        best.word() | if x.is_nan() { !T::narrow(0.0).word() } else { T::narrow(0.0).word() },
+    )
 }
 
 /// Which way vectors lie. It decides the order of a sum's terms.
@@ -119,6 +173,13 @@ impl<T: Copy> Runs<T> {
         self.lines[0].len * self.lines[1].len
     }
 
+    /// They are too few for half a vector, but long, and their elements take turns without gaps.
+    fn are_woven(&self) -> bool {
+        let (count, Axis { len, strides }) = (self.lines[0].len, self.along);
+        (self.vectors == Vectors::Across && (2..MOST_LANES / 2).contains(&count))
+            && (strides == count as isize && len * count >= WOVEN)
+    }
+
     /// The elements of one run.
     ///
     /// # Safety
@@ -133,13 +194,50 @@ impl<T: Copy> Runs<T> {
     }
 }
 
+/// Where the fold of each line goes.
+#[derive(Clone, Copy)]
+pub(super) enum Sink<T> {
+    Sums(*mut f64),
+    /// Rounded, since nothing else is to be done with it.
+    Results(*mut T),
+    /// Likewise, and then its root.
+    Roots(*mut T),
+}
+
+impl<T: Real> Sink<T> {
+    /// That of the lines from this one on.
+    #[inline(always)]
+    pub fn starting_at(self, line: usize) -> Self {
+        match self {
+            Self::Sums(first) => Self::Sums(first.wrapping_add(line)),
+            Self::Results(first) => Self::Results(first.wrapping_add(line)),
+            Self::Roots(first) => Self::Roots(first.wrapping_add(line)),
+        }
+    }
+
+    /// # Safety
+    /// It must have room for so many.
+    #[inline(always)]
+    unsafe fn put<S: Real>(self, folds: &[S]) {
+        let (from, len) = (folds.as_ptr(), folds.len());
+        // SAFETY: the conditions are the same.
+        unsafe {
+            match self {
+                Self::Sums(to) => rows::map_raw(from, to, len, S::into),
+                Self::Results(to) => rows::map_raw(from, to, len, |fold| T::narrow(fold.into())),
+                Self::Roots(to) => rows::map_raw(from, to, len, |sum| T::narrow(sum.into()).sqrt()),
+            }
+        }
+    }
+}
+
 struct Pass<'a, T> {
     runs: &'a Runs<T>,
     scales: &'a [f64],
-    sums: &'a mut [f64],
+    sink: Sink<T>,
 }
 
-/// Each method needs the runs to be valid.
+/// Each method needs the runs to be valid, and the sink to have room for them.
 impl<T: Real> Pass<'_, T> {
     #[inline(always)]
     unsafe fn run(self, fold: Fold) {
@@ -184,50 +282,99 @@ impl<T: Real> Pass<'_, T> {
         merge: impl Fn(S, S) -> S + Copy,
     ) {
         let Runs { first, along, lines: [inner, outer], vectors } = *self.runs;
-        let groups = self.sums.chunks_exact_mut(inner.len).zip(self.scales.chunks_exact(inner.len));
-        for (index, (sums, scales)) in groups.take(outer.len).enumerate() {
-            let first = advance(first, outer.strides, index);
-            if vectors == Vectors::Across {
-                let (runs, terms) = ((first, along), (start, &term, merge));
-                // SAFETY: the runs lie side by side, and there are enough for a vector.
-                unsafe {
-                    match inner.len {
-                        MOST_LANES.. => across::<_, _, MOST_LANES, 2>(runs, terms, scales, sums),
-                        4.. => across::<_, _, 4, 4>(runs, terms, scales, sums),
-                        2.. => across::<_, _, 2, 4>(runs, terms, scales, sums),
-                        _ => across::<_, _, 1, 1>(runs, terms, scales, sums),
+        let terms = (start, &term, merge);
+        for (index, scales) in self.scales.chunks_exact(inner.len).take(outer.len).enumerate() {
+            let (first, sink) =
+                (advance(first, outer.strides, index), self.sink.starting_at(index * inner.len));
+            let (side_by_side, apart) = ((first, along), (first, inner.strides, along.len));
+            // SAFETY: the runs lie as `vectors` says, and are enough, or long enough, for each vector.
+            unsafe {
+                match (vectors, inner.len, along.len) {
+                    (Vectors::Across, MOST_LANES.., _) => {
+                        across::<_, _, MOST_LANES, 2>(side_by_side, terms, scales, sink)
+                    }
+                    (Vectors::Across, 4.., _) => {
+                        across::<_, _, 4, 4>(side_by_side, terms, scales, sink)
+                    }
+                    (Vectors::Across, 2.., _) => {
+                        across::<_, _, 2, 4>(side_by_side, terms, scales, sink)
+                    }
+                    (Vectors::Across, ..) => {
+                        across::<_, _, 1, 1>(side_by_side, terms, scales, sink)
+                    }
+                    (_, MOST_LANES.., len @ 4..) if len <= SHORT_RUNS[0] => {
+                        short::<_, _, 4>(apart, terms, scales, sink)
+                    }
+                    (_, MOST_LANES.., len @ MOST_LANES..) if len <= SHORT_RUNS[1] => {
+                        short::<_, _, MOST_LANES>(apart, terms, scales, sink)
+                    }
+                    (.., len) => {
+                        for (line, &scale) in scales.iter().enumerate() {
+                            let run =
+                                slice::from_raw_parts(advance(first, inner.strides, line), len);
+                            let mut total = start;
+                            for stretch in run.chunks(stretch) {
+                                let fold = rows::fold(stretch, start, |x| term(x, scale), merge);
+                                total = merge(total, fold);
+                            }
+                            sink.starting_at(line).put(&[total]);
+                        }
                     }
                 }
-                continue;
-            }
-            if SHORT_RUNS.contains(&along.len) {
-                let each = sums.chunks_mut(MOST_LANES).zip(scales.chunks(MOST_LANES));
-                let Aligned(lanes) = &mut Aligned([[start; MOST_LANES]; MOST_LANES]);
-                for (top, (sums, scales)) in (0..).step_by(MOST_LANES).zip(each) {
-                    for (line, (lanes, &scale)) in (top..).zip(lanes.iter_mut().zip(scales)) {
-                        // SAFETY: these are the elements of one run.
-                        let run = unsafe {
-                            slice::from_raw_parts(advance(first, inner.strides, line), along.len)
-                        };
-                        *lanes = rows::fold_lanes(run, start, |x| term(x, scale), merge);
-                    }
-                    let totals = rows::merge_each(lanes, sums.len(), merge);
-                    sums.iter_mut().zip(totals).for_each(|(sum, &total)| *sum = total.into());
-                }
-                continue;
-            }
-            for (line, (sum, &scale)) in sums.iter_mut().zip(scales).enumerate() {
-                // SAFETY: these are the elements of one run.
-                let run = unsafe {
-                    slice::from_raw_parts(advance(first, inner.strides, line), along.len)
-                };
-                let mut total = start;
-                for stretch in run.chunks(stretch) {
-                    total = merge(total, rows::fold(stretch, start, |x| term(x, scale), merge));
-                }
-                *sum = total.into();
             }
         }
+    }
+}
+
+/// Folds contiguous runs that lie `stride` apart, each in `SPAN` lanes of a vector.
+///
+/// # Safety
+/// There must be a run for each of `scales`, at least a vector's, and room for it in the `sink`. It must have
+/// at least `SPAN` elements.
+#[inline(always)]
+unsafe fn short<T: Real, S: Real, const SPAN: usize>(
+    (first, stride, len): (*const T, isize, usize),
+    (start, term, merge): (S, &impl Fn(T, f64) -> S, impl Fn(S, S) -> S + Copy),
+    scales: &[f64],
+    sink: Sink<T>,
+) {
+    // The end of a run overlaps the span before it, and a sum must not count those terms twice.
+    let (whole, none) = ((len - 1) / SPAN * SPAN, S::narrow(0.0).word());
+    let is_new = |lane: usize| len - SPAN + lane % SPAN >= whole;
+    // If the compiler knows these, it treats the lanes unalike.
+    let masks = black_box(each(|lane| if is_new(lane) { !none } else { none }));
+    let Aligned(vectors) = &mut Aligned([[start; MOST_LANES]; SPAN]);
+    // The last lines overlap those before them.
+    for top in (0..scales.len()).step_by(MOST_LANES).map(|top| top.min(scales.len() - MOST_LANES)) {
+        let (mut first, scales) = (advance(first, stride, top), &scales[top..][..MOST_LANES]);
+        for (vector, scales) in vectors.iter_mut().zip(scales.chunks_exact(MOST_LANES / SPAN)) {
+            // SAFETY: a span from this offset on lies in each run.
+            let term = |lane: usize, offset: usize| unsafe {
+                term(
+                    *advance(first, stride, lane / SPAN).add(offset + lane % SPAN),
+                    scales[lane / SPAN],
+                )
+            };
+            let mut folds = [start; MOST_LANES];
+            for lane in 0..MOST_LANES {
+                let term = term(lane, len - SPAN);
+                folds[lane] = match start.is_finite() {
+                    true => S::from_word(term.word() & masks[lane]),
+                    false => merge(start, term),
+                };
+            }
+            for offset in (0..whole).step_by(SPAN) {
+                end_of_step();
+                for lane in 0..MOST_LANES {
+                    folds[lane] = merge(folds[lane], term(lane, offset));
+                }
+            }
+            *vector = folds;
+            first = opaque(advance(first, stride, MOST_LANES / SPAN));
+        }
+        let totals = rows::merge_each(black_box(&mut *vectors), [SPAN; 2], merge);
+        // SAFETY: the sink has room for these lines.
+        unsafe { sink.starting_at(top).put(totals) };
     }
 }
 
@@ -235,16 +382,16 @@ impl<T: Real> Pass<'_, T> {
 /// on the steps, so that none waits for itself.
 ///
 /// # Safety
-/// There must be a run for each of `sums`, and at least `LANES`.
+/// There must be a run for each of `scales`, at least `LANES`, and room for it in the `sink`.
 #[inline(always)]
 unsafe fn across<T: Real, S: Real, const LANES: usize, const CHAINS: usize>(
     (first, along): (*const T, Axis<isize>),
     (start, term, merge): (S, &impl Fn(T, f64) -> S, impl Fn(S, S) -> S),
     scales: &[f64],
-    sums: &mut [f64],
+    sink: Sink<T>,
 ) {
     // The last vector overlaps the one before it.
-    for line in (0..sums.len()).step_by(LANES).map(|line| line.min(scales.len() - LANES)) {
+    for line in (0..scales.len()).step_by(LANES).map(|line| line.min(scales.len() - LANES)) {
         let (scales, mut totals) = (&scales[line..][..LANES], [start; LANES]);
         // SAFETY: this is one element of each of these runs.
         let row = |step| unsafe {
@@ -275,8 +422,7 @@ unsafe fn across<T: Real, S: Real, const LANES: usize, const CHAINS: usize>(
             }
             end_of_step();
         }
-        for (sum, total) in sums[line..][..LANES].iter_mut().zip(totals) {
-            *sum = total.into();
-        }
+        // SAFETY: the sink has room for these lines.
+        unsafe { sink.starting_at(line).put(&totals) };
     }
 }

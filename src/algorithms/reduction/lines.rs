@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     error::{Error, Operand},
+    parallel::scratch::pitch,
     simd::MOST_LANES,
     view::{
         MAX_RANK, TensorMut, TensorRef, relayout,
@@ -17,16 +18,22 @@ use crate::{
     },
 };
 
-/// The most elements in a leaf of a group that is copied, and in a leaf of one line.
-const PANEL: usize = 4096;
+/// The most elements in a leaf of one line.
+const LEAF: usize = 4096;
+/// Of a leaf of a group that is copied. It stays in L1 beside what it comes from.
+const PANEL_BYTES: usize = 16 << 10;
 /// A line that must be copied goes in a lane if it has fewer elements than this.
 const SHORT: usize = 64;
-/// So does a contiguous one with fewer than this, whose lanes would take longer to merge than that copy.
-const SHORT_RUN: usize = 24;
-/// The most lines in a group, or twice as many if they are read side by side where they lie.
-const WIDEST: usize = 1024;
+/// So does a contiguous one with fewer than this in `f32`, and in `f64`. Its lanes would take longer to merge
+/// than that copy.
+const SHORT_RUN: [usize; 2] = [10, 4];
+/// The most lines in a group that are read side by side where they lie. Other groups have half as many.
+const MOST_LINES: usize = 2048;
 /// With vectors across the lines: the most rows in a leaf, if each is a stream of its own through memory.
 const STREAMS: usize = 16;
+
+/// A scale for each line of any group.
+pub(super) static UNSCALED: [f64; MOST_LINES] = [1.0; MOST_LINES];
 
 /// A group: the offsets of its first line and first result, and the loops over its lines.
 pub(super) type Group<'a> = ([isize; 2], Block<'a, [isize; 2]>);
@@ -78,23 +85,32 @@ impl<T: Copy, R: Copy> Lines<T, R> {
         // Neighbouring lines lie closer than a line's neighbouring elements.
         let abreast =
             if (1..along.unsigned_abs()).contains(&across.unsigned_abs()) { run } else { 1 };
-        let is_short = len < if along == 1 { SHORT_RUN } else { SHORT } && count >= MOST_LANES;
+        let has_runs = along == 1 && line.len() == 1 && run >= MOST_LANES;
+        let is_short = len < if has_runs { SHORT_RUN[size_of::<T>() / 8] } else { SHORT }
+            && count >= MOST_LANES;
         let (vectors, is_staged) = match abreast {
             MOST_LANES.. => (Vectors::Across, len > 0 && across != 1),
-            2.. if across == 1 && line.len() == 1 && len * run >= SHORT => (Vectors::Across, false),
+            2.. if across == 1 && line.len() == 1 && len * run >= SHORT / 2 => {
+                (Vectors::Across, false)
+            }
             _ if is_short => (Vectors::Across, len > 0 && (across != 1 || run < MOST_LANES)),
             _ => (Vectors::Along, len > 1 && (along != 1 || line.len() > 1)),
         };
+        let panel = PANEL_BYTES / size_of::<T>();
         let leaf = match (vectors, is_staged) {
-            (Vectors::Across, false) => STREAMS.max(PANEL / along.unsigned_abs().max(MOST_LANES)),
+            (Vectors::Across, _) if len <= STREAMS * 3 / 2 => len.max(1),
+            (Vectors::Across, false) if run < MOST_LANES / 2 && along == run as isize => LEAF / run,
+            (Vectors::Across, false) => STREAMS.max(LEAF / along.unsigned_abs().max(MOST_LANES)),
+            (Vectors::Across, true) if is_short && abreast < MOST_LANES => len,
             (Vectors::Across, true) => STREAMS,
-            (Vectors::Along, _) => PANEL / abreast,
+            (Vectors::Along, false) => LEAF / abreast,
+            (Vectors::Along, true) => panel / abreast,
         };
         let leaves = Tiling::new(line, leaf, &[]);
         let width = match (vectors, is_staged) {
-            (Vectors::Across, false) => 2 * WIDEST,
-            (Vectors::Along, false) => WIDEST.min(4 * PANEL / leaves.volume()),
-            (_, true) => WIDEST.min(PANEL / leaves.volume()),
+            (Vectors::Across, false) => MOST_LINES,
+            (Vectors::Along, false) => (MOST_LINES / 2).min(4 * LEAF / leaves.volume()),
+            (_, true) => (MOST_LINES / 2).min(panel / leaves.volume()),
         };
         // Short lines have nearly as many results as elements, so a group fills cache lines of those too.
         let beside = kept.iter().position(|axis| axis.strides[1].unsigned_abs() == 1);
@@ -115,7 +131,12 @@ impl<T: Copy, R: Copy> Lines<T, R> {
 
     /// The elements of the panel that [`Self::read`] needs.
     pub fn panel_len(&self) -> usize {
-        usize::from(self.is_staged) * self.groups.volume() * self.leaves.volume()
+        let width = self.groups.volume();
+        match (self.is_staged, self.vectors) {
+            (false, _) => 0,
+            (true, Vectors::Along) => width * self.leaves.volume(),
+            (true, Vectors::Across) => pitch::<T>(width) * self.leaves.volume(),
+        }
     }
 
     #[inline]
@@ -150,8 +171,11 @@ impl<T: Copy, R: Copy> Lines<T, R> {
             return;
         }
         let (width, len) = (lines.volume(), leaf.volume());
-        let [across, along] =
-            if vectors == Vectors::Across { [1, width as isize] } else { [len as isize, 1] };
+        let [across, along] = if vectors == Vectors::Across {
+            [1, pitch::<T>(width) as isize]
+        } else {
+            [len as isize, 1]
+        };
         let loops = (lines.axes(|[stride, _], dense| [stride, dense * across]))
             .chain(leaf.axes(|[stride], dense| [stride, dense * along]));
         // SAFETY: the leaf of the group lies in x, and fits the panel.

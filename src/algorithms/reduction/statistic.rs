@@ -1,20 +1,20 @@
 //! What each reduction is, in terms of folds.
 
-use core::{
-    mem::{self, MaybeUninit},
-    ops::Range,
-    slice,
-};
+use core::{mem::MaybeUninit, slice};
 
-use super::fold::Fold;
+use super::{
+    fold::{Fold, Sink},
+    lines::UNSCALED,
+};
 use crate::{
     error::Error,
     options::Isa,
+    parallel::scratch::Room,
     simd::{float::Real, rows, target::enter},
 };
 
-/// Sums of squares that have not overflowed, and in which squares that vanished would not show.
-const SOUND_SQUARES: Range<f64> = 1e-270..f64::INFINITY;
+/// From this sum of squares on, those that vanished would not show.
+const LEAST_SQUARES: f64 = 1e-270;
 
 /// What a reduction makes of a line of elements.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,19 +41,8 @@ impl Statistic {
         }
     }
 
-    /// Sets `values` to what [`Self::finish`] takes, for as many lines of `T`, unless it is a product.
-    /// `fold` folds them, given a scale for each. The `scales` are ones, and are left so.
-    ///
-    /// # Safety
-    /// The processor must have `isa`.
-    #[inline]
-    pub(super) unsafe fn fold<T: Real>(
-        self,
-        isa: Isa,
-        [values, scales]: [&mut [f64]; 2],
-        mut fold: impl FnMut(Fold, &[f64], &mut [f64]),
-    ) {
-        let first = match self {
+    fn first_fold(self) -> Fold {
+        match self {
             Self::Sum | Self::Mean | Self::Product => Fold::Sum,
             Self::Max => Fold::Max,
             Self::Min => Fold::Min,
@@ -63,8 +52,50 @@ impl Statistic {
             // A power below one cannot leave the range, but a scaled element could.
             Self::Norm(p @ ..1.0) => Fold::ScaledPowers(p),
             Self::Norm(_) => Fold::MaxMagnitude,
+        }
+    }
+
+    /// Has `fold` write so many results itself, if they follow from the first fold of whole lines. Returns
+    /// whether they are right.
+    ///
+    /// # Safety
+    /// The processor must have `isa`, and `to` be ours alone. `fold` must fill its sink.
+    #[inline]
+    pub(super) unsafe fn fold_directly<T: Real>(
+        self,
+        isa: Isa,
+        (to, count): (*mut T, usize),
+        fold: impl FnOnce(Fold, Sink<T>),
+    ) -> bool {
+        let sink = match self {
+            Self::Sum | Self::Max | Self::Min | Self::Norm(0.0 | 1.0 | f64::INFINITY) => {
+                Sink::Results(to)
+            }
+            Self::Norm(2.0) => Sink::Roots(to),
+            _ => return false,
         };
-        fold(first, scales, values);
+        fold(self.first_fold(), sink);
+        // Squares that are sound, and in `f32` normal, have roots of at least this.
+        let least = T::narrow(T::either(1e-18, 1e-134));
+        // SAFETY: the results have been written.
+        self != Self::Norm(2.0)
+            || unsafe { all_within(isa, slice::from_raw_parts(to, count), least) }
+    }
+
+    /// Sets `values` to what [`Self::finish`] takes, for as many lines of `T`, unless it is a product.
+    /// `fold` folds them, given a scale for each. `room` is for as many scales.
+    ///
+    /// # Safety
+    /// The processor must have `isa`.
+    #[inline]
+    pub(super) unsafe fn fold<T: Real>(
+        self,
+        isa: Isa,
+        values: &mut [f64],
+        mut room: Room<'_>,
+        mut fold: impl FnMut(Fold, &[f64], &mut [f64]),
+    ) {
+        fold(self.first_fold(), &UNSCALED, values);
         let (powers, p) = match self {
             Self::Norm(0.0 | 1.0 | f64::INFINITY) => return,
             Self::Norm(p @ ..1.0) => {
@@ -73,24 +104,17 @@ impl Statistic {
             // The squares of an `f32` are always sound.
             Self::Norm(2.0) if T::either(true, false) => return,
             Self::Norm(2.0) => {
-                let mut are_sound = true;
                 // SAFETY: the conditions are the same.
                 unsafe {
-                    enter(
-                        isa,
-                        #[inline(always)]
-                        || {
-                            are_sound = values.iter().fold(true, |all, sum| {
-                                all & (*sum >= SOUND_SQUARES.start) & (*sum < SOUND_SQUARES.end)
-                            });
-                            values.iter_mut().for_each(|sum| *sum = sum.sqrt());
-                        },
-                    );
+                    if all_within(isa, values, LEAST_SQUARES) {
+                        return enter(
+                            isa,
+                            #[inline(always)]
+                            || values.iter_mut().for_each(|sum| *sum = sum.sqrt()),
+                        );
+                    }
                 }
-                if are_sound {
-                    return;
-                }
-                fold(Fold::MaxMagnitude, scales, values);
+                fold(Fold::MaxMagnitude, &UNSCALED, values);
                 (Fold::ScaledSquares, 2.0)
             }
             Self::Norm(p) => (Fold::ScaledPowers(p), p),
@@ -98,13 +122,13 @@ impl Statistic {
         };
         // With the largest element scaled to one, no power overflows or vanishes unless the norm
         // does. Zero, infinity and NaN give the right answer unscaled.
+        let scales = room.filled(values.len(), 1.0);
         for (scale, &peak) in scales.iter_mut().zip(&*values) {
             *scale = if peak > 0.0 && peak.is_finite() { peak } else { 1.0 };
         }
         fold(powers, scales, values);
         for (norm, scale) in values.iter_mut().zip(scales) {
-            *norm = if p == 2.0 { norm.sqrt() } else { norm.powf(p.recip()) }
-                * mem::replace(scale, 1.0);
+            *norm = if p == 2.0 { norm.sqrt() } else { norm.powf(p.recip()) } * *scale;
         }
     }
 
@@ -127,6 +151,27 @@ impl Statistic {
             );
         }
     }
+}
+
+/// Whether all `values` are finite, and not below the `least`.
+///
+/// # Safety
+/// The processor must have `isa`.
+#[inline]
+unsafe fn all_within<T: Real>(isa: Isa, values: &[T], least: T) -> bool {
+    let mut all = true;
+    // SAFETY: the conditions are the same.
+    unsafe {
+        enter(
+            isa,
+            #[inline(always)]
+            || {
+                all =
+                    values.iter().fold(true, |all, &x| all & (x >= least) & (x < -T::NEG_INFINITY))
+            },
+        );
+    }
+    all
 }
 
 /// The roots of sums of squares of `f32`. They are taken in that type, where that is three times as fast,
