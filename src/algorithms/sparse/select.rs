@@ -26,7 +26,7 @@ pub(super) const STREAMED_ROWS: usize = 64;
 /// pays for itself.
 const REUSE: usize = 16;
 /// A panel is cheaper than strided rows if there is an entry for this many of them.
-const SPARSEST_PANEL: usize = 4;
+const SPARSEST_PANEL: usize = 3;
 /// A gather by columns needs this many entries in a row, on average, to repay passing over the rows.
 const LONG_ROW: usize = 4;
 /// With this many rows of `S` for each entry, most rows are empty. A scatter then skips them, and

@@ -71,10 +71,19 @@ unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
         let mut col = 0;
         // SAFETY: the caller's promise; no stretch passes the width.
         unsafe {
-            while block.width - col >= 8 * S::LANES {
+            if !SCATTERS && block.width >= S::LANES && block.sparse.row(row).len() == 1 {
+                look_up::<S, T>(block, dense, row);
+                continue;
+            }
+            // A ragged vector joins a stretch, since it would take as long alone.
+            let takes = |vectors: usize, col: usize| {
+                block.width - col == vectors * S::LANES
+                    || block.width - col >= (vectors + 1) * S::LANES
+            };
+            while takes(8, col) {
                 col += stretch::<S, T, 8, SCATTERS>(block, dense, [row, col], S::LANES);
             }
-            if block.width - col >= 4 * S::LANES {
+            if takes(4, col) {
                 col += stretch::<S, T, 4, SCATTERS>(block, dense, [row, col], S::LANES);
             }
             let (at, left) = ([row, col], block.width - col);
@@ -86,9 +95,46 @@ unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
                 (0, last) => stretch::<S, T, 1, SCATTERS>(block, dense, at, last),
                 (1, last) => stretch::<S, T, 2, SCATTERS>(block, dense, at, last),
                 (2, last) => stretch::<S, T, 3, SCATTERS>(block, dense, at, last),
-                (_, last) => stretch::<S, T, 4, SCATTERS>(block, dense, at, last),
+                (3, last) => stretch::<S, T, 4, SCATTERS>(block, dense, at, last),
+                (_, last) => stretch::<S, T, 5, SCATTERS>(block, dense, at, last),
             };
         }
+    }
+}
+
+/// A row with a single entry has no sums to hold, and is one pass with the bits of [`stretch`]. Its first and
+/// last vectors overlap their neighbours, so that no other store straddles two cache lines.
+///
+/// # Safety
+/// As [`run`], for such a row of a gather whose width fills a vector.
+#[inline(always)]
+unsafe fn look_up<S: Simd, T: Stored<Wide = S::Lane>>(
+    block: &Block<'_, T>,
+    dense: Grid<S::Lane>,
+    row: usize,
+) {
+    // SAFETY: each vector lies within the width. Those that overlap are read before any is written.
+    unsafe {
+        let (named, value) = block.sparse.entry(block.sparse.row(row).start);
+        let (from, to, last) = (dense.at(named, 0), block.out.at(row, 0), block.width - S::LANES);
+        let [factor, alpha, beta] =
+            [S::splat(value.widen()), S::splat(block.alpha), S::splat(block.beta)];
+        let adds = block.beta != Number::ZERO;
+        let result = {
+            #[inline(always)]
+            |col: usize| {
+                let product = S::load(from.add(col)).mul_add(factor, S::zero()).mul(alpha);
+                if adds { S::load(to.add(col)).mul_add(beta, product) } else { product }
+            }
+        };
+        let (head, tail) = (result(0), result(last));
+        let mut col = S::LANES - to.addr() % size_of::<S>() / size_of::<S::Lane>();
+        while col < last {
+            result(col).store(to.add(col));
+            col += S::LANES;
+        }
+        head.store(to);
+        tail.store(to.add(last));
     }
 }
 
