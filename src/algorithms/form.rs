@@ -97,9 +97,16 @@ impl<T: Gatherable> Contractible for T {
             pairing: Pairing::Equation(equation, &[]),
             shape: |product, pairing| product.contracted_shape(pairing.equation()?.0),
             execute: |product, pairing, output, settings| {
-                let method = choose(product, pairing, &output, settings)?;
+                // By reference, since moving it would take a small call a tenth of its time.
+                let chosen = contraction::choose(product, pairing.equation()?.0, &output, settings);
+                let at = product.pointers(output);
                 // SAFETY: it was chosen for these very views, which are still borrowed.
-                Ok(unsafe { method.run(product.pointers(output)) }?)
+                match &chosen {
+                    Ok(Ok(contracted)) => Ok(unsafe { contracted.run(at) }?),
+                    // SAFETY: likewise.
+                    Ok(Err(schedule)) => Ok(unsafe { T::run(schedule, at) }?),
+                    Err(_) => chosen.map(drop),
+                }
             },
             choose,
             route: |product, pairing, output, settings| {

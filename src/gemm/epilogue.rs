@@ -1,12 +1,12 @@
 //! The epilogue as a pass of its own, over a block that is in cache. Whatever a kernel or a library
 //! does not apply in registers is applied here.
 
-use core::{mem, slice};
+use core::{mem, ptr, slice};
 
 use crate::{
     number::{Number, Reals, Stored},
     options::{Activation, Isa},
-    problem::{Axis, Epilogue, Pointers, Problem, advance, blocks},
+    problem::{Axis, Epilogue, Pointers, Problem, Strides, advance, blocks},
     simd::{
         Stage, activation,
         convert::{narrow_run, widen_run},
@@ -16,7 +16,10 @@ use crate::{
 
 /// The elements that go through all steps together.
 pub(super) const STRETCH: usize = 256;
-const SHORT_STRETCH: usize = 12;
+/// Starting a stretch takes longer than rows of fewer elements do, so several share one.
+const SHORT_ROW: usize = 64;
+/// Rows of fewer are copied a column at a time.
+const NARROW_ROW: usize = 12;
 
 /// Where the sums of products are.
 #[derive(Clone, Copy)]
@@ -101,32 +104,32 @@ impl<W: Number> Pass<W> {
         }
         // C's shortest stride goes innermost, and takes over the loops that continue it.
         axes.sort_unstable_by_key(order_in_c);
-        let [mut inner, mut middle, mut outer] = axes;
-        for axis in [&mut middle, &mut outer] {
-            if inner.absorb(*axis) {
+        let [mut cols, mut rows, mut outer] = axes;
+        for axis in [&mut rows, &mut outer] {
+            if cols.absorb(*axis) {
                 *axis = Axis::UNIT;
             }
         }
-        // A stretch costs more to start than a few of its elements cost to gather and scatter.
-        for axis in [&mut middle, &mut outer] {
-            if inner.len < SHORT_STRETCH && axis.len > 2 * inner.len {
-                mem::swap(&mut inner, axis);
-            }
+        if rows.len * cols.len < SHORT_ROW && outer.len > rows.len {
+            mem::swap(&mut rows, &mut outer);
         }
+        let height = if (1..SHORT_ROW).contains(&cols.len) { STRETCH / cols.len } else { 1 };
+        let mut addend = Addend { room: Stage::new(), held: (ptr::null(), [Axis::UNIT; 2]) };
         // SAFETY: the processor has `isa`, and each stretch lies in the block.
         unsafe {
             enter(
                 isa,
                 #[inline(always)]
                 || {
-                    for outermost in 0..outer.len {
-                        for index in 0..middle.len {
+                    for index in 0..outer.len {
+                        for down in blocks(0..rows.len, height, 0) {
                             let at = at
-                                .advanced(&outer.strides, outermost)
-                                .advanced(&middle.strides, index);
-                            for stretch in blocks(0..inner.len, STRETCH, 0) {
-                                let at = at.advanced(&inner.strides, stretch.start);
-                                apply(isa, &epilogue, at, Axis { len: stretch.len(), ..inner });
+                                .advanced(&outer.strides, index)
+                                .advanced(&rows.strides, down.start);
+                            for along in blocks(0..cols.len, STRETCH, 0) {
+                                let at = at.advanced(&cols.strides, along.start);
+                                let axes = [(&rows, down.len()), (&cols, along.len())];
+                                Stretch { isa, axes }.apply(&epilogue, at, &mut addend);
                             }
                         }
                     }
@@ -136,49 +139,150 @@ impl<W: Number> Pass<W> {
     }
 }
 
-/// Applies `epilogue` to at most [`STRETCH`] elements along `axis`, whose sums lie at `at.a`.
-///
-/// # Safety
-/// As [`Pass::run`], for those elements. Contiguous sums must be writable.
-#[inline(always)]
-unsafe fn apply<T: Stored>(
+/// The rows and the columns of one operand.
+type Sides = [Axis<isize>; 2];
+
+/// Room for a stretch of an addend, and which one it holds. That of a bias is often the next one too.
+struct Addend<T: Stored> {
+    room: Stage<T::Wide, STRETCH>,
+    held: (*const T, Sides),
+}
+
+/// At most [`STRETCH`] elements: so many steps along each of two axes. Each method needs them to be valid
+/// as for [`Pass::run`].
+struct Stretch<'a> {
     isa: Isa,
-    epilogue: &Epilogue<T::Wide>,
-    at: Pointers<T::Wide, (), T>,
-    Axis { len, strides }: Axis,
-) {
-    let [mut gathered, mut addend] = [Stage::<T::Wide, STRETCH>::new(), Stage::new()];
-    // SAFETY: each buffer is written before it is viewed, and an addend is read only if it is used.
-    // It may be C itself, but then the sums are not.
-    unsafe {
-        let sums = match strides.a {
-            1 => slice::from_raw_parts_mut(at.a.cast_mut(), len),
-            stride => gather(isa, at.a, stride, gathered.as_mut_ptr(), len),
-        };
-        if epilogue.alpha != Number::ONE {
-            sums.iter_mut().for_each(|sum| *sum = sum.times(epilogue.alpha));
+    axes: [(&'a Axis, usize); 2],
+}
+
+impl Stretch<'_> {
+    /// Applies `epilogue` to the sums at `at.a`, which must be writable if they are contiguous.
+    #[inline(always)]
+    unsafe fn apply<T: Stored>(
+        &self,
+        epilogue: &Epilogue<T::Wide>,
+        at: Pointers<T::Wide, (), T>,
+        addend: &mut Addend<T>,
+    ) {
+        let mut gathered = Stage::<T::Wide, STRETCH>::new();
+        // SAFETY: each buffer is written before it is viewed, and an addend is read only if it is used.
+        // It may be C itself, but then the sums are not.
+        unsafe {
+            let sums = match self.sides(|strides| strides.a) {
+                [Axis { len: 1, .. }, Axis { len, strides: 1 }] => {
+                    slice::from_raw_parts_mut(at.a.cast_mut(), len)
+                }
+                sides => self.gather(at.a, sides, gathered.as_mut_ptr()),
+            };
+            if epilogue.alpha != Number::ONE {
+                sums.iter_mut().for_each(|sum| *sum = sum.times(epilogue.alpha));
+            }
+            if epilogue.scale {
+                let factors = self.view(at.scale, self.sides(|strides| strides.scale), addend);
+                sums.iter_mut().zip(factors).for_each(|(sum, factor)| *sum = sum.times(*factor));
+            }
+            for is_input in [true, false] {
+                let (from, factor) = match is_input {
+                    true if epilogue.reads_input() => (at.input, epilogue.beta),
+                    false if epilogue.bias => (at.bias, Number::ONE),
+                    _ => continue,
+                };
+                let sides =
+                    self.sides(|strides| if is_input { strides.input } else { strides.bias });
+                for (sum, value) in sums.iter_mut().zip(self.view(from, sides, addend)) {
+                    *sum = sum.plus(value.scaled(factor));
+                }
+            }
+            match (epilogue.activation, Number::as_reals(sums)) {
+                (Activation::Identity, _) => {}
+                (Activation::Relu, _) | (_, None) => {
+                    sums.iter_mut().for_each(|sum| *sum = T::rectify(*sum))
+                }
+                (smooth, Some(Reals::F32(sums))) => activation::apply(self.isa, smooth, sums),
+                (smooth, Some(Reals::F64(sums))) => activation::apply(self.isa, smooth, sums),
+            }
+            self.scatter(sums, at.c, self.sides(|strides| strides.c));
         }
-        if epilogue.scale {
-            let factors = view(isa, at.scale, strides.scale, addend.as_mut_ptr(), len);
-            sums.iter_mut().zip(factors).for_each(|(sum, factor)| *sum = sum.times(*factor));
+    }
+
+    /// Of the operand whose stride is picked. They are a single row if it lies evenly.
+    #[inline(always)]
+    fn sides(&self, pick: impl Fn(&Strides) -> isize) -> Sides {
+        let [(rows, height), (cols, width)] = self.axes;
+        let (row, col) = (pick(&rows.strides), pick(&cols.strides));
+        match height == 1 || row == col.wrapping_mul(width as isize) {
+            true => [Axis::UNIT, Axis { len: height * width, strides: col }],
+            false => [Axis { len: height, strides: row }, Axis { len: width, strides: col }],
         }
-        let input = epilogue.reads_input().then_some((at.input, strides.input, epilogue.beta));
-        let bias = epilogue.bias.then_some((at.bias, strides.bias, Number::ONE));
-        for (from, stride, factor) in [input, bias].into_iter().flatten() {
-            let values = view(isa, from, stride, addend.as_mut_ptr(), len);
-            for (sum, value) in sums.iter_mut().zip(values) {
-                *sum = sum.plus(value.scaled(factor));
+    }
+
+    #[inline(always)]
+    unsafe fn view<'a, T: Stored>(
+        &self,
+        from: *const T,
+        sides @ [rows, cols]: Sides,
+        addend: &'a mut Addend<T>,
+    ) -> &'a [T::Wide] {
+        let room = addend.room.as_mut_ptr();
+        // SAFETY: a lane is its own wide type. What is held is unchanged: an addend that is C never
+        // comes twice.
+        unsafe {
+            if T::IS_LANE && rows.len == 1 && cols.strides == 1 {
+                return slice::from_raw_parts(from.cast(), cols.len);
+            }
+            if mem::replace(&mut addend.held, (from, sides)) != (from, sides) {
+                self.gather(from, sides, room);
+            }
+            slice::from_raw_parts(room, rows.len * cols.len)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn gather<'a, T: Stored>(
+        &self,
+        from: *const T,
+        [rows, cols]: Sides,
+        to: *mut T::Wide,
+    ) -> &'a mut [T::Wide] {
+        // SAFETY: either way writes all of the elements, for which `to` has room.
+        unsafe {
+            if cols.len < NARROW_ROW.min(rows.len) {
+                for col in 0..cols.len {
+                    let from = advance(from, cols.strides, col);
+                    for row in 0..rows.len {
+                        let value = *advance(from, rows.strides, row);
+                        to.add(row * cols.len + col).write(value.widen());
+                    }
+                }
+            } else {
+                for row in 0..rows.len {
+                    let from = advance(from, rows.strides, row);
+                    gather(self.isa, from, cols.strides, to.add(row * cols.len), cols.len);
+                }
+            }
+            slice::from_raw_parts_mut(to, rows.len * cols.len)
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn scatter<T: Stored>(&self, values: &[T::Wide], to: *const T, [rows, cols]: Sides) {
+        // SAFETY: there is a value for each element. Several rows were gathered if they are the output's.
+        unsafe {
+            if cols.len < NARROW_ROW.min(rows.len) {
+                for col in 0..cols.len {
+                    let to = advance(to, cols.strides, col);
+                    for row in 0..rows.len {
+                        let value = T::narrow(*values.get_unchecked(row * cols.len + col));
+                        advance(to, rows.strides, row).cast_mut().write(value);
+                    }
+                }
+            } else {
+                for row in 0..rows.len {
+                    let to = advance(to, rows.strides, row).cast_mut();
+                    scatter(self.isa, &values[row * cols.len..][..cols.len], to, cols.strides);
+                }
             }
         }
-        match (epilogue.activation, Number::as_reals(sums)) {
-            (Activation::Identity, _) => {}
-            (Activation::Relu, _) | (_, None) => {
-                sums.iter_mut().for_each(|sum| *sum = T::rectify(*sum))
-            }
-            (smooth, Some(Reals::F32(sums))) => activation::apply(isa, smooth, sums),
-            (smooth, Some(Reals::F64(sums))) => activation::apply(isa, smooth, sums),
-        }
-        scatter(isa, sums, at.c.cast_mut(), strides.c);
     }
 }
 
@@ -204,6 +308,7 @@ pub(crate) unsafe fn scatter<T: Stored>(isa: Isa, values: &[T::Wide], to: *mut T
 ///
 /// # Safety
 /// As [`gather`], and the elements must not be written during `'a`.
+#[cfg(any(feature = "math", feature = "mixed"))]
 #[inline(always)]
 pub(crate) unsafe fn view<'a, T: Stored>(
     isa: Isa,

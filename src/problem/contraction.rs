@@ -163,7 +163,14 @@ impl<W: Number> Contraction<W> {
             (0..self.loops.len()).filter(move |&index| wanted(self.loops[index].role))
         };
         let axis = |index: usize| self.loops[index].axis;
-        let col = having(|role| role == Role::Col).next();
+        let steps = |wanted| having(wanted).map(|index| axis(index).len as f32).product::<f32>();
+        // The columns are C's innermost. But if that is short and B is the larger, they are B's.
+        let b_is_larger = steps(|role| !role.is_kept()) > 2.0 * steps(|role| role == Role::Row);
+        let col = having(|role| role == Role::Col).next().map(|first| {
+            let is_better = |&col: &usize| axis(col).strides.b == 1 && axis(col).len >= 8;
+            let mut others = having(|role| role == Role::Col).filter(is_better);
+            others.next().filter(|_| b_is_larger && axis(first).len < 8).unwrap_or(first)
+        });
         // Past a few tiles, more rows gain less than rows that lie close together.
         let row =
             having(|role| role == Role::Row).min_by_key(|&row| Reverse(axis(row).len.min(16)));

@@ -7,7 +7,6 @@ mod owned;
 pub(crate) mod relayout;
 mod tensor_mut;
 mod tensor_ref;
-#[cfg(feature = "math")]
 pub(crate) mod tiling;
 pub(crate) mod validate;
 pub(crate) mod walk;

@@ -17,9 +17,12 @@ pub(crate) type Move = Axis<[isize; 2]>;
 const LONG_LOOP: usize = 8;
 /// A transposition prefetches so many columns ahead, since hardware does not follow a long stride.
 #[cfg(any(x86_simd, neon_simd))]
-const AHEAD: usize = 8;
+const AHEAD: usize = 16;
 #[cfg(any(x86_simd, neon_simd))]
 const LONG_STRIDE: usize = 256;
+/// So many tiles in a row fill a cache line.
+#[cfg(any(x86_simd, neon_simd))]
+const BAND: usize = 4;
 
 /// Sets each element of the target to that of the source, over all `loops`, which it uses up.
 ///
@@ -86,21 +89,42 @@ unsafe fn transpose<T, S: Simd, const ROWS: usize, const COLS: usize>(
 ) {
     let [beside, below] = [cols.strides[0], rows.strides[1]];
     // SAFETY: each tile lies in both blocks. Shuffles move bits, whatever they stand for.
-    Sweep::new(cols, COLS, Some(Pieces::new(rows, ROWS)), outer).run(at, |from, to| unsafe {
-        let column = |col: usize| {
-            let from = from.stepped(&beside, col % COLS).cast();
-            if ROWS == S::LANES { S::load(from) } else { S::load_halves(from, from) }
-        };
-        // Tiles that share cache lines take turns to ask for one further on.
-        if ROWS == S::LANES && beside.unsigned_abs() >= LONG_STRIDE {
-            prefetch(from.stepped(&beside, AHEAD + from.addr() / size_of::<S>() % COLS));
+    let tile = {
+        #[inline(always)]
+        |from: *const T, to: *mut T| unsafe {
+            let column = |col: usize| {
+                let from = from.stepped(&beside, col % COLS).cast();
+                if ROWS == S::LANES { S::load(from) } else { S::load_halves(from, from) }
+            };
+            // Tiles that share cache lines take turns to ask for one further on.
+            if ROWS == S::LANES && beside.unsigned_abs() >= LONG_STRIDE {
+                prefetch(from.stepped(&beside, AHEAD + from.addr() / size_of::<S>() % COLS));
+            }
+            let turned = S::transpose_blocks([column(0), column(1), column(2), column(3)]);
+            for (row, vector) in turned[..ROWS].iter().enumerate() {
+                let to = to.cast_const().stepped(&below, row).cast_mut().cast();
+                if COLS == S::LANES { vector.store(to) } else { vector.store_halves(to, to) }
+            }
         }
-        let turned = S::transpose_blocks([column(0), column(1), column(2), column(3)]);
-        for (row, vector) in turned[..ROWS].iter().enumerate() {
-            let to = to.cast_const().stepped(&below, row).cast_mut().cast();
-            if COLS == S::LANES { vector.store(to) } else { vector.store_halves(to, to) }
-        }
-    });
+    };
+    let (down, along) = (Pieces::new(rows, ROWS), Pieces::new(cols, COLS));
+    let [short, long] = if down.count < along.count { [down, along] } else { [along, down] };
+    if long.count < 2 * BAND {
+        return Sweep::new(cols, COLS, Some(down), outer).run(at, tile);
+    }
+    // A band crosses the short side, and is done with each cache line that it touches.
+    let third = Pieces::new(outer.take_least(|axis| Pieces::new(*axis, 1).cost()), 1);
+    Sweep { inner: [short, Pieces::new(long.axis, BAND * long.len), third], outer }.run(
+        at,
+        |from, to| {
+            let mut at = [from, to.cast_const()];
+            for _ in 0..BAND {
+                tile(at[0], at[1].cast_mut());
+                at = at.stepped(&long.axis.strides, long.len);
+                at = [opaque(at[0]), opaque(at[1])];
+            }
+        },
+    );
 }
 
 /// A loop in pieces of a fixed length. The last moves back to overlap the one before it.

@@ -1,5 +1,8 @@
 //! Cuts the loops over strided tensors into blocks that fit a cache.
 
+// Without feature `math`, only a contraction's copies use it.
+#![cfg_attr(not(feature = "math"), allow(dead_code))]
+
 use core::iter;
 
 use super::{

@@ -113,7 +113,7 @@ const GATHERED: [(&str, &str); 7] = [
     ("aibjk,kcjdi->cbda", "a=3 b=2 c=71 d=53 i=5 j=3 k=4"),
     ("aibjk,kjic->cab", "a=3 b=5 c=7 i=23 j=29 k=31"),
     ("iajbk,kcjid->cadb", "a=19 b=23 c=17 d=21 i=4 j=3 k=4"),
-    ("ieajk,kjbie->bea", "a=5 b=3 e=1201 i=3 j=4 k=5"),
+    ("ieajk,kjbei->bea", "a=5 b=3 e=1201 i=3 j=4 k=5"),
     ("xaibj,jycix->cba", "a=23 b=7 c=19 i=5 j=9 x=3 y=6"),
     ("iajk,kjib->ab", "a=9 b=13 i=31 j=29 k=37"),
 ];
@@ -143,8 +143,19 @@ fn gathered_blocks_are_right_at_their_edges() {
     }
 }
 
+/// A batch is innermost in some operands only: a factor or the output is interleaved as the largest is, or is
+/// taken out of that order, or the largest itself is.
+const LYING_ACROSS: [(&str, &str); 6] = [
+    ("wjc,cj->wc", "c=37 j=7 w=41"),
+    ("bwjc,jc->bcw", "b=9 c=61 j=4 w=59"),
+    ("wjc,jc->cw", "c=3 j=27 w=50"),
+    ("nxc,mxc->nmx", "c=3 m=23 n=4 x=29"),
+    ("bdh,bkhd->bhk", "b=19 d=40 h=3 k=6"),
+    ("qhd,kdh->hqk", "d=35 h=27 k=9 q=8"),
+];
+
 /// In each, something small keeps two loops of something large apart: an addend, the output, either factor,
-/// or several of those, beside one product or gathered blocks.
+/// or several of those, beside one product or gathered blocks. In the last a loop is too long to merge whole.
 #[test]
 fn small_operands_are_rearranged() {
     let cases = [
@@ -155,8 +166,9 @@ fn small_operands_are_rearranged() {
         ("ijab,cji->cab", "a=13 b=11 c=3 i=5 j=6"),
         ("cji,ijab->bac", "a=13 b=11 c=3 i=5 j=6"),
         ("iajbk,kjicd->cdba", "a=21 b=23 c=5 d=3 i=7 j=3 k=4"),
+        ("ai,eijk->eajk", "a=1 e=35 i=1 j=66 k=5"),
     ];
-    for (turn, (equation, lens)) in cases.into_iter().enumerate() {
+    for (turn, (equation, lens)) in cases.into_iter().chain(LYING_ACROSS).enumerate() {
         for forms in [DENSE, [Form::Dense, Form::Dense, Form::Padded]] {
             let case = contraction(equation, lens, forms);
             let last = [*case.out.shape.last().unwrap()];
@@ -208,6 +220,15 @@ fn any_number_of_threads_gives_the_same_bits() {
     };
     // The smallest are worth threads only while the helpers are awake.
     on_threads(8, || with_helpers(compare));
+}
+
+#[test]
+fn threads_share_out_the_copy_of_what_lies_across() {
+    for equation in ["bdh,bhd->bh", "bdh,dh->hb"] {
+        let lens = if equation.ends_with("bh") { "b=150 d=41 h=67" } else { "b=4001 d=2 h=67" };
+        let case = contraction(equation, lens, DENSE).filled(Values::Rounding, 1);
+        on_threads(8, || with_helpers(|| compare_threads(&case, &F32, Entry::WriteTo)));
+    }
 }
 
 /// The output is one block, so that only its sum can be shared.

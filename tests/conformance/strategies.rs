@@ -201,6 +201,19 @@ fn interleaved_items_of_every_tile_and_count() {
     }
 }
 
+/// They fill no vector, or just over one, and the output is wide or tall.
+#[test]
+fn few_interleaved_items() {
+    for (turn, items) in (2..=17).enumerate() {
+        for [m, n] in [[1, 1], [1, 11], [7, 2], [5, 5]] {
+            let plain = Case::batch([items, m, n, 9], [I; 3]);
+            for case in [plain.clone().scaled(2.0, -1.0).with_bias(&[m, n], N), plain] {
+                check_in_turn(&case.exact().fenced(), turn);
+            }
+        }
+    }
+}
+
 /// A scale with an input stages the sums, which the kernel for interleaved items cannot write.
 #[test]
 fn interleaved_items_with_a_scale_and_an_input() {

@@ -223,6 +223,7 @@ impl<'a> Model<'a> {
         // What lacks a stride of one within its matrix is moved element by element.
         let reading_a = if in_a.is_some() && [row, depth].contains(&in_a) { 0.0 } else { 1.0 };
         let packing_b = match in_b {
+            _ if col.is_none() && in_a == depth && in_b != depth => 2.0,
             _ if in_b == col || col.is_none() => 0.0,
             Some(_) if in_b == depth => self.copy(n),
             _ => 2.0,
@@ -231,10 +232,12 @@ impl<'a> Model<'a> {
             if in_c == col || col.is_none() { 0.0 } else { 2.0_f32.max(self.lone_stores()) };
         // The engine turns such a product round, and each column is then a row of dot products.
         let is_dotted = in_a == depth && is_dotted([m, n, k].map(|len| len as usize), self.lanes);
-        fetches
-            + self.multiply(work, [m, if is_dotted { 1.0 } else { n }, k])
-            + work * (reading_a / n + packing_b / m)
-            + c.elements * staging
+        let dots = self.multiply(work, [m, 1.0, k]);
+        let tiles =
+            if is_dotted { dots } else { self.multiply(work, [m, n, k]) } + work * packing_b / m;
+        // Dot products read a B in columns where it lies.
+        let products = if [in_a, in_b] == [depth; 2] && n > 1.0 { tiles.min(dots) } else { tiles };
+        fetches + products + work * reading_a / n + c.elements * staging
     }
 
     /// In gathered blocks of `lens`.

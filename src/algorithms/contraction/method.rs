@@ -94,7 +94,7 @@ unsafe fn run<T: Gatherable>(
 ) -> Result<(), NoMemory> {
     // SAFETY: the way was chosen for the copies, and writes all of the output unless it fails.
     unsafe {
-        copies.around(at, |at| match way {
+        copies.around(settings.max_threads(), at, |at| match way {
             Way::Gathered(blocking) => in_blocks(blocking, *settings, at),
             Way::Product(schedule) => T::planning().gemm.run(schedule, at),
         })

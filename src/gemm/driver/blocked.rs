@@ -8,6 +8,8 @@
 use core::{ops::Range, ptr};
 
 use super::plan;
+#[cfg(jit)]
+use crate::gemm::generated::Generated;
 use crate::{
     gemm::{
         epilogue::{Pass, Sums},
@@ -74,6 +76,10 @@ impl<B: Factor> LastPlan<B> {
     }
 }
 
+/// All that a generated kernel depends on: the rows, the columns, whether there are several items, and the rest.
+#[cfg(jit)]
+type BlockKind<W> = ([usize; 3], KernelArgs<W>);
+
 pub(super) struct Blocked<'a, F: Family> {
     strategy: &'a Strategy,
     problem: &'a Problem<F::Sum>,
@@ -86,6 +92,9 @@ pub(super) struct Blocked<'a, F: Family> {
     b: Buffer<F::B>,
     /// For B where it lies, and for its copy.
     plans: (LastPlan<F::B>, LastPlan<F::Sum>),
+    /// The last generated kernel, and the block that it is for. Finding it takes as long as a small one does.
+    #[cfg(jit)]
+    generated: Option<(Generated, BlockKind<F::Sum>)>,
 }
 
 impl<'a, F: Family> Blocked<'a, F> {
@@ -124,6 +133,8 @@ impl<'a, F: Family> Blocked<'a, F> {
             a: Buffer { start: a, held: (ptr::null(), [0; 3]) },
             b: Buffer { start: b, held: (ptr::null(), [0; 3]) },
             plans: (LastPlan(None), LastPlan(None)),
+            #[cfg(jit)]
+            generated: None,
         }
     }
 
@@ -142,8 +153,9 @@ impl<'a, F: Family> Blocked<'a, F> {
         let (Strategy { blocks: sizes, col_grain, summation, isa, .. }, whole) =
             (*self.strategy, self.args);
         let terms = terms.start..terms.end.min(summation.blocks(self.problem));
-        // With one B for all, the items go inside the loops over its blocks.
-        let together = if whole.item.b == 0 { items } else { sizes.items };
+        // With one B for all, the items go inside the loops over its blocks. So they do if there are none.
+        let is_whole = terms.len() == 1 && cols <= sizes.nc && self.strategy.b != AccessToB::Packed;
+        let together = if whole.item.b == 0 || is_whole { items } else { sizes.items };
         for items in blocks(0..items, together, 0) {
             for cached in blocks(0..cols, sizes.cached_cols, col_grain) {
                 for term in terms.clone() {
@@ -218,7 +230,7 @@ impl<'a, F: Family> Blocked<'a, F> {
     /// Multiplies all rows of A by one block of B, and applies `rest` to the sums.
     ///
     /// # Safety
-    /// As [`Self::run`], for this block of items that share B or fit the buffers.
+    /// As [`Self::run`], for this block. If B is packed, its items must share it or fit the buffer.
     #[cfg_attr(optimised, inline(always))]
     unsafe fn multiply(
         &mut self,
@@ -282,10 +294,16 @@ impl<'a, F: Family> Blocked<'a, F> {
         // SAFETY: either kernel is made for this block.
         unsafe {
             #[cfg(jit)]
-            if F::B::IS_LANE
-                && let Some(kernel) = self.strategy.generated_block(args, [rows, cols], items)
-            {
-                return kernel.run(at, items);
+            if F::B::IS_LANE {
+                let kind = ([rows, cols, items.min(2)], *args);
+                self.generated.take_if(|held| held.1 != kind);
+                if self.generated.is_none() {
+                    let found = self.strategy.generated_block(args, [rows, cols], items);
+                    self.generated = found.map(|kernel| (kernel, kind));
+                }
+                if let Some((kernel, _)) = &self.generated {
+                    return kernel.run(at, items);
+                }
             }
             self.plans.0.get(self.strategy, [rows, cols, args.depth]).run(args, at, items)
         }

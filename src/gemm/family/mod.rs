@@ -143,6 +143,7 @@ impl<B: Stored> Kernels<B> {
     /// matrices must be valid for `args`, which is not empty, and lie apart.
     #[cfg_attr(optimised, inline(always))]
     pub unsafe fn copy(&self, args: &PackArgs, from: *const B, to: *mut B::Wide) {
+        let args = &args.down_its_items();
         let transposes = args.from[1] != 1 && args.transposes(16 / size_of::<B::Wide>());
         // SAFETY: fitting columns fill half a vector, and a block has at most 16 bytes.
         unsafe { (if transposes { self.transpose } else { self.pack })(args, from, to) }

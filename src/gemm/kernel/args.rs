@@ -7,7 +7,7 @@ use crate::{
 };
 
 /// A product as kernels see it, without its rows, columns and pointers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct KernelArgs<L> {
     /// At least one.
     pub depth: usize,

@@ -11,7 +11,7 @@ use crate::{
 
 /// `alpha * sum + beta * input + bias`, in the form that costs a kernel one test when there is
 /// nothing to do.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Linear<L> {
     alpha: L,
     beta: L,
@@ -93,7 +93,8 @@ impl<L: Number> Linear<L> {
     }
 
     /// Applies the terms to a tile of sums. `addend` gives where the input, or else the bias,
-    /// starts for the tile, and its strides along the rows and the columns.
+    /// starts for the tile, its strides along the rows and the columns, and what each of a row's vectors
+    /// adds to its place in the `span`.
     ///
     /// Nothing is stored here, so vectors that overlap see the input unchanged even when it is C.
     ///
@@ -101,11 +102,11 @@ impl<L: Number> Linear<L> {
     /// The processor must have `S`. An addend that is used must be readable over the tile, with a
     /// column stride that is zero or that `span` takes.
     #[cfg_attr(optimised, inline(always))]
-    unsafe fn apply<S: Simd<Lane = L>, const VECTORS: usize>(
+    pub(super) unsafe fn apply<S: Simd<Lane = L>, const VECTORS: usize>(
         &self,
         sums: &mut [[S; VECTORS]],
         span: impl Span<S>,
-        addend: impl Fn(bool) -> (*const L, [isize; 2]),
+        addend: impl Fn(bool) -> (*const L, [isize; 3]),
     ) {
         if self.is_identity() {
             return;
@@ -132,19 +133,20 @@ impl<L: Number> Linear<L> {
             while terms != 0 {
                 let is_input = terms & INPUT != 0;
                 terms &= terms - 1;
-                let (mut from, [row_stride, col_stride]) = addend(is_input);
+                let (mut from, [row_stride, col_stride, gap]) = addend(is_input);
                 let factor = if is_input { self.beta } else { L::ONE };
                 if col_stride == 0 {
                     for row in upto(sums.len()) {
                         for vector in upto(VECTORS) {
-                            add_scaled(&mut sums[row][vector], factor, S::splat(*from));
+                            let value = S::splat(*advance(from, gap, vector));
+                            add_scaled(&mut sums[row][vector], factor, value);
                         }
                         from = from.wrapping_offset(row_stride);
                     }
                 } else {
                     for row in upto(sums.len()) {
                         for vector in upto(VECTORS) {
-                            let value = span.load(from, col_stride, vector);
+                            let value = span.load(advance(from, gap, vector), col_stride, vector);
                             add_scaled(&mut sums[row][vector], factor, value);
                         }
                         from = from.wrapping_offset(row_stride);
@@ -198,14 +200,14 @@ fn addends<L, B>(
     args: &KernelArgs<L>,
     at: &Pointers<L, B, L>,
     corner: &Corner,
-) -> impl Fn(bool) -> (*const L, [isize; 2]) {
+) -> impl Fn(bool) -> (*const L, [isize; 3]) {
     move |is_input| {
         let (origin, [item, row, col]) = match is_input {
             true => (at.input, [args.item.input, args.row.input, args.col.input]),
             false => (at.bias, [args.item.bias, args.row.bias, args.col.bias]),
         };
         let start = advance(advance(origin, item, corner.item), row, corner.row);
-        (advance(start, col, corner.col), [row, col])
+        (advance(start, col, corner.col), [row, col, 0])
     }
 }
 

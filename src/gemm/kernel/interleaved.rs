@@ -6,18 +6,20 @@ use core::{marker::PhantomData, mem};
 use super::{
     Area, Body, KernelArgs, Operands,
     epilogue::{self, Corner},
-    span::{Leading, WHOLE},
+    span::{Apart, Leading},
     term,
 };
 use crate::{
     problem::{Pointers, advance},
-    simd::{Simd, opaque, upto},
+    simd::{Simd, Stage, opaque, upto},
 };
 
 /// The longest side of a tile.
 const MOST: usize = 4;
 /// About this many vectors of A and B are taken at a time, so that each tile finds them in L1.
 const VECTORS_IN_L1: usize = 384;
+/// The sums that are formed side by side where the items fill no vector, so that none waits for itself.
+const CHAINS: usize = 4;
 
 /// Covers any area with tiles of up to `SIDE` by `SIDE` vectors.
 ///
@@ -42,25 +44,25 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
         let mut args = *args;
         mem::swap(&mut args.col, &mut args.item);
         let args = &args;
+        if items < S::LANES {
+            // SAFETY: the conditions are the same.
+            return unsafe { Self::few_items(args, at, area, items) };
+        }
 
         // Beside a side of one tile, the other factor is read only once.
         let (short, long) = (area.rows().min(area.cols()), area.rows().max(area.cols()));
         let factors =
             (short + if short > SIDE { long } else { long.min(SIDE) }).saturating_mul(args.depth);
-        let together = (VECTORS_IN_L1 / factors).max(1);
-        // Where C is only written, vectors may overlap: the last one moves back to end with the
-        // items, and the second one to start a cache line.
-        let may_overlap = items >= S::LANES && !args.linear.reads_input();
-        let lead = match may_overlap && items >= 8 * S::LANES {
+        let together = (VECTORS_IN_L1 / factors).max(1) * S::LANES;
+        // The first run is so long that the others start a cache line.
+        let lead = match items >= 8 * S::LANES {
             true => at.a.addr().wrapping_neg() % size_of::<S>() / size_of::<S::Lane>(),
             false => 0,
         };
-        let end = if may_overlap { items } else { items - items % S::LANES };
         let mut done = 0;
-        while done < end {
-            done = done.min(end - S::LANES);
-            let is_lead = done == 0 && lead > 0;
-            let vectors = if is_lead { 1 } else { together.min((end - done) / S::LANES) };
+        while done < items {
+            let run = if done == 0 && lead > 0 { S::LANES + lead } else { together };
+            let run = if items - done < run + S::LANES { items - done } else { run };
             let mut corner = Corner { item: area.left, row: area.top, col: done };
             while corner.row < area.bottom {
                 let rows = Self::side(area.bottom - corner.row);
@@ -71,29 +73,22 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
                     unsafe {
                         match rows {
                             4 if const { Self::LONGEST >= 4 } => {
-                                Self::strip::<4>(args, at, corner, cols, vectors)
+                                Self::strip::<4>(args, at, corner, cols, run)
                             }
                             3 if const { Self::LONGEST >= 3 } => {
-                                Self::strip::<3>(args, at, corner, cols, vectors)
+                                Self::strip::<3>(args, at, corner, cols, run)
                             }
                             2 if const { Self::LONGEST >= 2 } => {
-                                Self::strip::<2>(args, at, corner, cols, vectors)
+                                Self::strip::<2>(args, at, corner, cols, run)
                             }
-                            _ => Self::strip::<1>(args, at, corner, cols, vectors),
+                            _ => Self::strip::<1>(args, at, corner, cols, run),
                         }
                     }
                     corner.item += cols;
                 }
                 corner.row += rows;
             }
-            done += if is_lead { lead } else { vectors * S::LANES };
-        }
-        let (col, count) = (end, items - end);
-        for row in area.top..if count > 0 { area.bottom } else { 0 } {
-            for item in area.left..area.right {
-                // SAFETY: those are the last items.
-                unsafe { Self::ragged(args, at, Corner { item, row, col }, count) };
-            }
+            done += run;
         }
     }
 }
@@ -116,26 +111,21 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         at: &Operands<S::Lane>,
         corner: Corner,
         cols: usize,
-        vectors: usize,
+        run: usize,
     ) {
         // SAFETY: the conditions are the same.
         unsafe {
             match cols {
-                4 if const { Self::LONGEST >= 4 } => {
-                    Self::tiles::<ROWS, 4>(args, at, corner, vectors)
-                }
-                3 if const { Self::LONGEST >= 3 } => {
-                    Self::tiles::<ROWS, 3>(args, at, corner, vectors)
-                }
-                2 if const { Self::LONGEST >= 2 } => {
-                    Self::tiles::<ROWS, 2>(args, at, corner, vectors)
-                }
-                _ => Self::tiles::<ROWS, 1>(args, at, corner, vectors),
+                4 if const { Self::LONGEST >= 4 } => Self::tiles::<ROWS, 4>(args, at, corner, run),
+                3 if const { Self::LONGEST >= 3 } => Self::tiles::<ROWS, 3>(args, at, corner, run),
+                2 if const { Self::LONGEST >= 2 } => Self::tiles::<ROWS, 2>(args, at, corner, run),
+                _ => Self::tiles::<ROWS, 1>(args, at, corner, run),
             }
         }
     }
 
-    /// The tile at `corner`, for `vectors` vectors of items.
+    /// The tile at `corner`, for a `run` of items that fills a vector. The last vector moves back to end
+    /// with them.
     ///
     /// # Safety
     /// As [`Body::compute`], for those elements, with the batch and the columns swapped.
@@ -143,39 +133,60 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
     unsafe fn tiles<const ROWS: usize, const COLS: usize>(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
-        mut corner: Corner,
-        vectors: usize,
+        corner: Corner,
+        run: usize,
     ) {
-        let first = corner.of(at, args);
-        for vector in 0..vectors {
-            let start = vector * S::LANES;
-            let mut a = opaque(first.a.wrapping_add(start));
-            let mut b = opaque(first.b.wrapping_add(start));
-            let mut c = opaque(first.c.wrapping_add(start));
-            // SAFETY: `a` and `b` take `depth` steps, and each vector holds items of the batch.
-            unsafe {
-                let mut sums = [[[S::zero(); 1]; ROWS]; COLS];
+        let (first, last) = (corner.of(at, args), run - S::LANES);
+        // It then goes first and is stored last, if it would otherwise read its neighbour's results.
+        let waits = args.linear.reads_input() && !run.is_multiple_of(S::LANES);
+        let mut waiting = Stage::<[[S; COLS]; ROWS], 1>::new();
+        let waiting = opaque(waiting.as_mut_ptr()).cast_mut();
+        // SAFETY: `a` and `b` take `depth` steps, and each vector holds items of the run. The tile that
+        // waits is written in the first turn.
+        unsafe {
+            for turn in 0..run.div_ceil(S::LANES) {
+                let start = (turn.wrapping_sub(waits.into()).wrapping_mul(S::LANES)).min(last);
+                let mut a = opaque(first.a.wrapping_add(start));
+                let mut b = opaque(first.b.wrapping_add(start));
+                let mut sums = [[S::zero(); COLS]; ROWS];
                 Self::step(true, &mut sums, args, a, b);
                 for _ in 1..args.depth {
                     (a, b) = (opaque(a.offset(args.step.a)), opaque(b.offset(args.step.b)));
                     Self::step(false, &mut sums, args, a, b);
                 }
-                if args.linear.is_identity() {
-                    for col in upto(COLS) {
-                        epilogue::store(&sums[col], args, c, WHOLE);
-                        c = opaque(c.wrapping_offset(args.item.c));
-                    }
-                } else {
-                    // Through memory, so that all columns share one copy of the epilogue.
-                    let spilled = sums;
-                    let mut next = opaque(spilled.as_ptr());
-                    for item in corner.item..corner.item + COLS {
-                        epilogue::finish(*next, args, at, Corner { item, ..corner }, c, WHOLE);
-                        (next, c) = (opaque(next.add(1)), opaque(c.wrapping_offset(args.item.c)));
-                    }
+                args.linear.apply(&mut sums, Apart, |is_input| {
+                    let (origin, strides) = match is_input {
+                        true => (first.input, [args.row.input, args.col.input, args.item.input]),
+                        false => (first.bias, [args.row.bias, args.col.bias, args.item.bias]),
+                    };
+                    (advance(origin, strides[1], start), strides)
+                });
+                match waits && turn == 0 {
+                    true => waiting.write(sums),
+                    false => Self::store(&sums, args, first.c.wrapping_add(start)),
                 }
             }
-            corner.col += S::LANES;
+            if waits {
+                Self::store(&*waiting, args, first.c.wrapping_add(last));
+            }
+        }
+    }
+
+    /// # Safety
+    /// The processor must have `S`, and a vector of each element of the tile at `c` must be writable.
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn store<const COLS: usize>(
+        sums: &[[S; COLS]],
+        args: &KernelArgs<S::Lane>,
+        mut c: *const S::Lane,
+    ) {
+        for row in upto(sums.len()) {
+            c = opaque(c);
+            for col in upto(COLS) {
+                // SAFETY: this is one of those vectors.
+                unsafe { sums[row][col].store(advance(c, args.item.c, col).cast_mut()) };
+            }
+            c = c.wrapping_offset(args.row.c);
         }
     }
 
@@ -185,7 +196,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
     #[cfg_attr(optimised, inline(always))]
     unsafe fn step<const ROWS: usize, const COLS: usize>(
         first: bool,
-        sums: &mut [[[S; 1]; ROWS]; COLS],
+        sums: &mut [[S; COLS]; ROWS],
         args: &KernelArgs<S::Lane>,
         a: *const S::Lane,
         b: *const S::Lane,
@@ -199,32 +210,62 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
             for col in upto(COLS) {
                 let factor = S::load(advance(b, args.item.b, col));
                 for row in upto(ROWS) {
-                    sums[col][row][0] = term(first, elements[row], factor, sums[col][row][0]);
+                    sums[row][col] = term(first, elements[row], factor, sums[row][col]);
                 }
             }
         }
     }
 
-    /// One element of `count` items, fewer than a vector.
+    /// All of the area, for `count` items that fill no vector.
     ///
     /// # Safety
     /// As [`Self::tiles`].
     #[cfg_attr(optimised, inline(always))]
-    unsafe fn ragged(
+    unsafe fn few_items(
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
-        corner: Corner,
+        area: &Area,
         count: usize,
     ) {
-        let Pointers { a, b, c, .. } = corner.of(at, args);
-        // SAFETY: no load or store passes `count`.
-        unsafe {
-            let mut sum = S::load_first(a, count).mul(S::load_first(b, count));
-            for step in 1..args.depth {
-                let element = S::load_first(advance(a, args.step.a, step), count);
-                sum = element.mul_add(S::load_first(advance(b, args.step.b, step), count), sum);
+        let first = Corner { item: area.left, row: area.top, col: 0 };
+        let is_wide = area.cols() >= area.rows();
+        let ((len, along), (lines, across)) = match is_wide {
+            true => ((area.cols(), &args.item), (area.rows(), &args.row)),
+            false => ((area.rows(), &args.row), (area.cols(), &args.item)),
+        };
+        for line in 0..lines {
+            let origin = first.of(at, args).advanced(across, line);
+            for start in (0..len).step_by(CHAINS) {
+                // SAFETY: each chain is an element of the area, and no load or store passes `count`.
+                unsafe {
+                    let (mut sums, mut factors) = ([S::zero(); CHAINS], [[at.a; 2]; CHAINS]);
+                    for chain in upto(CHAINS) {
+                        // Those that are left over repeat the last.
+                        let Pointers { a, b, .. } =
+                            origin.advanced(along, (start + chain).min(len - 1));
+                        sums[chain] = S::load_first(a, count).mul(S::load_first(b, count));
+                        factors[chain] = [a, b];
+                    }
+                    for step in 1..args.depth {
+                        for chain in upto(CHAINS) {
+                            let [a, b] = factors[chain];
+                            let element = S::load_first(advance(a, args.step.a, step), count);
+                            let factor = S::load_first(advance(b, args.step.b, step), count);
+                            sums[chain] = element.mul_add(factor, sums[chain]);
+                        }
+                    }
+                    // Through memory, so that all chains share one copy of the epilogue.
+                    let spilled = sums;
+                    for index in start..len.min(start + CHAINS) {
+                        let sum = *opaque(spilled.as_ptr()).add(index - start);
+                        let [item, row] = if is_wide { [index, line] } else { [line, index] };
+                        let corner =
+                            Corner { item: first.item + item, row: first.row + row, col: 0 };
+                        let c = advance(origin.c, along.c, index);
+                        epilogue::finish([[sum]], args, at, corner, c, Leading { count });
+                    }
+                }
             }
-            epilogue::finish([[sum]], args, at, corner, c, Leading { count });
         }
     }
 }

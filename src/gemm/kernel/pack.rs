@@ -41,6 +41,21 @@ impl PackArgs {
         self
     }
 
+    /// The same copy with the items for its rows, if only they lie side by side in the source.
+    #[cfg_attr(optimised, inline(always))]
+    pub fn down_its_items(mut self) -> Self {
+        if self.from[2] == 1
+            && self.from[1] != 1
+            && self.items > 1
+            && (self.from[0] != 1 || self.rows == 1)
+        {
+            (self.rows, self.items) = (self.items, self.rows);
+            self.from.swap(0, 2);
+            self.to.swap(0, 2);
+        }
+        self
+    }
+
     /// Whether [`Transpose`] takes the source, for a block of this many lanes.
     #[cfg_attr(optimised, inline(always))]
     pub fn transposes(&self, block: usize) -> bool {

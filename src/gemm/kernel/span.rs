@@ -74,6 +74,24 @@ impl<S: Simd, const VECTORS: usize, const PARTIAL: bool> Span<S> for Contiguous<
 /// One whole vector.
 pub(super) const WHOLE: Contiguous<1, false> = Contiguous { width: 0 };
 
+/// Whole vectors, each of which starts a row of its own.
+#[derive(Clone, Copy)]
+pub(super) struct Apart;
+
+impl<S: Simd> Span<S> for Apart {
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn load(self, row: *const S::Lane, _: isize, _: usize) -> S {
+        // SAFETY: the vector is the span's columns.
+        unsafe { S::load(row) }
+    }
+
+    #[cfg_attr(optimised, inline(always))]
+    unsafe fn store(self, row: *mut S::Lane, _: isize, _: usize, value: S) {
+        // SAFETY: the vector is the span's columns.
+        unsafe { value.store(row) }
+    }
+}
+
 /// The first `count` lanes of one vector, fewer than all.
 #[derive(Clone, Copy)]
 pub(super) struct Leading {

@@ -14,7 +14,7 @@ pub(crate) struct Term {
 }
 
 /// They are valid if `first` leads to `len` terms, and each jump but the last to valid factors.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Terms {
     first: *const Term,
     len: usize,

@@ -124,12 +124,12 @@ impl<F: Family> Facts<'_, F> {
         self.m.max(self.n).max(self.k) <= SMALL_SIDE && self.problem.summed.len == 1
     }
 
-    /// The items lie side by side in every operand, and are enough for half a vector. Staged sums
-    /// would not lie so.
+    /// The items lie side by side in every operand, and are enough for half a vector. Fewer will do if a
+    /// factor is used once, and would have to be gathered for that. Staged sums would not lie so.
     #[cfg_attr(optimised, inline(always))]
     fn suits_interleaving(&self) -> bool {
         let problem = self.problem;
-        problem.batch.inner.len >= self.widest.lanes / 2
+        (problem.batch.inner.len >= self.widest.lanes / 2 || (self.m == 1 && self.k >= 4))
             && self.args().has_interleaved_items()
             && (self.widest.interleaved.is_some() && F::Out::IS_LANE)
             && !(problem.epilogue.scale && problem.epilogue.reads_input())

@@ -26,7 +26,7 @@ const QUAD_ROWS: usize = 24;
 /// Many rows times so few columns are faster as dot products, in vectors of so many `lanes`.
 #[cfg_attr(optimised, inline(always))]
 pub(crate) fn is_dotted([m, n, k]: [usize; 3], lanes: usize) -> bool {
-    n <= lanes / 2 && k >= DOTTED_TERMS * n && m >= 32
+    n <= lanes / 2 && k >= DOTTED_TERMS * n && m >= if 4 * n <= lanes { 16 } else { 32 }
 }
 
 /// For the widest `kernels`. If the problem `is_uniform`, its factors need no widening.
