@@ -13,7 +13,7 @@ use crate::{
     view::{MAX_RANK, TensorMut, validate},
 };
 
-/// Each loop comes from an axis of A or of B.
+/// Each loop comes from an axis of A or of B, unless one is cut in two where there is room.
 pub(crate) const MOST_LOOPS: usize = 2 * MAX_RANK;
 
 /// Which operands move along a loop.

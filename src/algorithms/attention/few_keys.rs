@@ -13,30 +13,28 @@ use crate::{
     simd::{
         MOST_LANES, end_of_step,
         float::{Fma, Real, at_least},
-        rows,
+        opaque, rows,
         series::decay,
     },
 };
 
-/// The most that a group may have.
+/// The most that a group may have, or half as many if a key and a value together are not narrow.
 const MOST_KEYS: usize = 32;
-/// A query's softmax in a strip costs as much as this many keys do here.
-const FREE_KEYS: usize = 4;
-/// With more dimensions in a key and a value together, both are half as many.
 const NARROW: usize = 32;
+/// A query's softmax in a strip costs as much as this many keys do here.
+const FREE_KEYS: usize = 2;
 /// The most elements that a group may multiply one by one, where they are strided or narrow.
 const MOST_SINGLE: usize = 512;
 
 /// Whether this is the faster way. The bits follow from it, so it does not look at the output.
 pub(super) fn suits<T: Copy, K: Stored>(attention: &Attention<'_, T, K>) -> bool {
     let (&Attention { q, k, v, dim, value_dim, .. }, keys) = (attention, attention.seen.len());
-    let [most, free] =
-        [MOST_KEYS, FREE_KEYS].map(|keys| keys >> usize::from(dim + value_dim > NARROW));
+    let most = if dim + value_dim <= NARROW { MOST_KEYS } else { MOST_KEYS / 2 };
     // A product with a single key has no vectors either, unless both lie in rows.
     let has_vectors = K::IS_LANE
         && ([q.element, k.element] == [1; 2] || dim < 4 || keys == 1)
         && (v.element == 1 || value_dim < 4);
-    attention.rows().saturating_mul(keys.saturating_sub(free)) <= most - free
+    attention.rows().saturating_mul(keys.saturating_sub(FREE_KEYS)) <= most - FREE_KEYS
         && (has_vectors || attention.rows().saturating_mul(keys * (dim + value_dim)) <= MOST_SINGLE)
 }
 
@@ -108,31 +106,42 @@ unsafe fn dot<T: Real + Number, K: Stored<Wide = T>>(
     scale: T,
 ) -> T {
     // SAFETY: only elements below `len` are asked for.
-    let add = |sum, index, [query_stride, key_stride]: [isize; 2]| unsafe {
-        let key = (*advance(key, key_stride, index)).widen();
-        fma.mul_add(*advance(query, query_stride, index) * scale, key, sum)
+    let add = |sum, query: *const T, key: *const K| unsafe {
+        fma.mul_add(*query * scale, (*key).widen(), sum)
     };
-    let whole = if [query_stride, key_stride] == [1, 1] { len - len % MOST_LANES } else { 0 };
-    let mut sum = T::ZERO;
-    if whole > 0 {
+    let (mut sum, mut done) = (T::ZERO, 0);
+    if len >= MOST_LANES && [query_stride, key_stride] == [1, 1] {
         let mut lanes = [T::ZERO; MOST_LANES];
-        for start in (0..whole).step_by(MOST_LANES) {
+        while len - done >= MOST_LANES {
             for lane in 0..MOST_LANES {
-                lanes[lane] = add(lanes[lane], start + lane, [1, 1]);
+                lanes[lane] = add(
+                    lanes[lane],
+                    query.wrapping_add(done + lane),
+                    key.wrapping_add(done + lane),
+                );
             }
             end_of_step();
+            done += MOST_LANES;
         }
         sum = rows::merge_lanes(lanes, |x, y| x + y);
-    }
-    // The rest goes in four sums, so that none waits for itself.
-    let (mut sums, quads) = ([sum, T::ZERO, T::ZERO, T::ZERO], len - len % 4);
-    for start in (whole..quads).step_by(4) {
-        for lane in 0..4 {
-            sums[lane] = add(sums[lane], start + lane, [query_stride, key_stride]);
+    } else if len >= MOST_LANES {
+        // Four sums, so that none waits for itself.
+        let (mut sums, mut query, mut key) = ([T::ZERO; 4], query, key);
+        while len - done >= 4 {
+            for lane in 0..4 {
+                sums[lane] = add(sums[lane], query, key);
+                (query, key) = (
+                    opaque(query.wrapping_offset(query_stride)),
+                    opaque(key.wrapping_offset(key_stride)),
+                );
+            }
+            done += 4;
         }
+        sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
-    let sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    (quads..len).fold(sum, |sum, index| add(sum, index, [query_stride, key_stride]))
+    (done..len).fold(sum, |sum, index| {
+        add(sum, advance(query, query_stride, index), advance(key, key_stride, index))
+    })
 }
 
 /// Some values, each times its weight, and the `share` that makes those add up to one.

@@ -1,6 +1,6 @@
-//! Small operands that keep the large ones from a fast kernel. One may keep their loops apart, as a bias along a
-//! short axis does, or lie across them, with a batch innermost where they have it outside, or the other way round.
-//! It is copied into an order that suits them, and a small output is copied back from that.
+//! Operands of limited size that keep the others from a fast kernel. One may keep their loops apart, as a bias along
+//! a short axis does, or lie across them, with a batch innermost where they have it outside, or the other way round.
+//! It is copied into an order that suits them, and such an output is copied back from that.
 
 use alloc::vec::Vec;
 use core::array;

@@ -1,7 +1,5 @@
 //! The element-wise functions over contiguous rows.
 
-use core::mem;
-
 use super::{LANES, driver::Rows};
 use crate::{
     gemm::Settings,
@@ -110,8 +108,7 @@ unsafe fn group<T: Copy>(x: *const T, y: *const T, function: &impl Fn(T, T) -> T
 
 impl<T: Real> Rows<T> {
     /// Reading a group whole before writing it lets the compiler vectorise in place too. The first and
-    /// last groups of a row overlap their neighbours, so that in a long one the others can be aligned. So each is
-    /// written only once the next has been read.
+    /// last groups of a row overlap their neighbours, so that in a long one the others can be aligned.
     /// A row that is shorter than a group goes element by element.
     ///
     /// # Safety
@@ -121,8 +118,8 @@ impl<T: Real> Rows<T> {
         let Self { out, shape: [rows, len], .. } = *self;
         let [mut x_copies, mut y_copies] = [Stage::new(), Stage::new()];
         for row in 0..rows {
-            // SAFETY: every group, and every single element, lies within the row. Only neighbouring
-            // groups overlap.
+            // SAFETY: every group, and every single element, lies within the row. The groups that
+            // overlap are read before any of the row is written.
             unsafe {
                 let (mut x, x_step) = row_of(&self.x, row, &mut x_copies);
                 let (mut y, y_step) = row_of(&self.y, row, &mut y_copies);
@@ -134,19 +131,22 @@ impl<T: Real> Rows<T> {
                     }
                     continue;
                 }
+                let last = len - LANES;
+                let tail = group(x.add(last * x_step), y.add(last * y_step), &function);
                 let skew =
-                    if len < ALIGNED_ROW { 0 } else { out.addr() % CACHE_LINE / size_of::<T>() };
-                let (mut start, mut next, last) = (0, LANES - skew, len - LANES);
-                let mut values = group(x, y, &function);
-                while start < last {
-                    let index = next.min(last);
+                    if len < ALIGNED_ROW { 0 } else { out.addr().wrapping_neg() % CACHE_LINE };
+                let skew = skew / size_of::<T>();
+                let head = if skew > 0 { Some(group(x, y, &function)) } else { None };
+                (x, y) = (x.add(skew * x_step), y.add(skew * y_step));
+                for index in (skew..last).step_by(LANES) {
+                    out.add(index).cast::<[T; LANES]>().write(group(x, y, &function));
                     // Otherwise the compiler vectorises across the groups, with gathers.
-                    let (x, y) = (opaque(x.add(index * x_step)), opaque(y.add(index * y_step)));
-                    let before = mem::replace(&mut values, group(x, y, &function));
-                    out.add(start).cast::<[T; LANES]>().write(before);
-                    (start, next) = (index, next + LANES);
+                    (x, y) = (opaque(x.add(LANES * x_step)), opaque(y.add(LANES * y_step)));
                 }
-                out.add(last).cast::<[T; LANES]>().write(values);
+                out.add(last).cast::<[T; LANES]>().write(tail);
+                if let Some(head) = head {
+                    out.cast::<[T; LANES]>().write(head);
+                }
             }
         }
     }

@@ -133,9 +133,9 @@ impl<T: Real + Number> Abreast<T> {
         epsilon: f64,
         [high, low, squares]: &mut [[Lanes<T>; VECTORS]; 3],
     ) {
-        // Both are exact in `T`, so that the compiler can stay in that type.
+        // As values of `T`, they let the compiler stay in that type. No panel is so long that its length rounds.
         let [len, share] = [self.len as f64, (self.len as f64).recip()].map(<T as Real>::narrow);
-        // SAFETY: the conditions are the same, and a lane of the panel is a line.
+        // SAFETY: the conditions are the same, and a column is a line.
         unsafe {
             if centres {
                 for (index, lanes) in self.vectors() {
@@ -201,7 +201,7 @@ impl<T: Real + Number> Abreast<T> {
     #[inline(always)]
     unsafe fn sum(self, term: impl Fn(T, usize) -> T, finish: impl Fn(f64) -> f64) -> Lanes<T> {
         let (mut totals, zeros) = ([0.0; MOST_LANES], [T::ZERO; MOST_LANES]);
-        // SAFETY: only rows of the panel are asked for.
+        // SAFETY: only its own rows are asked for.
         let vector = |row: usize| unsafe { *self.vector(row) };
         if self.len < MOST_LANES {
             let mut sums = zeros;

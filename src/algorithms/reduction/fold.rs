@@ -66,10 +66,10 @@ impl Fold {
         }
     }
 
-    /// Gives `sink` the folds of `runs`. Each has a scale.
+    /// Gives `sink` the folds of `runs`.
     ///
     /// # Safety
-    /// The processor must have `isa`, the runs must be valid, and the sink have room for them.
+    /// The processor must have `isa`, and the runs must be valid. Each must have a scale, and room in the sink.
     #[inline]
     pub unsafe fn apply<T: Real>(self, isa: Isa, runs: &Runs<T>, scales: &[f64], sink: Sink<T>) {
         // SAFETY: the conditions are the same.

@@ -59,7 +59,7 @@ impl Statistic {
     /// whether they are right.
     ///
     /// # Safety
-    /// The processor must have `isa`, and `to` be ours alone. `fold` must fill its sink.
+    /// The processor must have `isa`, and `to` have room for them and be ours alone. `fold` must fill its sink.
     #[inline]
     pub(super) unsafe fn fold_directly<T: Real>(
         self,

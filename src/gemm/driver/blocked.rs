@@ -76,9 +76,10 @@ impl<B: Factor> LastPlan<B> {
     }
 }
 
-/// All that a generated kernel depends on: the rows, the columns, whether there are several items, and the rest.
+/// A generated kernel, and all that it depends on: the rows, the columns, whether there are several items, and
+/// the rest.
 #[cfg(jit)]
-type BlockKind<W> = ([usize; 3], KernelArgs<W>);
+type Held<W> = (Generated, [usize; 3], KernelArgs<W>);
 
 pub(super) struct Blocked<'a, F: Family> {
     strategy: &'a Strategy,
@@ -92,9 +93,10 @@ pub(super) struct Blocked<'a, F: Family> {
     b: Buffer<F::B>,
     /// For B where it lies, and for its copy.
     plans: (LastPlan<F::B>, LastPlan<F::Sum>),
-    /// The last generated kernel, and the block that it is for. Finding it takes as long as a small one does.
+    /// The last generated kernels that set C and that add to it, and the blocks that they are for. Finding one
+    /// takes as long as a small one does.
     #[cfg(jit)]
-    generated: Option<(Generated, BlockKind<F::Sum>)>,
+    generated: [Option<Held<F::Sum>>; 2],
 }
 
 impl<'a, F: Family> Blocked<'a, F> {
@@ -134,7 +136,7 @@ impl<'a, F: Family> Blocked<'a, F> {
             b: Buffer { start: b, held: (ptr::null(), [0; 3]) },
             plans: (LastPlan(None), LastPlan(None)),
             #[cfg(jit)]
-            generated: None,
+            generated: [None; 2],
         }
     }
 
@@ -295,13 +297,15 @@ impl<'a, F: Family> Blocked<'a, F> {
         unsafe {
             #[cfg(jit)]
             if F::B::IS_LANE {
-                let kind = ([rows, cols, items.min(2)], *args);
-                self.generated.take_if(|held| held.1 != kind);
-                if self.generated.is_none() {
-                    let found = self.strategy.generated_block(args, [rows, cols], items);
-                    self.generated = found.map(|kernel| (kernel, kind));
+                let sizes = [rows, cols, items.min(2)];
+                let held = &mut self.generated[usize::from(args.linear.reads_input())];
+                if let Some((kernel, ..)) =
+                    held.as_ref().filter(|held| held.1 == sizes && held.2 == *args)
+                {
+                    return kernel.run(at, items);
                 }
-                if let Some((kernel, _)) = &self.generated {
+                if let Some(kernel) = self.strategy.generated_block(args, [rows, cols], items) {
+                    *held = Some((kernel, sizes, *args));
                     return kernel.run(at, items);
                 }
             }

@@ -46,7 +46,7 @@ impl<S: Simd, const SIDE: usize> Body<S::Lane> for Interleaved<S, SIDE> {
         let args = &args;
         if items < S::LANES {
             // SAFETY: the conditions are the same.
-            return unsafe { Self::few_items(args, at, area, items) };
+            return unsafe { Self::few_items(args, at, area, Leading { count: items }) };
         }
 
         // Beside a side of one tile, the other factor is read only once.
@@ -216,7 +216,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         }
     }
 
-    /// All of the area, for `count` items that fill no vector.
+    /// All of the area, for a `span` of items that fill no vector.
     ///
     /// # Safety
     /// As [`Self::tiles`].
@@ -225,7 +225,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         args: &KernelArgs<S::Lane>,
         at: &Operands<S::Lane>,
         area: &Area,
-        count: usize,
+        span: Leading,
     ) {
         let first = Corner { item: area.left, row: area.top, col: 0 };
         let is_wide = area.cols() >= area.rows();
@@ -236,21 +236,22 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         for line in 0..lines {
             let origin = first.of(at, args).advanced(across, line);
             for start in (0..len).step_by(CHAINS) {
-                // SAFETY: each chain is an element of the area, and no load or store passes `count`.
+                // SAFETY: each chain is an element of the area, and no load or store leaves the span.
                 unsafe {
                     let (mut sums, mut factors) = ([S::zero(); CHAINS], [[at.a; 2]; CHAINS]);
                     for chain in upto(CHAINS) {
                         // Those that are left over repeat the last.
                         let Pointers { a, b, .. } =
                             origin.advanced(along, (start + chain).min(len - 1));
-                        sums[chain] = S::load_first(a, count).mul(S::load_first(b, count));
+                        sums[chain] =
+                            S::load_first(a, span.count).mul(S::load_first(b, span.count));
                         factors[chain] = [a, b];
                     }
                     for step in 1..args.depth {
                         for chain in upto(CHAINS) {
                             let [a, b] = factors[chain];
-                            let element = S::load_first(advance(a, args.step.a, step), count);
-                            let factor = S::load_first(advance(b, args.step.b, step), count);
+                            let element = S::load_first(advance(a, args.step.a, step), span.count);
+                            let factor = S::load_first(advance(b, args.step.b, step), span.count);
                             sums[chain] = element.mul_add(factor, sums[chain]);
                         }
                     }
@@ -262,7 +263,7 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
                         let corner =
                             Corner { item: first.item + item, row: first.row + row, col: 0 };
                         let c = advance(origin.c, along.c, index);
-                        epilogue::finish([[sum]], args, at, corner, c, Leading { count });
+                        epilogue::finish([[sum]], args, at, corner, c, span);
                     }
                 }
             }

@@ -129,7 +129,7 @@ impl<F: Family> Facts<'_, F> {
     #[cfg_attr(optimised, inline(always))]
     fn suits_interleaving(&self) -> bool {
         let problem = self.problem;
-        (problem.batch.inner.len >= self.widest.lanes / 2 || (self.m == 1 && self.k >= 4))
+        (problem.batch.inner.len >= self.widest.lanes / 2 || (self.m == 1 && self.k >= 12))
             && self.args().has_interleaved_items()
             && (self.widest.interleaved.is_some() && F::Out::IS_LANE)
             && !(problem.epilogue.scale && problem.epilogue.reads_input())
