@@ -29,6 +29,8 @@ pub(super) const FEW_ROWS: usize = 128;
 const ROWS_IN_PLACE: usize = 32;
 /// Fewer items than this are too few for the threads of most machines.
 const FEW_ITEMS: usize = 8;
+/// Fewer multiply-adds than this, each weighted by its bytes, go to few threads, if to any.
+const THREADED_WORK: usize = 4 << 20;
 /// A tile with no more sums waits for each FMA to end.
 const FEW_SUMS: usize = 4;
 /// The rows of B that the hardware can follow side by side.
@@ -140,7 +142,10 @@ impl<F: Family> Facts<'_, F> {
         let b_is_slow =
             in_place && is_worth_a_copy && k.saturating_mul(n) > machine.l1 / size_of::<F::B>();
         let b_fits = k.saturating_mul(n) <= most && !b_is_spread;
-        let b_is_small = b_fits && !b_is_slow;
+        // A single strip reads B only once, so blocks would keep nothing for it.
+        let is_read_once = m <= 4 && k.saturating_mul(n) <= machine.l2 / 2 / size_of::<F::B>();
+        let b_is_small =
+            (b_fits && !b_is_slow) || (is_read_once && in_place && self.has_narrow_tiles());
 
         // A narrow tile fetches each line of a B that is not packed twice, if it straddles two.
         let b_aliases = in_place && self.b_aliases();
@@ -300,8 +305,11 @@ impl<F: Family> Facts<'_, F> {
     pub(super) fn would_take_turns(&self, strategy: &Strategy) -> bool {
         let has_few_items = self.problem.batch.items < FEW_ITEMS
             || (strategy.b == AccessToB::Streamed && self.suits_shallow_passes());
+        // To read B takes as long as three rows do.
+        let work = self.m.saturating_add(3).saturating_mul(self.n).saturating_mul(self.k);
         (strategy.summation.kc < self.k && strategy.kernel == MicroKernel::Tile)
             && (self.m <= FEW_ROWS && self.n >= 4 * self.fitting.lanes && has_few_items)
+            && work >= THREADED_WORK / Self::SIZE
     }
 
     /// Its rows lie whole pages apart, and so crowd into few sets of L1 and L2.
