@@ -100,8 +100,8 @@ impl<T: Gatherable> Contractible for T {
                 // By reference, since moving it would take a small call a tenth of its time.
                 let chosen = contraction::choose(product, pairing.equation()?.0, &output, settings);
                 let at = product.pointers(output);
-                // SAFETY: it was chosen for these very views, which are still borrowed.
                 match &chosen {
+                    // SAFETY: it was chosen for these very views, which are still borrowed.
                     Ok(Ok(contracted)) => Ok(unsafe { contracted.run(at) }?),
                     // SAFETY: likewise.
                     Ok(Err(schedule)) => Ok(unsafe { T::run(schedule, at) }?),

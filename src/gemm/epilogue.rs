@@ -157,7 +157,7 @@ struct Stretch<'a> {
 
 impl Stretch<'_> {
     /// Applies `epilogue` to the sums at `at.a`, which must be writable if they are contiguous.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn apply<T: Stored>(
         &self,
         epilogue: &Epilogue<T::Wide>,
@@ -206,7 +206,7 @@ impl Stretch<'_> {
     }
 
     /// Of the operand whose stride is picked. They are a single row if it lies evenly.
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn sides(&self, pick: impl Fn(&Strides) -> isize) -> Sides {
         let [(rows, height), (cols, width)] = self.axes;
         let (row, col) = (pick(&rows.strides), pick(&cols.strides));
@@ -216,7 +216,7 @@ impl Stretch<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn view<'a, T: Stored>(
         &self,
         from: *const T,
@@ -237,7 +237,7 @@ impl Stretch<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn gather<'a, T: Stored>(
         &self,
         from: *const T,
@@ -264,7 +264,7 @@ impl Stretch<'_> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     unsafe fn scatter<T: Stored>(&self, values: &[T::Wide], to: *const T, [rows, cols]: Sides) {
         // SAFETY: there is a value for each element. Several rows were gathered if they are the output's.
         unsafe {

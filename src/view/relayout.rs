@@ -69,7 +69,7 @@ fn is_read_in_order(axis: &Move) -> bool {
 
 /// # Safety
 /// Both must have `LEN` elements.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn run<T: Copy, const LEN: usize>(from: *const T, to: *mut T) {
     // SAFETY: the conditions are the same.
     unsafe { to.cast::<[T; LEN]>().write(from.cast::<[T; LEN]>().read()) }
@@ -81,29 +81,31 @@ unsafe fn run<T: Copy, const LEN: usize>(from: *const T, to: *mut T) {
 /// As [`copy`]. The source must be contiguous along `rows` and the target along `cols`, which hold a
 /// tile. `T` must have the size and the alignment of a lane.
 #[cfg(any(x86_simd, neon_simd))]
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn transpose<T, S: Simd, const ROWS: usize, const COLS: usize>(
     at: [*const T; 2],
     [rows, cols]: [Move; 2],
     outer: &mut Nest<[isize; 2]>,
 ) {
     let [beside, below] = [cols.strides[0], rows.strides[1]];
-    // SAFETY: each tile lies in both blocks. Shuffles move bits, whatever they stand for.
     let tile = {
-        #[inline(always)]
-        |from: *const T, to: *mut T| unsafe {
-            let column = |col: usize| {
-                let from = from.stepped(&beside, col % COLS).cast();
-                if ROWS == S::LANES { S::load(from) } else { S::load_halves(from, from) }
-            };
-            // Tiles that share cache lines take turns to ask for one further on.
-            if ROWS == S::LANES && beside.unsigned_abs() >= LONG_STRIDE {
-                prefetch(from.stepped(&beside, AHEAD + from.addr() / size_of::<S>() % COLS));
-            }
-            let turned = S::transpose_blocks([column(0), column(1), column(2), column(3)]);
-            for (row, vector) in turned[..ROWS].iter().enumerate() {
-                let to = to.cast_const().stepped(&below, row).cast_mut().cast();
-                if COLS == S::LANES { vector.store(to) } else { vector.store_halves(to, to) }
+        #[cfg_attr(optimised, inline(always))]
+        |from: *const T, to: *mut T| {
+            // SAFETY: each tile lies in both blocks. Shuffles move bits, whatever they stand for.
+            unsafe {
+                let column = |col: usize| {
+                    let from = from.stepped(&beside, col % COLS).cast();
+                    if ROWS == S::LANES { S::load(from) } else { S::load_halves(from, from) }
+                };
+                // Tiles that share cache lines take turns to ask for one further on.
+                if ROWS == S::LANES && beside.unsigned_abs() >= LONG_STRIDE {
+                    prefetch(from.stepped(&beside, AHEAD + from.addr() / size_of::<S>() % COLS));
+                }
+                let turned = S::transpose_blocks([column(0), column(1), column(2), column(3)]);
+                for (row, vector) in turned[..ROWS].iter().enumerate() {
+                    let to = to.cast_const().stepped(&below, row).cast_mut().cast();
+                    if COLS == S::LANES { vector.store(to) } else { vector.store_halves(to, to) }
+                }
             }
         }
     };
@@ -113,7 +115,7 @@ unsafe fn transpose<T, S: Simd, const ROWS: usize, const COLS: usize>(
         return Sweep::new(cols, COLS, Some(down), outer).run(at, tile);
     }
     // A band crosses the short side, and is done with each cache line that it touches.
-    let third = Pieces::new(outer.take_least(|axis| Pieces::new(*axis, 1).cost()), 1);
+    let third = Pieces::best_of(outer);
     Sweep { inner: [short, Pieces::new(long.axis, BAND * long.len), third], outer }.run(
         at,
         |from, to| {
@@ -141,6 +143,12 @@ impl Pieces {
         Self { axis, len, count: axis.len.div_ceil(len) }
     }
 
+    /// Takes out the best inner loop of some, in single steps.
+    #[inline]
+    fn best_of(loops: &mut Nest<[isize; 2]>) -> Self {
+        Self::new(loops.take_least(|axis| Self::new(*axis, 1).cost()), 1)
+    }
+
     /// The least is the best inner loop: one that is long enough, and then has the shortest steps.
     #[inline]
     fn cost(&self) -> (usize, usize) {
@@ -148,7 +156,7 @@ impl Pieces {
         (LONG_LOOP.saturating_sub(self.count), from.max(to).saturating_mul(self.len))
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn start<T>(&self, at: [*const T; 2], index: usize) -> [*const T; 2] {
         at.stepped(&self.axis.strides, (index * self.len).min(self.axis.len - self.len))
     }
@@ -165,7 +173,7 @@ impl<'a> Sweep<'a> {
     /// Over `cols` in pieces of `len`, and perhaps `rows` in pieces too.
     #[inline]
     fn new(cols: Move, len: usize, rows: Option<Pieces>, outer: &'a mut Nest<[isize; 2]>) -> Self {
-        let mut best = || Pieces::new(outer.take_least(|axis| Pieces::new(*axis, 1).cost()), 1);
+        let mut best = || Pieces::best_of(outer);
         let mut inner = [Pieces::new(cols, len), rows.unwrap_or_else(&mut best), best()];
         for pair in [0, 1, 0] {
             if inner[pair + 1].cost() < inner[pair].cost() {
@@ -175,12 +183,14 @@ impl<'a> Sweep<'a> {
         Self { inner, outer }
     }
 
-    #[inline(always)]
+    #[cfg_attr(optimised, inline(always))]
     fn run<T>(&self, first: [*const T; 2], visit: impl Fn(*const T, *mut T)) {
         let [inner, second, third] = self.inner;
         for at in self.outer.positions(first) {
-            for at in (0..third.count).map(|index| third.start(at, index)) {
-                for at in (0..second.count).map(|index| second.start(at, index)) {
+            for index in 0..third.count {
+                let at = third.start(at, index);
+                for index in 0..second.count {
+                    let at = second.start(at, index);
                     let mut next = at;
                     for _ in 1..inner.count {
                         visit(next[0], next[1].cast_mut());

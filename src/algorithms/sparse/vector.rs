@@ -45,7 +45,7 @@ crate::simd::target::compile_for!(simd128:
 /// # Safety
 /// The processor must have `S`. `block.lines` must be rows of the sparse matrix. Both dense matrices
 /// must have contiguous rows, and be valid in those that the block names, over its width.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 pub(super) unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(
     block: &Block<'_, T>,
     dense: Grid<S::Lane>,
@@ -61,7 +61,7 @@ pub(super) unsafe fn run<S: Simd, T: Stored<Wide = S::Lane>>(
 
 /// # Safety
 /// As [`run`].
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
     block: &Block<'_, T>,
     dense: Grid<S::Lane>,
@@ -107,7 +107,7 @@ unsafe fn each_row<S: Simd, T: Stored<Wide = S::Lane>, const SCATTERS: bool>(
 ///
 /// # Safety
 /// As [`run`], for such a row of a gather whose width fills a vector.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn look_up<S: Simd, T: Stored<Wide = S::Lane>>(
     block: &Block<'_, T>,
     dense: Grid<S::Lane>,
@@ -121,7 +121,7 @@ unsafe fn look_up<S: Simd, T: Stored<Wide = S::Lane>>(
             [S::splat(value.widen()), S::splat(block.alpha), S::splat(block.beta)];
         let adds = block.beta != Number::ZERO;
         let result = {
-            #[inline(always)]
+            #[cfg_attr(optimised, inline(always))]
             |col: usize| {
                 let product = S::load(from.add(col)).mul_add(factor, S::zero()).mul(alpha);
                 if adds { S::load(to.add(col)).mul_add(beta, product) } else { product }
@@ -143,7 +143,7 @@ unsafe fn look_up<S: Simd, T: Stored<Wide = S::Lane>>(
 ///
 /// # Safety
 /// As [`run`], for a row and columns of the block.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn stretch<
     S: Simd,
     T: Stored<Wide = S::Lane>,
@@ -215,7 +215,7 @@ unsafe fn stretch<
 ///
 /// # Safety
 /// As [`stretch`], for entries of its row.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
     block: &Block<'_, T>,
     dense: Grid<S::Lane>,
@@ -239,7 +239,7 @@ unsafe fn gather<S: Simd, T: Stored<Wide = S::Lane>, const VECTORS: usize>(
 
 /// # Safety
 /// The processor must have `S`, and `lanes` elements, at most a vector's, must be readable.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn load<S: Simd>(from: *const S::Lane, lanes: usize) -> S {
     // SAFETY: the caller's promise.
     unsafe { if lanes == S::LANES { S::load(from) } else { S::load_first(from, lanes) } }
@@ -247,7 +247,7 @@ unsafe fn load<S: Simd>(from: *const S::Lane, lanes: usize) -> S {
 
 /// # Safety
 /// The processor must have `S`, and `lanes` elements, at most a vector's, must be writable.
-#[inline(always)]
+#[cfg_attr(optimised, inline(always))]
 unsafe fn store<S: Simd>(vector: S, to: *mut S::Lane, lanes: usize) {
     // SAFETY: the caller's promise.
     unsafe { if lanes == S::LANES { vector.store(to) } else { vector.store_first(to, lanes) } }
