@@ -258,6 +258,10 @@ impl<F: Family> Facts<'_, F> {
                 *most_rows_in_place = if b_fits && !is_wide { ROWS_IN_PLACE } else { 0 };
             }
         }
+        // Even short columns of A push each other out of L1, and a copy of few rows is soon repaid.
+        let a_bytes = step.a.unsigned_abs().saturating_mul(summation.kc.min(k) * Self::SIZE);
+        *pack_a |= (*b != AccessToB::InPlace && self.has_narrow_tiles())
+            && (step.a != 1 && m > 6 && a_bytes > machine.l1 / 2 && n >= 12 * fitting.width());
         if *b == AccessToB::InPlace && !*pack_a {
             summation.kc = self.depth_in_l1().unwrap_or(summation.kc);
         }

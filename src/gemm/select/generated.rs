@@ -143,7 +143,13 @@ impl Strategy {
         let bytes = (m + n).saturating_mul(k).saturating_add(m * n).saturating_mul(size_of::<W>());
         let is_followed =
             follows_strides && problem.depth.strides.a == 1 && !self.kernel.runs_along_k();
-        if !is_one_sum || has_pass || bytes > if is_followed { l2 } else { l2 / 2 } {
+        // With so few steps the stores set the pace, and the static kernel has one for each row.
+        let spills = self.driver == Driver::Direct { spills: true } && self.isa == Isa::Avx2;
+        if (spills && k <= 3 && m >= 4)
+            || !is_one_sum
+            || has_pass
+            || bytes > if is_followed { l2 } else { l2 / 2 }
+        {
             return None;
         }
         let is_far = bytes.saturating_mul(problem.batch.items) > l2 / 4 * 3;
