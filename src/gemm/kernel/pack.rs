@@ -8,6 +8,9 @@ use crate::{
     simd::{CACHE_LINE, Reduce, Simd, convert, opaque, prefetch, upto},
 };
 
+/// The hardware is slow to start on each row of a block, so those that lie this many bytes on are prefetched.
+const LEAD: usize = 4 << 10;
+
 /// A copy of `rows` by `cols` elements of each of `items` matrices.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PackArgs {
@@ -137,9 +140,23 @@ impl<S: Simd, T: Stored<Wide = S::Lane>, const PANEL: usize> PackBody<T> for Pac
             // Whole panels go a row at a time, which reads the source in the order of its
             // addresses.
             let whole = if stride == 1 { cols / width * width } else { 0 };
+            let lead = if args.prefetch {
+                args.from[0].wrapping_mul(LEAD.div_ceil(cols * size_of::<T>()) as isize)
+            } else {
+                0
+            };
             for (from, to) in (0..if whole > 0 { args.rows } else { 0 }).map(row) {
                 for col in (0..whole).step_by(width) {
                     let panel = advance(to, args.to[1], col).cast_mut();
+                    if args.prefetch {
+                        for line in upto(width.div_ceil(CACHE_LINE / size_of::<T>())) {
+                            prefetch(
+                                from.wrapping_offset(lead)
+                                    .wrapping_add(col)
+                                    .wrapping_byte_add(line * CACHE_LINE),
+                            );
+                        }
+                    }
                     for vector in upto(PANEL) {
                         let within = vector * S::LANES;
                         convert::load::<S, T>(from.add(col + within)).store(panel.add(within));

@@ -284,7 +284,7 @@ impl<F: Family> Facts<'_, F> {
 
     /// They have vectors of 32 bytes, and one instruction for each term.
     #[cfg_attr(optimised, inline(always))]
-    fn has_narrow_tiles(&self) -> bool {
+    pub(super) fn has_narrow_tiles(&self) -> bool {
         self.widest.lanes * Self::SIZE == 32 && F::B::IS_LANE && !F::Sum::IS_COMPLEX
     }
 

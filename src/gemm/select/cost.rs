@@ -99,7 +99,9 @@ impl<F: Family> Facts<'_, F> {
                 _ => 0.25,
             };
         let reduction = product * widest.lanes.ilog2().clamp(1, 3) as f32;
-        let dots = rows * cols * slot * (steps * step + reduction) + copy_of_a;
+        // Narrow vectors have tiles for the columns that are left over.
+        let exact = if self.has_narrow_tiles() { cols.min(n as f32 + 0.5) } else { cols };
+        let dots = rows * exact * slot * (steps * step + reduction) + copy_of_a;
 
         let has_quads = widest.few_rows().quad_dots.is_some() && size_of::<F::A>() == Self::SIZE;
         // Four rows to a vector still save passes over the lanes, where k takes several blocks.
