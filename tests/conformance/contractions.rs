@@ -145,7 +145,8 @@ fn gathered_blocks_are_right_at_their_edges() {
 
 /// A batch is innermost in some operands only: a factor or the output is interleaved as the largest is, or is
 /// taken out of that order, or the largest itself is.
-const LYING_ACROSS: [(&str, &str); 6] = [
+const LYING_ACROSS: [(&str, &str); 7] = [
+    ("nxyc,mxcy->nmxy", "c=2 m=9 n=6 x=21 y=2"),
     ("wjc,cj->wc", "c=37 j=7 w=41"),
     ("bwjc,jc->bcw", "b=9 c=61 j=4 w=59"),
     ("wjc,jc->cw", "c=3 j=27 w=50"),

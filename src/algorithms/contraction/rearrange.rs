@@ -13,6 +13,7 @@ use crate::{
         Axis, Pointers, Strides,
         contraction::{Contraction, Loop, MOST_LOOPS, Role},
     },
+    simd::MOST_LANES,
     view::{
         MAX_RANK, relayout,
         tiling::{Origin, Tiling},
@@ -170,10 +171,15 @@ fn lying_across(loops: &[Loop], sizes: [usize; 6], most: usize) -> Option<(usize
     let innermost = |operand| loops.iter().find(|each| stride(each, operand) == 1);
     let is_interleaved = |operand| innermost(operand).is_some_and(|each| each.role == Role::Batch);
     let mut lead = (0..=OUTPUT).max_by_key(|&operand| sizes[operand])?;
+    // The loops along which its items lie side by side, as far as more would gain anything.
+    let (mut items, mut side_by_side) = (1_usize, Vec::new());
+    for each in loops.iter().filter(|each| each.role == Role::Batch) {
+        if stride(each, lead) == items as isize && items < MOST_LANES {
+            items = items.saturating_mul(each.axis.len);
+            side_by_side.push(each);
+        }
+    }
     if is_interleaved(lead) {
-        let items = loops.iter().filter(|each| each.role == Role::Batch).fold(1, |items, each| {
-            if stride(each, lead) == items as isize { items * each.axis.len } else { items }
-        });
         let steps = loops.iter().map(|each| each.axis.len).fold(1, usize::saturating_mul);
         if steps / if items >= FEWEST_ITEMS { MOST_USES } else { 1 } > sizes[lead] {
             // A large output is better off in gathered blocks.
@@ -182,7 +188,10 @@ fn lying_across(loops: &[Loop], sizes: [usize; 6], most: usize) -> Option<(usize
     }
     let along = innermost(lead)?;
     let lies_across: [bool; 6] = array::from_fn(|operand| match along.role {
-        Role::Batch => !matches!(stride(along, operand), 0 | 1),
+        Role::Batch => {
+            side_by_side.iter().any(|each| stride(each, operand) != 0)
+                && side_by_side.iter().any(|each| stride(each, operand) != stride(each, lead))
+        }
         // A single element of each item is as good in any place.
         _ => {
             is_interleaved(operand)

@@ -25,8 +25,8 @@ pub(super) const STREAMED_ROWS: usize = 64;
 /// From this many entries in a column of `S`, on average, a compact copy of the row that they name
 /// pays for itself.
 const REUSE: usize = 16;
-/// A panel is cheaper than strided rows if there is an entry for this many of them.
-const SPARSEST_PANEL: usize = 3;
+/// A panel is cheaper than strided rows if there is an entry for this many bytes of one of its columns.
+const SPARSEST_PANEL: usize = 16;
 /// A gather by columns needs this many entries in a row, on average, to repay passing over the rows.
 const LONG_ROW: usize = 4;
 /// With this many rows of `S` for each entry, most rows are empty. A scatter then skips them, and
@@ -80,7 +80,7 @@ impl<T: CompiledSparse> Strategy<T> {
         let must_copy = scatters && !T::IS_LANE;
         let suits_vectors = must_copy
             || usable(visited_at_random)
-            || (fits && sparse.entries() >= named / SPARSEST_PANEL);
+            || (fits && sparse.entries() >= named * size_of::<T::Wide>() / SPARSEST_PANEL);
         let is_column_major = !must_copy
             && visited_at_random.col.unsigned_abs() > visited_at_random.row.unsigned_abs();
         let skips_most = scatters && sparse.entries() < sparse.shape()[0] / MOSTLY_EMPTY;

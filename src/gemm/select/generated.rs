@@ -55,7 +55,7 @@ impl<W: Number> Problem<W> {
     pub(in crate::gemm) fn in_slabs(&self) -> Option<Slabs<W>> {
         let [is_tall, is_wide] = [0, 1]
             .map(|side| self.batch.items == 1 && self.shape()[side] >= FEWEST_SLABS * SLABS[side]);
-        let (side, len) = match is_wide && self.rows.len <= MOST_STREAMS[0] {
+        let (side, len) = match is_wide && self.rows.len <= self.most_streams() {
             true if self.depth.len <= MOST_STREAMS[1] => (1, SLABS[1]),
             _ if self.is_bound_by_its_output() => (0, THIN_SLAB),
             _ if is_tall => (0, SLABS[0]),
@@ -71,6 +71,14 @@ impl<W: Number> Problem<W> {
         let batch = Batch::along(Axis { len: count, strides: axis.strides.wrapping_mul(len) });
         axis.len = len;
         Some(Slabs { all: Self { batch, ..all }, side, copies_b })
+    }
+
+    /// The most rows of a wide C. Half as many keep up with memory, unless their strides are followed.
+    #[inline]
+    fn most_streams(&self) -> usize {
+        let (machine, [m, n]) = (Machine::host(), self.shape());
+        let is_far = m.saturating_mul(n) > machine.l3 / 2 / size_of::<W>();
+        MOST_STREAMS[0] >> usize::from(is_far && !machine.follows_strides)
     }
 
     /// C is large and has long rows, and k is too short to hide that. B stays in L2 beside a thin slab.
