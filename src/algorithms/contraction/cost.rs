@@ -223,7 +223,6 @@ impl<'a> Model<'a> {
         // What lacks a stride of one within its matrix is moved element by element.
         let reading_a = if in_a.is_some() && [row, depth].contains(&in_a) { 0.0 } else { 1.0 };
         let packing_b = match in_b {
-            _ if col.is_none() && in_a == depth && in_b != depth => 2.0,
             _ if in_b == col || col.is_none() => 0.0,
             Some(_) if in_b == depth => self.copy(n),
             _ => 2.0,

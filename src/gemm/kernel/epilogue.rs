@@ -196,7 +196,7 @@ impl Corner {
 
 /// The addends of the tile at `corner`, as [`Linear::apply`] asks for them.
 #[cfg_attr(optimised, inline(always))]
-fn addends<L, B>(
+pub(super) fn addends<L, B>(
     args: &KernelArgs<L>,
     at: &Pointers<L, B, L>,
     corner: &Corner,

@@ -136,38 +136,40 @@ impl<S: Simd, const SIDE: usize> Interleaved<S, SIDE> {
         corner: Corner,
         run: usize,
     ) {
-        let (first, last) = (corner.of(at, args), run - S::LANES);
+        let (Pointers { a, b, c, .. }, last) = (corner.of(at, args), run - S::LANES);
         // It then goes first and is stored last, if it would otherwise read its neighbour's results.
         let waits = args.linear.reads_input() && !run.is_multiple_of(S::LANES);
+        let mut start = if waits { last } else { 0 };
         let mut waiting = Stage::<[[S; COLS]; ROWS], 1>::new();
-        let waiting = opaque(waiting.as_mut_ptr()).cast_mut();
         // SAFETY: `a` and `b` take `depth` steps, and each vector holds items of the run. The tile that
         // waits is written in the first turn.
         unsafe {
-            for turn in 0..run.div_ceil(S::LANES) {
-                let start = (turn.wrapping_sub(waits.into()).wrapping_mul(S::LANES)).min(last);
-                let mut a = opaque(first.a.wrapping_add(start));
-                let mut b = opaque(first.b.wrapping_add(start));
+            for _ in 0..run.div_ceil(S::LANES) {
+                let (mut a, mut b) = (opaque(a.wrapping_add(start)), opaque(b.wrapping_add(start)));
                 let mut sums = [[S::zero(); COLS]; ROWS];
                 Self::step(true, &mut sums, args, a, b);
                 for _ in 1..args.depth {
                     (a, b) = (opaque(a.offset(args.step.a)), opaque(b.offset(args.step.b)));
                     Self::step(false, &mut sums, args, a, b);
                 }
-                args.linear.apply(&mut sums, Apart, |is_input| {
-                    let (origin, strides) = match is_input {
-                        true => (first.input, [args.row.input, args.col.input, args.item.input]),
-                        false => (first.bias, [args.row.bias, args.col.bias, args.item.bias]),
-                    };
-                    (advance(origin, strides[1], start), strides)
-                });
-                match waits && turn == 0 {
-                    true => waiting.write(sums),
-                    false => Self::store(&sums, args, first.c.wrapping_add(start)),
+                if !args.linear.is_identity() {
+                    let here = Corner { col: corner.col + start, ..corner };
+                    args.linear.apply(&mut sums, Apart, |is_input| {
+                        let (first, [row, col, _]) = epilogue::addends(args, at, &here)(is_input);
+                        let gap = if is_input { args.item.input } else { args.item.bias };
+                        (opaque(first), [row, col, gap])
+                    });
+                    if waits && start == last {
+                        opaque(waiting.as_mut_ptr()).cast_mut().write(sums);
+                        start = 0;
+                        continue;
+                    }
                 }
+                Self::store(&sums, args, c.wrapping_add(start));
+                start = last.min(start + S::LANES);
             }
             if waits {
-                Self::store(&*waiting, args, first.c.wrapping_add(last));
+                Self::store(&*opaque(waiting.as_mut_ptr()), args, c.wrapping_add(last));
             }
         }
     }
