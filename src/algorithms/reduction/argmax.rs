@@ -1,10 +1,6 @@
 //! Finds the place of the greatest element in each line of a tensor.
 
-use super::{
-    Statistic,
-    fold::{Fold, Sink},
-    lines::Lines,
-};
+use super::{Statistic, fold::Fold, lines::Lines, runs::Sink};
 use crate::{
     error::Error,
     gemm::Settings,

@@ -4,9 +4,10 @@ use core::{ops::Range, slice};
 
 use super::{
     Statistic,
-    fold::{Fold, Sink},
+    fold::Fold,
     lines::{Group, Lines, UNSCALED},
     product::RunningProduct,
+    runs::Sink,
 };
 use crate::{
     error::Error,

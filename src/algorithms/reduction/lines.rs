@@ -2,9 +2,8 @@
 //! *leaves*. A leaf of a group is what a kernel takes.
 
 use super::{
-    Statistic,
-    fold::{Runs, Vectors},
-    reduced_shape,
+    Statistic, reduced_shape,
+    runs::{Runs, Vectors},
 };
 use crate::{
     error::{Error, Operand},

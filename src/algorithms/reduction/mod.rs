@@ -8,6 +8,7 @@ mod driver;
 mod fold;
 mod lines;
 mod product;
+mod runs;
 mod statistic;
 
 pub(crate) use argmax::argmax;

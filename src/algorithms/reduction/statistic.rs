@@ -2,10 +2,7 @@
 
 use core::{mem::MaybeUninit, slice};
 
-use super::{
-    fold::{Fold, Sink},
-    lines::UNSCALED,
-};
+use super::{fold::Fold, lines::UNSCALED, runs::Sink};
 use crate::{
     error::Error,
     options::Isa,
