@@ -20,6 +20,7 @@ use crate::{
 
 /// The most that a group may have, or half as many if a key and a value together are not narrow.
 const MOST_KEYS: usize = 32;
+/// In dimensions.
 const NARROW: usize = 32;
 /// A query's softmax in a strip costs as much as this many keys do here.
 const FREE_KEYS: usize = 2;

@@ -35,7 +35,7 @@ const FEWEST_ELEMENTS: usize = 2 << 10;
 /// A loop of this length gains nothing by growing.
 const LONG_LOOP: usize = 256;
 /// Interleaving takes at least so many items, and pays while each element of the largest operand is used
-/// no more often than this. If it is used once, any number will do.
+/// no more often than this. If it is used once, fewer items are copied too.
 const FEWEST_ITEMS: usize = 4;
 const MOST_USES: usize = 4;
 

@@ -118,8 +118,8 @@ impl<T: Real> Rows<T> {
         let Self { out, shape: [rows, len], .. } = *self;
         let [mut x_copies, mut y_copies] = [Stage::new(), Stage::new()];
         for row in 0..rows {
-            // SAFETY: every group, and every single element, lies within the row. The groups that
-            // overlap are read before any of the row is written.
+            // SAFETY: every group, and every single element, lies within the row. The first and last
+            // groups are read before any of the row is written, and are written after their neighbours.
             unsafe {
                 let (mut x, x_step) = row_of(&self.x, row, &mut x_copies);
                 let (mut y, y_step) = row_of(&self.y, row, &mut y_copies);

@@ -125,7 +125,7 @@ impl<F: Family> Facts<'_, F> {
     }
 
     /// The items lie side by side in every operand, and are enough for half a vector. Fewer will do if a
-    /// factor is used once, and would have to be gathered for that. Staged sums would not lie so.
+    /// factor is used once in a long sum, and would have to be gathered for that. Staged sums would not lie so.
     #[cfg_attr(optimised, inline(always))]
     fn suits_interleaving(&self) -> bool {
         let problem = self.problem;
