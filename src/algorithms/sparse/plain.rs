@@ -77,7 +77,7 @@ pub(super) unsafe fn by_columns<T: Stored>(block: &Block<'_, T>, dense: Grid<T>)
         // SAFETY: the caller's promise covers this column, the entries and the rows they name.
         unsafe {
             if block.scatters {
-                scatter(block, dense, out, 1);
+                scatter_column(block, dense, out);
                 continue;
             }
             for row in block.lines.clone() {
@@ -127,6 +127,16 @@ unsafe fn dot<T: Stored>(
 unsafe fn finish<W: Number>(product: W, beta: W, to: *mut W) {
     // SAFETY: the caller's promise.
     unsafe { to.write(if beta == W::ZERO { product } else { product.plus((*to).scaled(beta)) }) }
+}
+
+/// Beside the gather, its loop would run out of registers.
+///
+/// # Safety
+/// As [`scatter`], for a width of one.
+#[inline(never)]
+unsafe fn scatter_column<T: Stored>(block: &Block<'_, T>, dense: Grid<T>, out: Grid<T::Wide>) {
+    // SAFETY: the conditions are the same.
+    unsafe { scatter(&block.clone(), dense, out, 1) }
 }
 
 /// # Safety

@@ -28,12 +28,12 @@ impl Key {
     #[cfg_attr(optimised, inline(always))]
     fn new<W: Number>(single: &Single<W>, batch: Repeats, settings: Settings) -> Self {
         let Single { sizes, strides, alpha, beta, conjugate: [a, b] } = *single;
+        // Were they a byte apart, the compiler would load both at once, which waits for their stores.
+        let choices = (settings.isa() as u32) << 4 | settings.backend() as u32;
         let flags =
             [alpha == W::ZERO, alpha == W::ONE, beta == W::ZERO, a, b, settings.max_threads() == 1]
                 .into_iter()
-                .fold((settings.isa() as u32) << 8 | settings.backend() as u32, |flags, flag| {
-                    flags << 1 | u32::from(flag)
-                });
+                .fold(choices, |flags, flag| flags << 1 | u32::from(flag));
         Self { element: Some(TypeId::of::<W>()), sizes, strides, batch, flags }
     }
 

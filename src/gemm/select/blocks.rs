@@ -26,7 +26,7 @@ pub(super) const ROW_BLOCK: usize = 96;
 /// Up to this many rows, a large B is read where it lies: a copy would be used too briefly.
 pub(super) const FEW_ROWS: usize = 128;
 /// Up to this many rows, narrow tiles do the same with a B that fits L2.
-const ROWS_IN_PLACE: usize = 32;
+pub(super) const ROWS_IN_PLACE: usize = 32;
 /// Fewer items than this are too few for the threads of most machines.
 const FEW_ITEMS: usize = 8;
 /// Fewer multiply-adds than this, each weighted by its bytes, go to few threads, if to any.

@@ -51,8 +51,15 @@ impl<W: Number> Problem<W> {
     }
 
     /// If its items are best cut into slabs.
-    #[inline]
+    #[cfg_attr(optimised, inline(always))]
     pub(in crate::gemm) fn in_slabs(&self) -> Option<Slabs<W>> {
+        let is_small =
+            self.rows.len < FEWEST_SLABS * THIN_SLAB && self.cols.len < FEWEST_SLABS * SLABS[1];
+        if is_small { None } else { self.slabs() }
+    }
+
+    #[inline(never)]
+    fn slabs(&self) -> Option<Slabs<W>> {
         let [is_tall, is_wide] = [0, 1]
             .map(|side| self.batch.items == 1 && self.shape()[side] >= FEWEST_SLABS * SLABS[side]);
         let (side, len) = match is_wide && self.rows.len <= self.most_streams() {

@@ -173,23 +173,26 @@ impl<F: Family> Facts<'_, F> {
         }
     }
 
-    /// Lines that lie a multiple of a page apart share one set of L1. An operand that tiles read
-    /// again and again down such a stride is copied, if it would otherwise have stayed there.
+    /// Lines that lie a multiple of a page apart share one set of L1, and those at half of that two. An operand
+    /// that tiles read again and again down such a stride is copied, if it would otherwise have stayed there.
     #[cfg_attr(optimised, inline(always))]
     fn pack_what_aliases(&self, strategy: &mut Strategy) {
         let (&Self { m, n, k, machine, .. }, step) = (self, self.problem.depth.strides);
-        let aliases = |stride: isize, size: usize| {
-            k > 2 * blocks::WAYS && stride != 0 && stride.unsigned_abs().is_multiple_of(PAGE / size)
+        let sets = |stride: isize, size: usize| match stride {
+            0 => PAGE,
+            _ => (PAGE / size).unbounded_shr(stride.trailing_zeros()).max(1),
+        };
+        let b_sets = sets(step.b, size_of::<F::B>());
+        let b_is_crowded = match b_sets {
+            1 => k > 2 * blocks::WAYS && m > 12,
+            _ => k >= b_sets * blocks::WAYS && m > blocks::ROWS_IN_PLACE && step.b.unsigned_abs() > n,
         };
         let b_fits = k.saturating_mul(n) <= machine.l1 / Self::SIZE;
-        if aliases(step.b, size_of::<F::B>())
-            && strategy.b == AccessToB::InPlace
-            && m > 12
-            && b_fits
-        {
+        if b_is_crowded && b_fits && strategy.b == AccessToB::InPlace {
             strategy.b = AccessToB::Packed;
         }
-        strategy.pack_a |= aliases(step.a, size_of::<F::A>()) && n > self.fitting.width();
+        strategy.pack_a |= (sets(step.a, size_of::<F::A>()) == 1 && k > 2 * blocks::WAYS)
+            && n > self.fitting.width();
     }
 
     /// One row that is too wide for a tile, or for which there is none.
