@@ -1,7 +1,8 @@
 //! Which products get a generated kernel. It has the bits of the strategy that it stands in for.
 
 use super::{
-    blocks::{FEW_ROWS, ROW_BLOCK},
+    PAGE,
+    blocks::{FEW_ROWS, ROW_BLOCK, WAYS},
     small_k::rows_collide,
 };
 use crate::{
@@ -39,6 +40,8 @@ pub(in crate::gemm) const FEWEST_SLABS: usize = 8;
 const MOST_STREAMS: [usize; 2] = [64, 128];
 /// Of a block of such a B that is not a slab. For more, the static kernels' strips do better.
 const MOST_STREAMED_ROWS: usize = 16;
+/// Rows that lie a multiple of this apart have an eighth of the sets of L1, or fewer.
+const CROWDING_BYTES: usize = PAGE / 8;
 /// Of a single row: what one tile holds; and, if k is so short that B's panels lie close, what a few do.
 const SHORT_ROW_BYTES: [usize; 2] = [384, 1024];
 
@@ -167,7 +170,11 @@ impl Strategy {
         {
             return None;
         }
-        let is_far = bytes.saturating_mul(problem.batch.items) > l2 / 4 * 3;
+        // Short rows of B that crowd a few sets of L1 would be pushed out by those of the next item.
+        let (row, pitch) = (n * size_of::<W>(), problem.depth.strides.b.unsigned_abs());
+        let is_crowded = (row <= CROWDING_BYTES && pitch > n && k > 4 * WAYS)
+            && pitch.is_multiple_of(CROWDING_BYTES / size_of::<W>());
+        let is_far = bytes.saturating_mul(problem.batch.items) > l2 / 4 * 3 && !is_crowded;
         self.find(&KernelArgs::new(problem, Prefetch::default()), [m, n], is_far, saving)
     }
 
@@ -261,7 +268,9 @@ impl Strategy {
             (args.col.b == 1 || (args.step.b == 1 && k > 1))
                 && (!copies_b || k * vectors * vector <= PANEL_BYTES)
         };
-        if copies_b && is_copied_once {
+        // They also copy whole lines of it, where each panel would fetch lines a page apart anew.
+        let pitch = args.step.b.unsigned_abs().max(args.col.b.unsigned_abs());
+        if copies_b && (is_copied_once || pitch.is_multiple_of(PAGE / size_of::<W>())) {
             return None;
         }
         let method = match self.kernel {
