@@ -190,7 +190,14 @@ impl Options {
     }
 
     /// These, with `earlier` ones where they set nothing.
-    pub(crate) fn or(self, earlier: Self) -> Self {
+    ///
+    /// ```
+    /// use batchgemm::{Backend, Options};
+    ///
+    /// let earlier = Options::new().backend(Backend::Native).threads(1);
+    /// assert_eq!(Options::new().threads(4).or(earlier), earlier.threads(4));
+    /// ```
+    pub fn or(self, earlier: Self) -> Self {
         Self {
             backend: self.backend.or(earlier.backend),
             isa: self.isa.or(earlier.isa),

@@ -351,6 +351,7 @@ impl Structure {
             true => (Product::sparse_dense(s, d), out),
             false => (Product::dense_sparse(d.transposed(), s.transposed()), out.transposed()),
         };
+        assert_eq!(product.shape()?, out.shape());
         product.alpha(alpha).beta(beta).options(options).write_to(out)
     }
 

@@ -152,6 +152,7 @@ fn hold<T: Float + Sample, K: StorageOf<T> + Sample>(recipe: Recipe, epsilon: f6
     attention = if has_pages { attention.pages(&table) } else { attention };
     attention = mask.as_ref().map_or(attention, |mask| attention.mask(mask.view()));
     attention = scale.map_or(attention, |scale| attention.scale(T::from_value(scale.into())));
+    assert_eq!(attention.shape().unwrap(), out.shape);
     for options in engines() {
         let mut buffer = Buffer::new(&elements::<T>(&out), Placement::BeforeFence);
         attention
@@ -167,7 +168,7 @@ fn hold<T: Float + Sample, K: StorageOf<T> + Sample>(recipe: Recipe, epsilon: f6
                 "position {position} holds {found}, not {expected}: {recipe:?}, {options:?}"
             );
         }
-        let threaded = attention.options(options.threads(2 + dice.below(4))).eval().unwrap();
+        let threaded = attention.options(options).threads(2 + dice.below(4)).eval().unwrap();
         assert!(threaded.view() == view(&out, &buffer).unwrap(), "{recipe:?}, {options:?}");
     }
 }

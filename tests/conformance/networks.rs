@@ -52,6 +52,7 @@ fn any_network_is_the_sum_over_all_of_its_letters() {
             format!("{inputs}->{}", spell(&kept)),
             Vec::from_iter(tensors.iter().map(Tensor::view)),
         );
+        assert_eq!(of(&equation, &views).shape().unwrap(), out.shape());
         of(&equation, &views).alpha(-1.0).beta(3.0).write_to(out.view_mut()).unwrap();
         assert_eq!(out.as_slice(), expected, "{equation} with {lens:?}");
     });

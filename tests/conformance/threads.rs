@@ -1,19 +1,20 @@
 //! Threads: the crate's own, its callers', and pools inside pools.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::atomic::{AtomicBool, AtomicU8, Ordering},
     thread,
 };
 
 use batchgemm::{
-    BatchRule, Group, Layout, Options, Product, TensorRef, Transpose, gemm_batch_with,
+    BatchRule, Group, Layout, Options, Product, TensorRef, Transpose, companion::Context,
+    gemm_batch_with,
 };
 use rayon::prelude::*;
 
 use crate::{
     entry_points::as_groups,
     harness::{
-        Case, DENSE, Entry, Expected, F32, Form, KINDS, Values, check_in_turn, engines,
+        Case, DENSE, Entry, Expected, F32, Form, KINDS, Values, check_in_turn, engines, for_all,
         native_engines, pool, same_bits, with_helpers,
     },
 };
@@ -260,4 +261,19 @@ fn a_product_leaves_the_callers_wake_up_alone() {
         thread::park_timeout(patience);
         assert!(start.elapsed() < patience, "the wake-up was lost");
     }
+}
+
+#[test]
+fn a_companions_tasks_cover_each_index_once() {
+    let pool = pool(5);
+    for_all(100, (0..3000_usize, 0.0..30.0_f32, 0..7_usize), |(len, log_cycles, threads)| {
+        let visits = Vec::from_iter((0..len).map(|_| AtomicU8::new(0)));
+        let context = Context::new(Options::new().threads(threads)).unwrap();
+        pool.install(|| {
+            context.for_each(len, log_cycles.exp2(), &|indices| {
+                visits[indices].iter().for_each(|visit| _ = visit.fetch_add(1, Ordering::Relaxed));
+            })
+        });
+        assert!(visits.into_iter().all(|visit| visit.into_inner() == 1));
+    });
 }

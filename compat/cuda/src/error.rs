@@ -13,7 +13,7 @@ pub enum Error {
 
     /// A view, a shape or a layout is bad.
     #[error(transparent)]
-    Operands(#[from] batchgemm::Error),
+    Batchgemm(#[from] batchgemm::Error),
 
     /// A buffer was not allocated where the stream runs.
     #[error("{operand} belongs to another `CudaContext` than the stream")]

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use batchgemm::{Options, Tensor, TensorMut, TensorRef, companion::Context};
+use batchgemm::{Backend, Options, Tensor, TensorMut, TensorRef, companion::Context};
 
 use crate::{
     batch::Batch,
@@ -55,8 +55,19 @@ impl<'a, T: Real> Matrices<'a, T> {
     }
 
     /// The instruction set and the cap on threads, and the backend for the products of large matrices.
+    /// It keeps what `options` leaves unset.
     pub fn options(self, options: Options) -> Self {
-        Self { options, ..self }
+        Self { options: options.or(self.options), ..self }
+    }
+
+    /// Short for [`Options::backend`].
+    pub fn backend(self, backend: Backend) -> Self {
+        self.options(Options::new().backend(backend))
+    }
+
+    /// Short for [`Options::threads`].
+    pub fn threads(self, threads: usize) -> Self {
+        self.options(Options::new().threads(threads))
     }
 
     /// Asks for a status for each item of the result, in row-major order. An item that fails is then no error.

@@ -14,7 +14,8 @@ use crate::{
 /// From beyond L2: the bytes that a core fetches in a cycle, and the bytes that it could have fetched
 /// in the time that starting a contiguous run takes.
 const FAR: [f32; 2] = [5.0, 256.0];
-/// The same from L2.
+/// The same from beyond this core's share of L3, and from L2.
+const MEMORY: [f32; 2] = [5.0, 512.0];
 const NEAR: [f32; 2] = [32.0, 32.0];
 /// In cycles: to set up a block, and to start an item.
 const BLOCK: f32 = 1500.0;
@@ -139,8 +140,11 @@ impl<'a> Model<'a> {
     /// The cycles to fetch all of an operand once, in the contiguous runs that blocks of `lens` have.
     fn fetch(&self, operand: usize, lens: &PerLoop) -> f32 {
         let operand = &self.operands[operand];
-        let is_far = operand.elements * self.sizes[0] > (self.machine.l2 / 2) as f32;
-        let [speed, start] = if is_far { FAR } else { NEAR };
+        let [speed, start] = match (operand.elements * self.sizes[0]) as usize {
+            bytes if bytes <= self.machine.l2 / 2 => NEAR,
+            bytes if bytes <= self.machine.l3 / 5 => FAR,
+            _ => MEMORY,
+        };
         operand.elements * (self.sizes[0] + start / operand.run(lens)) / speed
     }
 

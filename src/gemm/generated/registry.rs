@@ -15,6 +15,7 @@ use super::{
     descriptor::{Descriptor, Frame},
     kernel::generate,
 };
+use crate::machine::Machine;
 
 /// Windows' own convention would have it save vector registers.
 pub(super) type Code = unsafe extern "sysv64" fn(&Frame);
@@ -90,10 +91,11 @@ fn slots(hash: u64) -> impl Iterator<Item = &'static AtomicPtr<Descriptor>> {
 
 #[cold]
 fn add(descriptor: &Descriptor, hash: u64) -> Option<Code> {
+    let machine = Machine::host();
     let bytes = (HEADER + generate(descriptor, &mut [])?).next_multiple_of(PAGE);
     let mut pages = MmapMut::map_anon(bytes).ok()?;
-    // The second may be longer, if the machine could be detected only in between.
-    generate(descriptor, &mut pages[HEADER..]).filter(|len| HEADER + len <= bytes)?;
+    // For lack of memory the machine may be detected only now, and the code would then be partly for another.
+    generate(descriptor, &mut pages[HEADER..]).filter(|_| ptr::eq(machine, Machine::host()))?;
     // SAFETY: the pages are ours, aligned, and longer than a descriptor.
     unsafe { pages.as_mut_ptr().cast::<Descriptor>().write(*descriptor) };
     let take = |left: usize| left.checked_sub(bytes);

@@ -185,7 +185,9 @@ impl<F: Family> Facts<'_, F> {
         let b_sets = sets(step.b, size_of::<F::B>());
         let b_is_crowded = match b_sets {
             1 => k > 2 * blocks::WAYS && m > 12,
-            _ => k >= b_sets * blocks::WAYS && m > blocks::ROWS_IN_PLACE && step.b.unsigned_abs() > n,
+            _ => {
+                k >= b_sets * blocks::WAYS && m > blocks::ROWS_IN_PLACE && step.b.unsigned_abs() > n
+            }
         };
         let b_fits = k.saturating_mul(n) <= machine.l1 / Self::SIZE;
         if b_is_crowded && b_fits && strategy.b == AccessToB::InPlace {

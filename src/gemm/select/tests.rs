@@ -57,6 +57,26 @@ fn narrow_tiles_get_blocks_that_stay_in_l1() {
 
 #[cfg(x86_simd)]
 #[test]
+fn one_head_among_many_is_copied_if_its_rows_crowd_l1() {
+    let access = [(128, 768), (16, 768), (128, 784), (128, 64)].map(|(m, pitch)| {
+        let mut problem = Problem::row_major([12, m, 64, 128], false);
+        problem.depth.strides.b = pitch;
+        select::<(f32, f32, f32)>(&problem, Isa::Avx2, &Machine::ZEN_3).b
+    });
+    let [packed, in_place] = [AccessToB::Packed, AccessToB::InPlace];
+    assert_eq!(access, [packed, in_place, in_place, in_place]);
+}
+
+#[test]
+fn few_rows_read_the_columns_of_a_wide_b_whole() {
+    let is_split = [512, 4096].map(|n| {
+        strategy([1, 1, n, 4096], true, Isa::Portable, &Machine::UNKNOWN).summation.is_shared_out
+    });
+    assert_eq!(is_split, [true, false]);
+}
+
+#[cfg(x86_simd)]
+#[test]
 fn a_slow_l3_gets_shallow_blocks_that_need_no_prefetch() {
     let found = [8, 64, 512].map(|m| {
         let strategy = strategy([1, m, 2048, 2048], false, Isa::Avx512, &Machine::INTEL);

@@ -215,9 +215,12 @@ impl<'a, T: Sample> Inputs<'a, T> {
         product = if case.is_batch_invariant { product.batch_invariant() } else { product };
         product = product.batch_rule(case.rule).activation(self.activation());
         match entry {
-            Entry::Eval => product.eval().map(|result| self.scatter(&result, out)),
+            Entry::Eval => product.eval().map(|result| self.scatter(&result, product.shape(), out)),
             Entry::Plan | Entry::PackedPlan => {
                 let plan = Plan::new(product, &view_mut(&case.out, &mut out.to_vec())?)?;
+                if case.equation.is_none() && out.len().is_multiple_of(2) {
+                    return self.built_plan(packed.as_ref(), options, out);
+                }
                 let mut inputs = PlanInputs::new(self.a);
                 inputs = if packs { inputs } else { inputs.b(self.b) };
                 inputs = self.input.map_or(inputs, |input| inputs.input(input));
@@ -228,6 +231,40 @@ impl<'a, T: Sample> Inputs<'a, T> {
             }
             _ => product.write_to(view_mut(&case.out, out)?),
         }
+    }
+
+    /// A plan from layouts alone, whose slices start at their lowest elements.
+    fn built_plan(
+        &self,
+        packed: Option<&Packed<T>>,
+        options: Options,
+        out: &mut [T],
+    ) -> Result<(), Error> {
+        fn layout(array: &Array) -> (&[usize], &[isize]) {
+            (&array.shape, &array.strides)
+        }
+        let lowest = |array: &Array| array.positions().into_iter().min().unwrap_or(0);
+        let (case, [alpha, beta]) = (self.case, self.scalars());
+        let mut plan = Plan::builder().a(layout(&case.a)).output(layout(&case.out));
+        let mut inputs = PlanInputs::new(&self.a[lowest(&case.a)..]);
+        (plan, inputs) = match packed {
+            Some(packed) => (plan.packed(packed), inputs),
+            None => (plan.b(layout(&case.b)), inputs.b(&self.b[lowest(&case.b)..])),
+        };
+        if let Some((array, input)) = case.input.as_ref().zip(self.input) {
+            (plan, inputs) = (plan.input(layout(array)), inputs.input(&input[lowest(array)..]));
+        }
+        if let Some((array, bias)) = case.bias.as_ref().zip(self.bias) {
+            (plan, inputs) = (plan.bias(layout(array)), inputs.bias(&bias[lowest(array)..]));
+        }
+        if let Some((array, scale)) = case.scale.as_ref().zip(self.scale) {
+            (plan, inputs) = (plan.scale(layout(array)), inputs.scale(&scale[lowest(array)..]));
+        }
+        plan = if case.conjugate[0] { plan.conjugate_a() } else { plan };
+        plan = if case.conjugate[1] { plan.conjugate_b() } else { plan };
+        plan = if case.is_batch_invariant { plan.batch_invariant() } else { plan };
+        let plan = plan.alpha(alpha).beta(beta).batch_rule(case.rule).activation(self.activation());
+        plan.options(options).build()?.run_with(inputs, &mut out[lowest(&case.out)..])
     }
 
     fn chain(&self, Call { entry, options }: Call, out: &mut [T]) -> Result<(), Error> {
@@ -248,14 +285,15 @@ impl<'a, T: Sample> Inputs<'a, T> {
         chain = if case.conjugate[1] { chain.conjugate_b() } else { chain };
         chain = if case.conjugate_c { chain.conjugate_c() } else { chain };
         match entry {
-            Entry::Eval => chain.eval().map(|result| self.scatter(&result, out)),
+            Entry::Eval => chain.eval().map(|result| self.scatter(&result, chain.shape(), out)),
             _ => chain.write_to(view_mut(&case.out, out)?),
         }
     }
 
-    /// Puts a new tensor where the case's output lies.
-    fn scatter(&self, result: &Tensor<T>, out: &mut [T]) {
+    /// Puts a new tensor, whose shape was `foretold`, where the case's output lies.
+    fn scatter(&self, result: &Tensor<T>, foretold: Result<Vec<usize>, Error>, out: &mut [T]) {
         assert_eq!(result.shape(), self.case.out.shape);
+        assert_eq!(result.shape(), foretold.unwrap());
         for (position, &element) in self.case.out.positions().into_iter().zip(result.as_slice()) {
             out[position] = element;
         }

@@ -189,8 +189,8 @@ impl ByteTrial {
         let float_bias =
             self.scaling.as_ref().and_then(|scaling| scaling.bias.as_ref().map(floats));
         let float_bias = float_bias.as_ref().map(Loaded::view);
-        let packed = calls.iter().any(|call| packs(call.entry));
-        let packed = packed.then(|| int8::Packed::new(b.view()).unwrap());
+        let packed = calls.iter().find(|call| packs(call.entry));
+        let packed = packed.map(|call| int8::Packed::new_with(call.options, b.view()).unwrap());
         for &call in calls {
             let mut product = match &packed {
                 Some(packed) if packs(call.entry) => int8::Product::new(a.view(), packed),
@@ -249,6 +249,7 @@ impl Output<'_> {
         let outcome = match self.entry {
             Entry::Eval => product.eval().map(|result| {
                 assert_eq!(result.shape(), self.array.shape);
+                assert_eq!(result.shape(), product.shape().unwrap());
                 scatter(result.as_slice(), self.array, &mut out);
             }),
             _ => product.write_to(view_mut(self.array, &mut out).unwrap()),

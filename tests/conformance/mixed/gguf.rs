@@ -161,7 +161,9 @@ fn any_bytes_give_an_error_or_the_right_weights() {
     let strategy = (select(&FORMATS), sizes, any::<u64>().no_shrink());
     for_all(300, strategy, |(format, (blocks, n), seed)| {
         let dice = &mut Dice::new(seed);
-        let k = blocks * block(format).weights;
+        let Block { weights, bytes, .. } = block(format);
+        assert_eq!((format.block_len(), format.block_bytes()), (weights, bytes));
+        let k = blocks * weights;
         // Among many random scales, one is nearly always infinite or NaN.
         let finite = !dice.one_in(3);
         let mut bytes = bytes_with(format, [k, n], dice, &|dice| {

@@ -2,8 +2,9 @@
 
 use batchgemm::{Gguf, Items, Packed, PackedStack, Product, ProductOf, Quantization, Rows, Tensor};
 use half::bf16;
+use proptest::prelude::*;
 
-use crate::harness::{Dice, native_engines};
+use crate::harness::{Dice, for_all, native_engines};
 
 const EXPERTS: usize = 5;
 const TOP: usize = 2;
@@ -52,6 +53,7 @@ where
                 let found = product.threads(threads).eval().unwrap();
                 let is_close = |(x, y): (&f32, &f32)| (x - y).abs() < 2e-4;
                 assert_eq!(found.as_slice().len(), expected.len());
+                assert_eq!(found.shape(), product.shape().unwrap());
                 assert!(found.as_slice().iter().zip(&expected).all(is_close), "{tokens}");
             }
         }
@@ -110,9 +112,7 @@ fn an_item_with_a_huge_scale_follows_an_ordinary_one() {
     }
 }
 
-#[test]
-fn stacks_from_gguf() {
-    let (dice, [k, n]) = (&mut Dice::new(1), [64, 70]);
+fn check_gguf([k, n]: [usize; 2], dice: &mut Dice) {
     // Each block is the scale 1/8 as an `f16`, and 32 codes of four bits.
     let block = |_| [0x00, 0x30].into_iter().chain([0; 16].map(|_| dice.roll() as u8));
     let bytes = Vec::from_iter((0..EXPERTS * n * k / 32).flat_map(block));
@@ -120,4 +120,30 @@ fn stacks_from_gguf() {
     let stack = PackedStack::from_gguf(Gguf::Q4_0, &bytes, [k, n, EXPERTS]).unwrap();
     check(&stack, |item| Packed::from_gguf(Gguf::Q4_0, items[item], [k, n]).unwrap());
     assert!(PackedStack::from_gguf(Gguf::Q4_0, &bytes[1..], [k, n, EXPERTS]).is_err());
+}
+
+#[test]
+fn stacks_from_gguf() {
+    check_gguf([64, 70], &mut Dice::new(1));
+}
+
+#[test]
+fn stacks_of_drawn_shapes() {
+    for_all(30, (1..130_usize, 1..90_usize, any::<u64>().no_shrink()), |(k, n, seed)| {
+        let dice = &mut Dice::new(seed);
+        match dice.below(3) {
+            0 => {
+                let b = noise(&[EXPERTS, k, n], dice, bf16::from_f32);
+                let item = |item| Packed::new(b.view().selected(0, item).unwrap()).unwrap();
+                check(&PackedStack::new(&b).unwrap(), item);
+            }
+            1 => {
+                let b = noise(&[EXPERTS, k, n], dice, |x| x);
+                let form = dice.pick(&[Quantization::bits4(32), Quantization::bits8(64)]);
+                let item = |item| Packed::quantize(b.view().selected(0, item).unwrap(), form);
+                check(&PackedStack::quantize(&b, form).unwrap(), |index| item(index).unwrap());
+            }
+            _ => check_gguf([k.next_multiple_of(32), n], dice),
+        }
+    });
 }

@@ -70,7 +70,7 @@ fn equal_groups_share_a_call() {
 fn sizes_and_leading_dimensions_must_fit_32_bits() {
     let at_fault = |operands| match matmul(operands) {
         Ok(_) => None,
-        Err(Error::Operands(batchgemm::Error::NotBlas { operand, .. })) => Some(operand),
+        Err(Error::Batchgemm(batchgemm::Error::NotBlas { operand, .. })) => Some(operand),
         Err(error) => panic!("{error}"),
     };
     let square: Strided = (&[2, 2], &[2, 1]);

@@ -1,7 +1,7 @@
 //! An item's bits follow from its own elements: not from strides, its neighbours or the threads.
 
-use batchgemm::{Options, Tensor, TensorMut, TensorRef};
-use batchgemm_linalg::{Call, Matrices, Structure};
+use batchgemm::{Backend, Options, Tensor, TensorMut, TensorRef};
+use batchgemm_linalg::{Call, Matrices, Structure, cholesky, det, inverse, lu, slogdet, solve};
 use fastrand::Rng;
 
 use crate::matrix::{Matrix, Sample, bits, engines, stacked};
@@ -84,6 +84,25 @@ fn any_layout<T: Sample>() {
         let b = b.view().reshaped(&[of_b[0], of_b[1], n, cols]).unwrap();
         let copies = [a, b].map(|values| Scrambled::holding(values, rng));
 
+        // The functions are the methods with the default options.
+        let by_function = match kind {
+            0 => Some(solve(a, b)),
+            3 => Some(inverse(a)),
+            4 => Some(cholesky(a)),
+            5 => Some(det(a)),
+            _ => None,
+        };
+        if let Some(found) = by_function {
+            let expected = call(kind, a, b, Options::new()).eval().unwrap();
+            assert!(bits(found.unwrap().as_slice()) == bits(expected.as_slice()), "round {round}");
+        }
+        if kind == 5 {
+            let expected = Matrices::new(a).threads(1).slogdet().unwrap();
+            assert!(slogdet(a).unwrap() == expected, "round {round}");
+            let expected = Matrices::new(a).threads(1).lu().unwrap();
+            assert!(lu(a).unwrap().factors() == expected.factors(), "round {round}");
+        }
+
         for options in engines(n) {
             let (rows, across) = (of_a[0].max(of_b[0]), of_a[1].max(of_b[1]));
             let alone = Vec::from_iter((0..rows * across).map(|item| {
@@ -137,4 +156,11 @@ fn any_number_of_threads_gives_the_same_bits() {
             assert!(others.iter().all(|bits| *bits == one), "{items} of {n}, kind {kind}");
         }
     }
+}
+
+#[test]
+fn later_options_keep_what_they_leave_unset() {
+    let a = TensorRef::new(&[2.0_f32], &[1, 1]).unwrap();
+    let matrices = Matrices::new(a).backend(Backend::Mkl).options(Options::new()).threads(1);
+    assert_eq!(matrices.det().eval().is_ok(), Backend::Mkl.is_available());
 }

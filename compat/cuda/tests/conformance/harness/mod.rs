@@ -105,7 +105,7 @@ pub fn check_call(entry: Entry, cases: &[Case], kind: &Kind) {
         error => (0, error),
     });
     let refusal = refusal.map(|(group, error)| match error {
-        Error::Operands(batchgemm::Error::NotBlas { operand, .. }) => (group, operand),
+        Error::Batchgemm(batchgemm::Error::NotBlas { operand, .. }) => (group, operand),
         error => panic!("{}, {entry:?}: {error}\n{cases:#?}", kind.name),
     });
     let due = cases.iter().enumerate().find_map(|(group, case)| Some((group, obstacle(case)?)));
