@@ -14,9 +14,10 @@ use crate::{
 /// From beyond L2: the bytes that a core fetches in a cycle, and the bytes that it could have fetched
 /// in the time that starting a contiguous run takes.
 const FAR: [f32; 2] = [5.0, 256.0];
-/// The same from beyond this core's share of L3, and from L2.
-const MEMORY: [f32; 2] = [5.0, 512.0];
+/// The same from L2.
 const NEAR: [f32; 2] = [32.0, 32.0];
+/// What starting a run from memory takes besides, in cycles, if a kernel waits for it where a copy would go on.
+const STALL: f32 = 50.0;
 /// In cycles: to set up a block, and to start an item.
 const BLOCK: f32 = 1500.0;
 const ITEM: f32 = 6.0;
@@ -140,11 +141,8 @@ impl<'a> Model<'a> {
     /// The cycles to fetch all of an operand once, in the contiguous runs that blocks of `lens` have.
     fn fetch(&self, operand: usize, lens: &PerLoop) -> f32 {
         let operand = &self.operands[operand];
-        let [speed, start] = match (operand.elements * self.sizes[0]) as usize {
-            bytes if bytes <= self.machine.l2 / 2 => NEAR,
-            bytes if bytes <= self.machine.l3 / 5 => FAR,
-            _ => MEMORY,
-        };
+        let is_far = operand.elements * self.sizes[0] > (self.machine.l2 / 2) as f32;
+        let [speed, start] = if is_far { FAR } else { NEAR };
         operand.elements * (self.sizes[0] + start / operand.run(lens)) / speed
     }
 
@@ -224,6 +222,8 @@ impl<'a> Model<'a> {
             // Vectors run along the batch.
             return fetches + 2.0 * work * self.slot / self.lanes as f32;
         }
+        let b_is_in_memory = b.elements * self.sizes[0] > (self.machine.l3 / 5) as f32;
+        let stalls = if b_is_in_memory { STALL * b.elements / b.run(&lens) } else { 0.0 };
         // What lacks a stride of one within its matrix is moved element by element.
         let reading_a = if in_a.is_some() && [row, depth].contains(&in_a) { 0.0 } else { 1.0 };
         let packing_b = match in_b {
@@ -240,7 +240,7 @@ impl<'a> Model<'a> {
             if is_dotted { dots } else { self.multiply(work, [m, n, k]) } + work * packing_b / m;
         // Dot products read a B in columns where it lies.
         let products = if [in_a, in_b] == [depth; 2] && n > 1.0 { tiles.min(dots) } else { tiles };
-        fetches + products + work * reading_a / n + c.elements * staging
+        fetches + stalls + products + work * reading_a / n + c.elements * staging
     }
 
     /// In gathered blocks of `lens`.

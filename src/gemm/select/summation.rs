@@ -25,13 +25,13 @@ pub(super) const DEPTHS_ABREAST: Range<usize> = ABREAST * FEWEST_TERMS[0]..1 << 
 /// Of a partial sum that is there for threads.
 fn fewest_terms<W>(problem: &Problem<W>) -> usize {
     let ([m, n], [few, many]) = ([problem.rows.len, problem.cols.len], FEWEST_TERMS);
-    let is_plain = problem.packed_for.is_none();
+    let (k, is_plain) = (problem.depth.len, problem.packed_for.is_none());
     let has_rows = is_plain && problem.cols.strides.b == 1;
     let has_columns = is_plain && problem.depth.strides.b == 1;
-    match problem.depth.len >= many {
+    match k >= many {
         // Few rows wait for B, which each thread reads fastest in whole rows or in whole columns.
         true if m <= 32 && n >= 64 && has_rows => few / 2,
-        true if m <= 32 && n >= 1024 && has_columns => usize::MAX,
+        true if m <= 32 && n >= 1024 && has_columns && k < 2 * LONGEST_BLOCK => k,
         true if m <= 32 && n > 256 => many,
         true if m.saturating_mul(n) <= SMALL_OUTPUT / 2 => few,
         _ => m.max(n).saturating_mul(8).clamp(few, many),
