@@ -243,7 +243,11 @@ impl<'a, T: Sample> Inputs<'a, T> {
         fn layout(array: &Array) -> (&[usize], &[isize]) {
             (&array.shape, &array.strides)
         }
-        let lowest = |array: &Array| array.positions().into_iter().min().unwrap_or(0);
+        fn lowest(Array { offset, shape, strides, .. }: &Array) -> usize {
+            let backward = shape.iter().zip(strides).filter(|&(_, &stride)| stride < 0);
+            let spans = backward.map(|(&len, stride)| (len - 1) * stride.unsigned_abs());
+            if shape.contains(&0) { 0 } else { offset - spans.sum::<usize>() }
+        }
         let (case, [alpha, beta]) = (self.case, self.scalars());
         let mut plan = Plan::builder().a(layout(&case.a)).output(layout(&case.out));
         let mut inputs = PlanInputs::new(&self.a[lowest(&case.a)..]);
